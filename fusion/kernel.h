@@ -1,0 +1,138 @@
+/* A kernel: a skeleton, and a scalar SSA body over index expressions. This is all that a back end
+ * sees. It holds no name, address or tunable number, so repeated layers share one kernel. */
+#ifndef FUSION_KERNEL_H
+#define FUSION_KERNEL_H
+
+#include "fusion/index.h"
+#include "graph/op.h"
+#include "graph/text.h"
+
+/* Every kernel ranges over outer x rows x columns, and reduces, if at all, over the rows. */
+typedef enum {
+    SKELETON_MAP,    /* outer = rows = 1 */
+    SKELETON_ROW,    /* columns = 1: each reduction runs along memory */
+    SKELETON_COLUMN, /* columns > 1: reductions run side by side */
+    /* A batched matrix product of [m, k] by [k, columns], whose results, batch * m = outer * rows
+     * rows of them, go on through the body as in a column kernel. If the body reduces, `rows`
+     * divides m and is at most the target's tile_rows; if not, outer = 1. */
+    SKELETON_CONTRACT,
+    /* Argument 0 is [outer, size, columns]. It is zeroed, and then for each row in order `update`
+     * is added at `position` (i64), unless that is outside [0, size). It has no other stores. */
+    SKELETON_SCATTER,
+    SKELETON_COUNT,
+} skeleton;
+
+/* The variables of a kernel's index expressions. */
+enum {
+    VAR_OUTER,
+    VAR_ROW,
+    VAR_COLUMN,
+    VAR_BATCH, /* these three only in a contraction's operands, which use no outer or row */
+    VAR_M,
+    VAR_K,
+    VAR_SPARE, /* this and the next few are a back end's own, for splitting loops */
+    /* VAR_VALUE + v is the integer value v of the body, which is known to be within its extent. */
+    VAR_VALUE = 16,
+};
+
+/* Value 0 means "none". A value's operands have lower ids, those inside its index too. */
+typedef uint32_t value_id;
+
+typedef enum {
+    VALUE_NONE,
+    VALUE_CONSTANT,  /* `constant` */
+    VALUE_PARAMETER, /* the call's float parameter number `slot` */
+    VALUE_INDEX,     /* `index`, as an i32 or i64 */
+    VALUE_INSIDE,    /* bool: 0 <= index < constant.integer */
+    /* Element `index` of argument `slot`. If in[0] is given and false, it is zero instead, and the
+     * index may be out of range. */
+    VALUE_LOAD,
+    /* `op` on in[]; never one of those that are only in graphs. To spare back ends the corner
+     * cases, shift counts are in range, integer OP_DIV truncates and never overflows or divides by
+     * zero, and a float that is cast to an integer is in range (and truncated). u8 and bool are not
+     * compared or computed with, but for OP_AND, OP_OR, OP_XOR on bool, OP_WHERE and OP_CAST, which
+     * joins them to i32 alone and is never to bool. */
+    VALUE_OP,
+    VALUE_REDUCE,  /* in[0] over all rows; `op` is OP_ADD or OP_MAX */
+    VALUE_PRODUCT, /* the contraction's result at this row and column */
+} value_kind;
+
+typedef struct {
+    uint8_t kind;  /* value_kind */
+    uint8_t op;    /* scalar_op */
+    uint8_t dtype; /* plait_dtype */
+    /* The sweeps over the rows that must finish before it is known. A reduction with pass p is
+     * accumulated during sweep p - 1. */
+    uint8_t pass;
+    value_id in[3];
+    index_id index;
+    uint32_t slot;
+    scalar constant;
+} value;
+
+/* No two points of a kernel store to one element. An argument that is both loaded and stored is
+ * loaded only at the stored index, and every load must see the old value. So the stores for each
+ * row belong in the last sweep, after its loads, and the `reduced` ones after all sweeps. */
+typedef struct {
+    uint32_t slot;
+    index_id index;
+    value_id value;
+    bool reduced; /* once for each (outer, column), not for each row */
+} kernel_store;
+
+typedef struct {
+    plait_dtype dtype;
+    int64_t elements;
+    bool loaded, stored;
+} kernel_argument;
+
+/* Distinct arguments never overlap. They are aligned to their element type, and no more. */
+typedef struct {
+    skeleton skeleton;
+    int64_t outer, rows, columns;
+    int passes; /* the highest pass of any reduction */
+
+    struct {
+        int64_t batch, m, k;
+        value_id a; /* of VAR_BATCH, VAR_M and VAR_K */
+        value_id b; /* of VAR_BATCH, VAR_K and VAR_COLUMN */
+    } contract;
+
+    struct {
+        int64_t size;
+        value_id position, update;
+    } scatter;
+
+    index_pool *indices;
+    ARRAY(value) values; /* none is dead */
+    ARRAY(kernel_store) stores;
+    ARRAY(kernel_argument) arguments;
+    ARRAY(plait_dtype) parameters;
+} kernel;
+
+/* What the planner must know of a back end. */
+typedef struct {
+    int sm;                /* a GPU's architecture, such as 90; 0 for the CPU */
+    int64_t workers;       /* threads or multiprocessors to keep busy */
+    int64_t tile_rows;     /* the most rows that a contraction can reduce over in its epilogue */
+    int64_t resident_rows; /* longer column reductions are split in two stages */
+    int64_t chunk_rows;    /* the rows that the first of those stages aims for */
+    int64_t resident_row;  /* longer row reductions are split, unless there are many of them */
+    int64_t parallel_work; /* a contraction with fewer results is split along k, if that is long */
+    int prologue_cost;     /* the most arithmetic to repeat while loading a contraction's operand */
+} kernel_target;
+
+/* The most arguments and parameters of one launch, together. */
+enum { KERNEL_MAX_SLOTS = 400 };
+
+/* Sets needed[v] for `root` and all that it is computed from, stopping at (and including)
+ * reductions. `needed` has a flag for each value. */
+void kernel_mark(const kernel *k, value_id root, bool *needed);
+/* For each value, the mask of the variables below VAR_VALUE that it depends on. A reduction does
+ * not depend on VAR_ROW. */
+uint32_t *kernel_dependences(const kernel *k, arena *memory);
+/* Whether some index needs more than 31 bits. */
+bool kernel_is_wide(const kernel *k);
+const char *skeleton_name(skeleton kind);
+
+#endif

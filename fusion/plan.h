@@ -1,0 +1,118 @@
+/* A plan: the kernels of one step, in order, with the memory that they use. */
+#ifndef FUSION_PLAN_H
+#define FUSION_PLAN_H
+
+#include "fusion/kernel.h"
+#include "graph/graph.h"
+
+enum { PLAN_ALIGNMENT = 256 };
+
+typedef enum {
+    BUFFER_INPUT,     /* the graph's inputs[entry], in the caller's memory */
+    BUFFER_STATE,     /* states[entry], in the store, updated in place */
+    BUFFER_TABLE,     /* tables[entry] */
+    BUFFER_OUTPUT,    /* outputs[entry], in the arena, kept until the next step */
+    BUFFER_TEMPORARY, /* in the arena */
+} buffer_kind;
+
+/* Why a value went to memory, instead of staying inside the kernel of one that uses it. */
+typedef enum {
+    APART_NONE,
+    APART_UNFUSED,   /* fusion is turned off */
+    APART_OPERAND,   /* a contraction reads each element many times */
+    APART_SCATTER,   /* a scatter shares its kernel with nothing */
+    APART_ACCESS,    /* it is read in another order, or more than once */
+    APART_DOMAIN,    /* the user ranges or reduces over a different shape */
+    APART_TILE,      /* the user reduces over more than a contraction's tile */
+    APART_LATER,     /* the user also needs the result of a later kernel */
+    APART_OLD_STATE, /* it replaces a state whose old value is still needed */
+    APART_SIZE,      /* the kernel is as large as it may be */
+    APART_COUNT,
+} apart_reason;
+
+typedef struct {
+    buffer_kind kind;
+    uint32_t entry;
+    node_id node; /* whose value it holds */
+    int64_t bytes;
+    int64_t offset;       /* in the arena, a multiple of PLAN_ALIGNMENT */
+    uint32_t first, last; /* the launches between which it is live, inclusive */
+} plan_buffer;
+
+/* A temporary that a call reads, and why its producer is not part of that call. */
+typedef struct {
+    uint32_t buffer;
+    node_id user;
+    apart_reason reason;
+} plan_refusal;
+
+/* The fusions, as bits of plan_call.fusions. */
+typedef enum {
+    FUSION_INLINE,    /* a producer is computed where its only user needs it */
+    FUSION_RECOMPUTE, /* a cheap shared producer is computed again, not kept */
+    FUSION_PROLOGUE,  /* arithmetic while loading a contraction's operand */
+    FUSION_EPILOGUE,  /* arithmetic on a contraction's result */
+    FUSION_PARTIALS,  /* a reduction in a contraction's epilogue */
+    FUSION_UPDATE,    /* a state is assigned in a contraction's epilogue */
+    FUSION_IN_PLACE,  /* a state is read and assigned in one kernel */
+    FUSION_SWEEPS,    /* a reduction's result is used on the rows that it came from */
+    FUSION_SIBLING,   /* independent readers of one tensor share a kernel */
+    FUSION_BATCH,     /* small maps share a launch */
+    FUSION_COUNT,
+} fusion_rule;
+
+/* A kernel applied to buffers. */
+typedef struct {
+    uint32_t kernel;
+    uint32_t *buffers;    /* one for each argument */
+    double *parameters;   /* one for each parameter, already rounded to its type */
+    ARRAY(node_id) nodes; /* all that it computes but views, in order */
+    ARRAY(plan_refusal) refusals;
+    unsigned fusions;
+    int64_t bytes, flops;
+} plan_call;
+
+/* Calls that are independent and start together. Only maps share a launch. This is what dumps
+ * call a kernel. */
+typedef struct {
+    uint32_t first_call, call_count;
+} plan_launch;
+
+typedef struct {
+    int64_t kernels, bytes, flops;
+    int64_t temporary_bytes; /* all temporaries, laid end to end */
+} plan_totals;
+
+/* The graph's size after one of the planner's passes. */
+typedef struct {
+    const char *name;
+    uint32_t nodes;
+} plan_pass;
+
+typedef struct {
+    arena memory;
+    kernel_target target;
+    plait_graph *graph; /* sealed, as the last rewriting pass left it; node ids refer to this */
+    ARRAY(plan_pass) passes;
+    ARRAY(kernel) kernels; /* distinct */
+    ARRAY(plan_call) calls;
+    ARRAY(plan_launch) launches;
+    ARRAY(plan_buffer) buffers; /* only inputs, states and tables that are used have one */
+    int64_t arena_bytes;
+    plan_totals unfused, fused; /* with a kernel for each node, and as planned */
+} plan;
+
+/* Plans a sealed graph, and checks the result. The plan does not refer to `sealed`. */
+plait_status plan_new(const plait_graph *sealed, const kernel_target *target, bool fuse,
+                      plan **result);
+void plan_free(plan *p);
+
+/* Proves, sharing no logic with the planner, that the plan is free of overlaps and races. */
+plait_status plan_check(const plan *p);
+
+/* These append to `out`. */
+void plan_dump_text(const plan *p, text *out);
+void plan_dump_json(const plan *p, text *out);
+void plan_dump_dot(const plan *p, text *out);
+
+#endif

@@ -1,0 +1,88 @@
+/* Memory that is freed all at once, and arrays that grow inside it. */
+#ifndef GRAPH_ARENA_H
+#define GRAPH_ARENA_H
+
+#include <setjmp.h>
+
+#include "plait/base.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* A zeroed arena is empty. */
+typedef struct {
+    struct arena_block *blocks;
+    /* Where to jump if memory runs out; without it, allocation returns NULL. The planner and the
+     * emitters own nothing outside their arenas, so they set it once and never check. */
+    jmp_buf *escape;
+} arena;
+
+/* Zeroed, and aligned for any scalar type. */
+void *arena_alloc(arena *memory, size_t count, size_t size);
+void *arena_copy(arena *memory, const void *data, size_t bytes);
+char *arena_string(arena *memory, const char *string);
+void arena_free(arena *memory);
+
+#define ARENA_NEW(memory, type, count) ((type *)arena_alloc(memory, count, sizeof(type)))
+
+/* A zeroed array is empty. Growing moves it, but the old items stay readable. */
+#define ARRAY(type)                                                                                \
+    struct {                                                                                       \
+        type *at;                                                                                  \
+        uint32_t count, capacity;                                                                  \
+    }
+
+/* Makes room for one more item. False only if the arena has no escape. */
+#define ARRAY_RESERVE(memory, array)                                                               \
+    ((array).count < (array).capacity ||                                                           \
+     array_grow(memory, &(array).at, &(array).capacity, sizeof *(array).at))
+
+/* Appends, and yields whether it could. The item must not itself append to the array. */
+#define ARRAY_PUSH(memory, array, ...)                                                             \
+    array_pushed(ARRAY_RESERVE(memory, array) &&                                                   \
+                 ((array).at[(array).count] = (__VA_ARGS__), ++(array).count))
+
+bool array_grow(arena *memory, void *items, uint32_t *capacity, size_t item_size);
+
+static inline bool array_pushed(bool result)
+{
+    return result;
+}
+
+static inline int64_t min64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t max64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* For a >= 0 and b > 0. */
+static inline int64_t ceil_div(int64_t a, int64_t b)
+{
+    return (a + b - 1) / b;
+}
+
+static inline int64_t round_up(int64_t a, int64_t multiple)
+{
+    return ceil_div(a, multiple) * multiple;
+}
+
+/* For b > 0. */
+static inline int64_t floor_div(int64_t a, int64_t b)
+{
+    return a / b - (a % b < 0);
+}
+
+static inline int64_t gcd64(int64_t a, int64_t b)
+{
+    while (b) {
+        const int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a < 0 ? -a : a;
+}
+
+#endif

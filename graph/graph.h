@@ -1,0 +1,219 @@
+/* The IR: a flat, hash-consed array of nodes, in which operands come before their users. */
+#ifndef GRAPH_GRAPH_H
+#define GRAPH_GRAPH_H
+
+#include "graph/op.h"
+#include "graph/table.h"
+#include "graph/text.h"
+#include "plait/tensor.h"
+
+/* Node 0 is the poison: an f32 scalar that stands for "none" and for every failed result. */
+typedef uint32_t node_id;
+
+enum { NODE_OPERANDS = 3 };
+
+/* Shapes are explicit: nothing broadcasts but NODE_EXPAND. */
+typedef enum {
+    NODE_NONE,
+
+    /* Leaves. */
+    NODE_INPUT,    /* inputs[entry] */
+    NODE_STATE,    /* states[entry], at the start of the step */
+    NODE_TABLE,    /* tables[entry] */
+    NODE_CONSTANT, /* `value` at every position */
+    NODE_IOTA,     /* rank 1: its own position */
+
+    NODE_MAP, /* `op` on operands of the node's shape */
+
+    /* Views of operand 0. The node's shape gives whatever the attributes do not. */
+    NODE_RESHAPE,
+    NODE_PERMUTE, /* axis i is the operand's axis order[i] */
+    NODE_EXPAND,  /* repeats axes of size 1; the rank stays */
+    NODE_SLICE,   /* along `axis`, element i is the operand's start + i * step; flips if step < 0 */
+    NODE_PAD,     /* along `axis`, element i is the operand's i - start, or zero */
+    NODE_WINDOW,  /* (w, i) on axes `axis` and `axis` + 1 is the operand's w * step + i */
+
+    NODE_CONCAT, /* operand 0, then operand 1, along `axis` */
+    NODE_REDUCE, /* `op` is a reduce_op; the axes in the mask `axes` become 1 */
+
+    NODE_MATMUL,           /* [..., M, K] by [..., K, N], with equal leading axes */
+    NODE_CONV,             /* (images, filters) */
+    NODE_CONV_GRAD_IMAGES, /* (output gradient, filters) */
+    NODE_CONV_GRAD_FILTER, /* (images, output gradient) */
+
+    NODE_GATHER,  /* (source, indices) along `axis`; the indices have the node's shape */
+    NODE_SCATTER, /* (updates, indices) along `axis`; the two have one shape */
+
+    /* Operand 0's value. */
+    NODE_STOP_GRADIENT,
+    NODE_CUSTOM_GRADIENT, /* differentiated by rules[entry] */
+    NODE_COPY,            /* the planner's: computed into memory of its own, in row-major order */
+
+    /* The results of a sealed graph. Nothing uses them. */
+    NODE_ASSIGN, /* operand 0 becomes states[entry] */
+    NODE_OUTPUT, /* operand 0 becomes outputs[entry] */
+
+    NODE_KIND_COUNT,
+} node_kind;
+
+typedef enum {
+    REDUCE_SUM,
+    REDUCE_MAX,
+    REDUCE_DEVIATION, /* the sum of squared deviations from the mean */
+} reduce_op;
+
+/* Everything before `scope` is the node's identity, so unused fields must be zero. */
+typedef struct {
+    uint8_t kind;  /* node_kind */
+    uint8_t op;    /* scalar_op or reduce_op */
+    uint8_t dtype; /* plait_dtype */
+    uint8_t rank;
+    node_id in[NODE_OPERANDS];
+    int64_t dims[PLAIT_MAX_RANK];
+    union {
+        struct {
+            int64_t axis, start, step;
+        };
+        struct {
+            int64_t stride, padding; /* of a convolution */
+        };
+        uint8_t order[PLAIT_MAX_RANK];
+        uint32_t axes;
+        uint32_t entry;
+        scalar value;
+    };
+    uint32_t scope; /* names it in errors and dumps */
+    bool backward;  /* built as part of a gradient */
+} node;
+
+enum { SCOPE_SETTINGS = PLAIT_SCOPE_VIEWS + 1 };
+
+/* Scope 0 is the root. */
+typedef struct {
+    const char *path;
+    uint32_t parent;
+    uint32_t source; /* the scope that it is a copy of, or 0 */
+    uint32_t draws;  /* random draws declared so far */
+    uint32_t named;  /* when it last named a node, on the graph's clock */
+    int settings[SCOPE_SETTINGS];
+    bool has_setting[SCOPE_SETTINGS];
+} graph_scope;
+
+/* An input or an output. */
+typedef struct {
+    const char *name;
+    plait_dtype dtype;
+    plait_shape shape;
+    node_id value;
+} graph_port;
+
+typedef struct {
+    const char *name;
+    const char *source; /* the name whose initial value it shares, or NULL */
+    uint32_t scope;
+    plait_dtype dtype;
+    plait_shape shape;
+    plait_state_options options;
+    node_id start, next; /* equal until it is assigned */
+} graph_state;
+
+typedef struct {
+    const void *data;
+    size_t bytes;
+} graph_table;
+
+struct plait_graph {
+    arena memory; /* has no escape: running out sticks to the graph like any other error */
+    ARRAY(node) nodes;
+    ARRAY(graph_scope) scopes;
+    ARRAY(graph_port) inputs, outputs;
+    ARRAY(graph_state) states;
+    ARRAY(graph_table) tables;
+    ARRAY(plait_gradient_rule) rules;
+    table node_ids, scope_ids, input_ids, output_ids, state_ids; /* names give their entry + 1 */
+    node_id commit;                                              /* see plait_commit_if */
+    uint32_t clock;
+
+    /* While `forced` is set, new nodes take this name instead of an operand's. */
+    struct node_naming {
+        bool forced, backward;
+        uint32_t scope;
+    } naming;
+
+    plait_status status;
+    char message[2 * PLAIT_MAX_NAME];
+};
+
+/* ---- Reading ---- */
+
+/* The pointer stays readable as the graph grows. */
+static inline const node *graph_node(const plait_graph *graph, node_id id)
+{
+    return &graph->nodes.at[id];
+}
+
+/* The poison's node if `x` is not valid. */
+const node *node_of(plait_tensor x);
+plait_shape node_shape(const node *n);
+/* The product of dims[first..last). */
+int64_t node_span(const node *n, int first, int last);
+int64_t node_elements(const node *n);
+int64_t node_bytes(const node *n);
+/* "matmul", "exp", "sum" and so on. */
+const char *node_name(const node *n);
+bool node_is_view(const node *n);
+bool shapes_equal(plait_shape a, plait_shape b);
+
+/* ---- Building ---- */
+
+/* A node with everything else zero. */
+node node_blank(node_kind kind, plait_dtype dtype, plait_shape shape);
+/* Adds a node, or finds its twin. Only the shape's limits are checked. */
+plait_tensor graph_add(plait_graph *graph, const node *n);
+/* Whether all are valid and of one graph. If not, the first graph among them gets an error. */
+bool graph_accepts(const char *what, const plait_tensor *operands, int count);
+/* Sticks an error, named after the operands. */
+plait_tensor graph_refuse(const plait_tensor *operands, int count, plait_status status,
+                          const char *format, ...) PLAIT_PRINTF(4, 5);
+/* Passes on whether an allocation succeeded, and sticks an error if not. */
+bool graph_allocated(plait_graph *graph, bool succeeded);
+/* Counts a negative axis from the end. Sticks an error if there is no such axis. */
+bool graph_axis(const char *what, plait_tensor x, int *axis);
+
+/* Builders behind the public ones, which passes use too. */
+plait_tensor build_constant(plait_graph *graph, plait_dtype dtype, plait_shape shape, scalar value);
+plait_tensor build_map(scalar_op op, plait_dtype cast_to, const plait_tensor *operands);
+plait_tensor build_slice(plait_tensor x, int axis, int64_t start, int64_t count, int64_t step);
+plait_tensor build_reduce(reduce_op op, plait_tensor x, uint32_t axes);
+plait_tensor build_conv(node_kind kind, plait_tensor a, plait_tensor b, plait_shape result,
+                        int64_t stride, int64_t padding);
+plait_tensor build_identity(node_kind kind, plait_tensor x, uint32_t entry);
+/* Elements [first, last) along an axis, with zeros wherever x has none. */
+plait_tensor build_range(plait_tensor x, int axis, int64_t first, int64_t last);
+/* The shape that both broadcast to; false if there is none. */
+bool broadcast_shapes(plait_shape a, plait_shape b, plait_shape *result);
+
+/* ---- Sealing ----
+ *
+ * A sealed graph is a finished step: its NODE_ASSIGN and NODE_OUTPUT nodes are its results, with
+ * the commit condition and the step counter's increment written out. It holds only what they need,
+ * and no gradient markers. Its inputs, outputs and states keep their entries, used or not; their
+ * `value`, `start` and `next` fields mean nothing.
+ */
+
+/* On failure the result has the error, or is NULL. It does not refer to `graph`. */
+plait_graph *graph_seal(const plait_graph *graph);
+
+/* Returns the replacement for `old`, built in `to` from operands that are already rewritten. */
+typedef plait_tensor graph_rule(plait_graph *to, const node *old, const plait_tensor *operands,
+                                void *context);
+
+/* A new sealed graph, made by applying `rule` to each node that the results need, in order. */
+plait_graph *graph_rewrite(const plait_graph *sealed, graph_rule *rule, void *context);
+/* The rule that changes nothing. */
+plait_tensor graph_keep(plait_graph *to, const node *old, const plait_tensor *operands);
+
+/* Folds constants, drops identities and merges views. No result changes by a bit. */
+plait_graph *graph_simplify(const plait_graph *sealed);
+
+#endif

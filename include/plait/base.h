@@ -1,0 +1,116 @@
+/* Statuses, element types, shapes and option structs: what every other header builds on. */
+#ifndef PLAIT_BASE_H
+#define PLAIT_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define PLAIT_API extern "C" __attribute__((visibility("default")))
+#else
+#define PLAIT_API __attribute__((visibility("default")))
+/* The option macros list the defaults first, and the caller's settings override them. */
+#pragma GCC diagnostic ignored "-Woverride-init"
+#endif
+
+#define PLAIT_PRINTF(string, first) __attribute__((format(printf, string, first)))
+
+#define PLAIT_VERSION "0.1.0"
+
+/* The version of the library in use, which may be newer than PLAIT_VERSION. */
+PLAIT_API const char *plait_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum {
+    PLAIT_OK,
+    PLAIT_E_ARGUMENT,       /* a value outside its range, a null pointer, an unknown name */
+    PLAIT_E_LENGTH,         /* a buffer is not as long as its tensor */
+    PLAIT_E_SHAPE,          /* operands do not fit together */
+    PLAIT_E_WEIGHT_SHAPE,   /* a stored tensor differs from its declaration */
+    PLAIT_E_EMPTY,          /* no rows, pixels or tokens */
+    PLAIT_E_PRECISION,      /* an element type that the operation lacks */
+    PLAIT_E_LIMIT,          /* past a stated limit */
+    PLAIT_E_NON_FINITE,     /* NaN or infinity */
+    PLAIT_E_MEMORY,         /* too little host or device memory */
+    PLAIT_E_IO,             /* a file could not be read or written */
+    PLAIT_E_FORMAT,         /* a file is damaged or of another kind */
+    PLAIT_E_NO_COMPILER,    /* no C compiler could be started, and no code is cached */
+    PLAIT_E_COMPILE,        /* the compiler or the driver refused generated code */
+    PLAIT_E_NO_TOOL,        /* a helper program, such as Graphviz, is missing or failed */
+    PLAIT_E_NO_DEVICE,      /* no usable driver or GPU */
+    PLAIT_E_DEVICE,         /* the GPU reported a fault */
+    PLAIT_E_INTERNAL,       /* a broken invariant: a bug in Plait */
+    PLAIT_E_BATCH,          /* too few samples for batch statistics or in-batch negatives */
+    PLAIT_E_TEMPERATURE,    /* not positive and finite */
+    PLAIT_E_MOMENTUM,       /* outside [0, 1] */
+    PLAIT_E_CROP_COUNT,     /* too few views */
+    PLAIT_E_FEATURE_DIM,    /* a feature width of 0 */
+    PLAIT_E_PROJECTION_DIM, /* a head width of 0 */
+    PLAIT_E_IMAGE_SIZE,     /* a side of 0, or a crop or kernel larger than the image */
+    PLAIT_E_CLASSES,        /* no classes, or a label out of range */
+} plait_status;
+
+/* "SHAPE" for PLAIT_E_SHAPE, and so on. */
+PLAIT_API const char *plait_status_name(plait_status status);
+
+/* The cause of this thread's latest failure. It stays valid until the thread's next failure. */
+PLAIT_API const char *plait_last_error(void);
+
+/* Sets this thread's error message and returns `status`, for code that extends Plait.
+ * plait_last_error() may be one of the arguments. */
+PLAIT_API plait_status plait_fail(plait_status status, const char *format, ...) PLAIT_PRINTF(2, 3);
+
+/* ---- Element types ---- */
+
+typedef enum {
+    PLAIT_F32,
+    PLAIT_F64,
+    PLAIT_I32,
+    PLAIT_I64,
+    PLAIT_U8,
+    PLAIT_BOOL, /* one byte, 0 or 1 */
+} plait_dtype;
+
+/* Bytes an element, or 0 if `dtype` is none of the above. */
+PLAIT_API size_t plait_dtype_size(plait_dtype dtype);
+/* "f32", "f64", "i32", "i64", "u8" or "bool". */
+PLAIT_API const char *plait_dtype_name(plait_dtype dtype);
+
+/* ---- Shapes ---- */
+
+#define PLAIT_MAX_RANK 8
+#define PLAIT_MAX_ELEMENTS (INT64_C(1) << 40)
+
+/* Sizes, outermost first. Data that crosses the API is dense and row-major. */
+typedef struct {
+    int rank;
+    int64_t dims[PLAIT_MAX_RANK];
+} plait_shape;
+
+/* A list of axes. Wherever an axis is named, -1 is the last, -2 the one before, and so on. */
+typedef plait_shape plait_axes;
+
+#define PLAIT_SHAPE(...)                                                                           \
+    ((plait_shape){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
+#define PLAIT_SCALAR ((plait_shape){0, {0}})
+#define PLAIT_AXES(...) PLAIT_SHAPE(__VA_ARGS__)
+#define PLAIT_ALL_AXES ((plait_axes){-1, {0}})
+
+/* The number of elements, or -1 if a size is negative or the product passes PLAIT_MAX_ELEMENTS. */
+PLAIT_API int64_t plait_shape_count(plait_shape shape);
+
+/* ---- Options ----
+ *
+ * An option struct starts with its own size, so that it can grow. Each has a macro that fills in
+ * the size and the defaults and gives a pointer: PLAIT_CONV(.stride = 2). NULL means the defaults.
+ */
+
+#define PLAIT_OPTIONS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
+
+/* Copies the fields that the caller's struct has over `defaults`, a struct of the same type.
+ * Fails with ARGUMENT if the size in `given` is not one that this library knows. */
+PLAIT_API plait_status plait_read_options(void *defaults, const void *given);
+
+#endif

@@ -1,0 +1,46 @@
+/* The store: one named copy of every weight, statistic and counter, shared by any number of plans.
+ *
+ * A store and its plans are used by one thread at a time. A plan keeps its store alive, so they
+ * may be freed in any order.
+ */
+#ifndef PLAIT_STORE_H
+#define PLAIT_STORE_H
+
+#include "plait/base.h"
+
+typedef struct plait_store plait_store;
+
+/* `seed` keys initial values and every random draw. It is kept as the i64 scalar "seed". */
+PLAIT_API plait_status plait_store_new(uint64_t seed, plait_store **store);
+PLAIT_API void plait_store_free(plait_store *store);
+
+/* Tensors are listed in the order they were added. A name lives as long as the store; past the
+ * end it is NULL. */
+PLAIT_API size_t plait_store_count(const plait_store *store);
+PLAIT_API const char *plait_store_name(const plait_store *store, size_t position);
+/* Either result may be NULL. Fails with ARGUMENT if there is no such tensor. */
+PLAIT_API plait_status plait_store_describe(const plait_store *store, const char *name,
+                                            plait_dtype *dtype, plait_shape *shape);
+
+/* `bytes` must be the tensor's exact size. */
+PLAIT_API plait_status plait_store_read(plait_store *store, const char *name, void *data,
+                                        size_t bytes);
+/* Adds the tensor, or overwrites one of the same type and shape. */
+PLAIT_API plait_status plait_store_write(plait_store *store, const char *name, plait_dtype dtype,
+                                         plait_shape shape, const void *data, size_t bytes);
+
+/* Text that is saved with the tensors. plait_store_get_metadata gives NULL for an unknown key, or
+ * a string that lives until the key is set again. */
+PLAIT_API plait_status plait_store_set_metadata(plait_store *store, const char *key,
+                                                const char *value);
+PLAIT_API const char *plait_store_get_metadata(const plait_store *store, const char *key);
+
+/* Fails with NON_FINITE, naming it, if a parameter holds NaN or infinity: the store is spoiled. */
+PLAIT_API plait_status plait_store_check(plait_store *store);
+
+/* Writes a safetensors file atomically. A spoiled store is refused, and `path` left as it was. */
+PLAIT_API plait_status plait_store_save(plait_store *store, const char *path);
+/* Adds or overwrites every tensor of a safetensors file. On failure the store is unchanged. */
+PLAIT_API plait_status plait_store_load(plait_store *store, const char *path);
+
+#endif
