@@ -1,0 +1,34 @@
+/* What runs a plan: the reference evaluator, the CPU or a GPU. */
+#ifndef RUNTIME_BACKEND_H
+#define RUNTIME_BACKEND_H
+
+#include "fusion/plan.h"
+#include "runtime/store.h"
+
+/* All of it outlives the back end's instance. */
+typedef struct {
+    const plait_graph *graph;   /* sealed; the plan's own if there is a plan */
+    const plan *plan;           /* NULL for a back end that is not `planned` */
+    store_entry *const *states; /* one for each of the graph's states, with its initial value */
+} backend_job;
+
+/* Arguments are already checked. `self` is what `open` made. */
+typedef struct {
+    bool planned; /* it runs a plan's kernels, not the graph's nodes */
+
+    /* Finds the device and says what to plan for. `number` is the count of CPU threads, or the
+     * ordinal of a GPU. If *self is set, `free` follows, even after a failure here or in `load`. */
+    plait_status (*open)(int number, void **self, kernel_target *target);
+    /* Makes the code and takes all the memory that stepping needs. No state's value changes. */
+    plait_status (*load)(void *self, const backend_job *job);
+    /* `inputs` has a host address for each of the graph's inputs; an unused one may be NULL. The
+     * caller may change that memory once this returns. Allocates nothing. */
+    plait_status (*step)(void *self, const void *const *inputs);
+    /* Copies out the graph's outputs[output], which is `bytes` long. */
+    plait_status (*read)(void *self, uint32_t output, void *data, size_t bytes);
+    void (*free)(void *self);
+} backend;
+
+extern const backend reference_backend, cpu_backend, cuda_backend;
+
+#endif

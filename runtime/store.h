@@ -1,0 +1,88 @@
+/* The store from inside: its entries, and the copies that devices keep of them. */
+#ifndef RUNTIME_STORE_H
+#define RUNTIME_STORE_H
+
+#include "graph/graph.h"
+#include "plait/store.h"
+#include "runtime/heap.h"
+
+typedef struct store_mirror store_mirror;
+
+/* An entry, its host memory and its mirrors never move. At least one of the copies is fresh. */
+typedef struct {
+    const char *name;
+    plait_dtype dtype;
+    plait_shape shape;
+    size_t bytes;
+    bool parameter;
+    void *host; /* aligned to HEAP_ALIGNMENT */
+    bool host_fresh;
+    store_mirror *mirrors;
+} store_entry;
+
+/* An entry's copy on one device. The back end allocates it, perhaps as the first member of a larger
+ * struct, and links it in front of the entry's `mirrors`. The store then owns it, so it outlives
+ * the plan that made it, and must keep alive whatever its callbacks need. */
+struct store_mirror {
+    store_mirror *next;
+    int device; /* the GPU's ordinal */
+    uint64_t address;
+    bool fresh;
+    /* Waits for the device's work on it, and copies it to `host`. */
+    plait_status (*download)(store_mirror *mirror, void *host, size_t bytes);
+    /* Frees the device's memory, and the mirror itself. */
+    void (*release)(store_mirror *mirror);
+};
+
+typedef struct {
+    const char *key;
+    char *value; /* from malloc */
+} store_note;
+
+struct plait_store {
+    arena memory; /* has no escape */
+    heap tensors;
+    ARRAY(store_entry *) entries;
+    table positions; /* from a name to its position + 1, which a rollback may have made stale */
+    ARRAY(store_note) notes;
+    size_t references;
+};
+
+/* ---- Keeping copies in step ----
+ *
+ * Before a step, a back end whose copy is not fresh calls store_fetch, and if it has a mirror,
+ * uploads `host` and sets the mirror's `fresh`. It calls store_changed for each state it assigns.
+ */
+
+/* Makes `host` fresh. */
+plait_status store_fetch(store_entry *entry);
+/* Says that only this copy is fresh: a mirror, or with NULL the host's. */
+void store_changed(store_entry *entry, store_mirror *writer);
+
+/* ---- Entries ---- */
+
+/* NULL if there is none. */
+store_entry *store_find(const plait_store *store, const char *name);
+/* Finds the entry, which must have this type and shape, or adds one of zeros. */
+plait_status store_ensure(plait_store *store, const char *name, plait_dtype dtype,
+                          plait_shape shape, store_entry **entry);
+/* Replaces all of an entry's value. */
+void store_overwrite(store_entry *entry, const void *data);
+
+/* Sets states[i] to the entry for the graph's states[i], adding those that the store lacks, with
+ * their initial values. After a failure the caller rolls back. */
+plait_status store_declare(plait_store *store, const plait_graph *graph, store_entry **states);
+
+typedef struct {
+    uint32_t entries;
+    heap tensors;
+} store_mark;
+
+/* Rolling back removes the entries added since the mark was taken. */
+store_mark store_mark_now(const plait_store *store);
+void store_roll_back(plait_store *store, store_mark mark);
+
+/* Another reference, which plait_store_free gives up. */
+plait_store *store_retain(plait_store *store);
+
+#endif
