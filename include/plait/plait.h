@@ -2,8 +2,14 @@
 #ifndef PLAIT_H
 #define PLAIT_H
 
+#include "plait/augment.h"
 #include "plait/base.h"
+#include "plait/eval.h"
 #include "plait/graph.h"
+#include "plait/layers.h"
+#include "plait/losses.h"
+#include "plait/methods.h"
+#include "plait/optim.h"
 #include "plait/plan.h"
 #include "plait/store.h"
 #include "plait/tensor.h"

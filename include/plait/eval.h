@@ -1,0 +1,48 @@
+/* Scoring frozen features. Each call compiles and runs plans of its own, in memory that does not
+ * grow with the product of the two sets' sizes. An accuracy is top-1, in percent. */
+#ifndef PLAIT_EVAL_H
+#define PLAIT_EVAL_H
+
+#include "plait/plan.h"
+
+#define PLAIT_MAX_CLASSES (1 << 20)
+
+typedef struct {
+    const float *features; /* [count, width], all finite */
+    const int32_t *labels; /* [count], from 0 */
+    int64_t count, width;
+} plait_labelled;
+
+typedef struct {
+    size_t size;
+    int k;
+    double temperature; /* a neighbour's vote weighs exp(cosine / temperature) ... */
+    bool equal_votes;   /* ... or 1 */
+    const plait_compile_options *compile;
+} plait_knn_options;
+
+#define PLAIT_KNN(...) PLAIT_OPTIONS(plait_knn_options, .k = 20, .temperature = 0.07, __VA_ARGS__)
+
+/* The k rows of `train` nearest by cosine vote on each row of `test`; ties go to the lowest class.
+ * If both are the same rows in memory, no row votes on itself. */
+PLAIT_API plait_status plait_knn(plait_labelled train, plait_labelled test,
+                                 const plait_knn_options *options, double *accuracy);
+
+typedef struct {
+    size_t size;
+    int epochs;
+    int64_t batch; /* an epoch is the whole batches of a fresh shuffle, or one batch of all */
+    double lr;     /* of AdamW, with cosine decay */
+    double weight_decay;
+    uint64_t seed;
+    const plait_compile_options *compile;
+} plait_probe_options;
+
+#define PLAIT_PROBE(...)                                                                           \
+    PLAIT_OPTIONS(plait_probe_options, .epochs = 20, .batch = 1000, .lr = 1e-2, __VA_ARGS__)
+
+/* Fits softmax regression to `train`, standardised by its own statistics, and scores `test`. */
+PLAIT_API plait_status plait_linear_probe(plait_labelled train, plait_labelled test,
+                                          const plait_probe_options *options, double *accuracy);
+
+#endif

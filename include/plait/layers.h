@@ -1,0 +1,99 @@
+/* Layers and backbones.
+ *
+ * A layer keeps its state under the scope it is given, with PyTorch's names, layouts and
+ * initialisers, in the type of its input. Using a scope again shares its weights.
+ */
+#ifndef PLAIT_LAYERS_H
+#define PLAIT_LAYERS_H
+
+#include "plait/graph.h"
+
+/* ---- Without weights ---- */
+
+PLAIT_API plait_tensor plait_relu(plait_tensor x);
+PLAIT_API plait_tensor plait_gelu(plait_tensor x); /* the exact form, with erf */
+PLAIT_API plait_tensor plait_silu(plait_tensor x);
+PLAIT_API plait_tensor plait_sigmoid(plait_tensor x);
+
+/* These work along the last axis. plait_l2_normalize is x / max(|x|, 1e-12). */
+PLAIT_API plait_tensor plait_l2_normalize(plait_tensor x);
+PLAIT_API plait_tensor plait_log_softmax(plait_tensor x);
+
+/* [N, ...] to [N, the rest]. */
+PLAIT_API plait_tensor plait_flatten(plait_tensor x);
+
+/* ---- With weights ---- */
+
+typedef struct {
+    size_t size;
+    bool bias;
+} plait_linear_options;
+
+#define PLAIT_LINEAR(...) PLAIT_OPTIONS(plait_linear_options, .bias = true, __VA_ARGS__)
+
+/* [..., D] to [..., width]. State: "weight" [width, D] and "bias". */
+PLAIT_API plait_tensor plait_linear(plait_scope scope, plait_tensor x, int64_t width,
+                                    const plait_linear_options *options);
+
+typedef struct {
+    size_t size;
+    int kernel; /* the side of the square filter */
+    int stride;
+    int padding;
+    bool bias;
+} plait_convolution_options;
+
+#define PLAIT_CONVOLUTION(...)                                                                     \
+    PLAIT_OPTIONS(plait_convolution_options, .kernel = 3, .stride = 1, .bias = true, __VA_ARGS__)
+
+/* [N, C, H, W] to [N, channels, H', W']. State: "weight" [channels, C, kernel, kernel], "bias". */
+PLAIT_API plait_tensor plait_convolution(plait_scope scope, plait_tensor images, int64_t channels,
+                                         const plait_convolution_options *options);
+
+typedef struct {
+    size_t size;
+    double epsilon;
+    double momentum; /* a batch's share in the running statistics */
+    bool affine;
+} plait_batch_norm_options;
+
+#define PLAIT_BATCH_NORM(...)                                                                      \
+    PLAIT_OPTIONS(plait_batch_norm_options, .epsilon = 1e-5, .momentum = 0.1, .affine = true,      \
+                  __VA_ARGS__)
+
+/* Standardises each channel of [views * N, C, ...]. In training, each of the scope's views has its
+ * own statistics and moves the running ones in turn; otherwise the running ones are used.
+ * State: "weight", "bias", "running_mean" and "running_var" (unbiased). */
+PLAIT_API plait_tensor plait_batch_norm(plait_scope scope, plait_tensor x,
+                                        const plait_batch_norm_options *options);
+
+typedef struct {
+    size_t size;
+    int layers;      /* linear layers, the last included */
+    bool batch_norm; /* without it the hidden layers have a bias */
+} plait_head_options;
+
+#define PLAIT_HEAD(...)                                                                            \
+    PLAIT_OPTIONS(plait_head_options, .layers = 2, .batch_norm = true, __VA_ARGS__)
+
+/* A projector or predictor, [N, D] to [N, width]: "fc1", "bn1", ReLU, ..., "fc<layers>". */
+PLAIT_API plait_tensor plait_head(plait_scope scope, plait_tensor x, int64_t hidden, int64_t width,
+                                  const plait_head_options *options);
+
+/* ---- Backbones ---- */
+
+typedef struct {
+    size_t size;
+    const plait_batch_norm_options *batch_norm; /* for every BatchNorm */
+} plait_backbone_options;
+
+#define PLAIT_BACKBONE(...) PLAIT_OPTIONS(plait_backbone_options, __VA_ARGS__)
+
+/* Lists the backbones; NULL past the end. */
+PLAIT_API const char *plait_backbone_name(size_t position);
+
+/* Normalised images [N, C, H, W] to features [N, D]. */
+PLAIT_API plait_tensor plait_backbone(plait_scope scope, const char *name, plait_tensor images,
+                                      const plait_backbone_options *options);
+
+#endif

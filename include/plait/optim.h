@@ -1,0 +1,82 @@
+/* Schedules, optimizers and moving averages of weights. */
+#ifndef PLAIT_OPTIM_H
+#define PLAIT_OPTIM_H
+
+#include "plait/graph.h"
+
+/* ---- Schedules ---- */
+
+typedef enum { PLAIT_CURVE_COSINE, PLAIT_CURVE_LINEAR } plait_curve;
+
+typedef struct {
+    size_t size;
+    plait_curve curve;
+    double from, to;
+    int64_t steps;  /* in all; from then on the value is `to`. 0 stays at `from` for ever */
+    int64_t warmup; /* first, step t < warmup has the value from * (t + 1) / warmup */
+} plait_schedule_options;
+
+#define PLAIT_SCHEDULE(...) PLAIT_OPTIONS(plait_schedule_options, .from = 1, __VA_ARGS__)
+
+/* An f64 scalar that follows plait_step_count. By default it is a cosine from 1 to 0. */
+PLAIT_API plait_tensor plait_schedule(plait_graph *graph, const plait_schedule_options *options);
+
+/* ---- Optimizers ---- */
+
+typedef enum {
+    PLAIT_OPTIMIZER_ADAMW,
+    PLAIT_OPTIMIZER_SGD,
+    PLAIT_OPTIMIZER_LARS,
+} plait_optimizer_kind;
+
+/* "adamw", "sgd" or "lars"; NULL past the last. */
+PLAIT_API const char *plait_optimizer_name(plait_optimizer_kind kind);
+
+typedef struct {
+    size_t size;
+    plait_optimizer_kind kind;
+    double lr;
+    plait_tensor schedule; /* optional: a scalar that multiplies lr */
+    double weight_decay;
+    bool decay_all; /* biases and gains (rank below 2) also get decay, and LARS's trust ratio */
+    bool strict;    /* reject a step with a non-finite gradient; updates then wait for them all */
+
+    double momentum; /* AdamW's first beta */
+    bool nesterov;   /* SGD and LARS */
+
+    double beta2, epsilon; /* AdamW */
+
+    double trust;      /* LARS scales by trust |w| / (|g| + weight_decay |w|) ... */
+    bool decayed_norm; /* ... or, with this, by trust |w| / |g + weight_decay w| */
+} plait_optimizer;
+
+#define PLAIT_OPTIMIZER(...)                                                                       \
+    PLAIT_OPTIONS(plait_optimizer, .lr = 1e-3, .momentum = 0.9, .beta2 = 0.999, .epsilon = 1e-8,   \
+                  .trust = 1e-3, __VA_ARGS__)
+#define PLAIT_ADAMW(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_ADAMW, __VA_ARGS__)
+#define PLAIT_SGD(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_SGD, .decay_all = true, __VA_ARGS__)
+#define PLAIT_LARS(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_LARS, .lr = 0.2, __VA_ARGS__)
+
+/* Updates every trainable state that `loss`, a single number, depends on. A step whose loss is not
+ * finite is rejected: see plait_commit_if. The optimizer's state lies under "optimizer". */
+PLAIT_API void plait_minimize(plait_tensor loss, const plait_optimizer *optimizer);
+
+/* Updates the states parameters[0..count) by given gradients, skipping those that are "none". */
+PLAIT_API void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *gradients,
+                                     size_t count, const plait_optimizer *optimizer);
+
+/* ---- Exponential moving average ---- */
+
+typedef struct {
+    size_t size;
+    double momentum;
+    plait_tensor schedule; /* optional: a scalar that multiplies 1 - momentum */
+} plait_ema_options;
+
+#define PLAIT_EMA(...) PLAIT_OPTIONS(plait_ema_options, .momentum = 0.996, __VA_ARGS__)
+
+/* Moves each parameter under `target`, which comes from plait_scope_copy, towards the latest value
+ * of its source. Call it after the optimizer. Running statistics are not averaged. */
+PLAIT_API void plait_ema(plait_scope target, const plait_ema_options *options);
+
+#endif
