@@ -1,17 +1,129 @@
+# make           the libraries, the command and the examples, in build/; installs nothing
+# make demo      trains BYOL on Fashion-MNIST; installs the system packages that it lacks
+# make test      runs the tests; installs likewise. ONLY=fusion picks those whose path matches
+# make soak      the same, with thousands of random cases
+# make asan      the tests under AddressSanitizer and UBSan
+# make tsan      the thread pool's tests under ThreadSanitizer
+# make lint      format, static analysis, warnings and folder rules; FILES="a.c b.h" picks files
+# make format    reformats in place; takes FILES too
+# make sim       the simulated CUDA driver
+# V=1 shows each command.
+
 BUILD ?= build
 CFLAGS ?= -O2 -g
+JOBS ?= 1
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.PHONY: all demo test soak asan tsan test-programs sim lint format clean
+
+show = $(if $(V),,@printf '  %-5s %s\n' $1 $(or $2,$@);) mkdir -p $(@D);
+submake = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+files = $(sort $(if $(wildcard $1),$(shell find $(wildcard $1) -name '$2')))
+objects = $(1:%.c=$(BUILD)/obj/%.o)
+
+# ---- Flags ----
+
+LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude -pthread
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-COMPILE = $(CC) -std=c11 -D_GNU_SOURCE -ffp-contract=off -fPIC -fvisibility=hidden -pthread \
-	$(WARNINGS) -I. -Iinclude $(CPPFLAGS) $(CFLAGS)
+CODE = -ffp-contract=off -fPIC -ffunction-sections -fvisibility=$(VISIBILITY)
+VISIBILITY = hidden
 LIBS = -ljansson -lm -ldl -pthread
+COMMAND_LIBS = -lyaml -lz
 
-LIBRARY = $(shell find graph ops fusion ptx cpu runtime -name '*.c')
+# A sanitizer brings its own allocator.
+ifdef SANITIZE
+INSTRUMENT = -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+else
+LANGUAGE += -DPLAIT_JEMALLOC
+COMMAND_LIBS += -ljemalloc
+endif
 
-$(BUILD)/libplait.a: $(LIBRARY:%.c=$(BUILD)/%.o)
-	@rm -f $@ && $(AR) rcs $@ $^
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CODE) $(INSTRUMENT) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(INSTRUMENT) $(CFLAGS) -Wl,--gc-sections $(LDFLAGS) -o $@ \
+	$(filter %.o,$^) $(filter %.a,$^)
 
-$(BUILD)/%.o: %.c
-	@mkdir -p $(@D)
-	$(COMPILE) -MMD -MP -c $< -o $@
+# ---- The product ----
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+LIBRARY := $(call files,graph ops fusion ptx cpu runtime,*.c)
+COMMAND := $(call files,train,*.c)
+EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
+
+all: $(BUILD)/libplait.a $(BUILD)/libplait.so $(if $(wildcard train/main.c),$(BUILD)/plait) $(EXAMPLES)
+
+$(BUILD)/obj/%.o: %.c Makefile
+	$(call show,CC,$<) $(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/libplait.a: $(call objects,$(LIBRARY))
+	$(call show,AR) rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/libplait.so: $(call objects,$(LIBRARY))
+	$(call show,LINK) $(LINK) -shared -Wl,-soname,$(@F) $(LIBS)
+
+$(BUILD)/plait: $(call objects,$(COMMAND)) $(BUILD)/libplait.a
+	$(call show,LINK) $(LINK) $(COMMAND_LIBS) $(LIBS)
+
+$(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libplait.a
+	$(call show,LINK) $(LINK) $(LIBS)
+
+demo:
+	@CC='$(CC)' tools/packages.sh demo
+	+@$(submake) $(BUILD)/plait
+	@PLAIT_BUILD=$(abspath $(BUILD)) tools/demo.sh
+
+clean:
+	rm -rf $(BUILD)
+
+# ---- Tests ----
+
+TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
+CHOSEN = $(foreach test,$(TESTS),$(if $(findstring $(ONLY),$(test:$(BUILD)/%=%))$(if $(ONLY),,all),$(test)))
+SIM := $(filter-out tests/sim/test_%,$(wildcard tests/sim/*.c))
+
+$(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(wildcard tests/support/*.c)) $(BUILD)/libplait.a
+	$(call show,LINK) $(LINK) -lcmocka $(TEST_LIBS) $(LIBS)
+
+COMMAND_TESTS := $(filter $(BUILD)/tests/train/%,$(TESTS))
+$(COMMAND_TESTS): $(call objects,$(filter-out train/main.c,$(COMMAND)))
+$(COMMAND_TESTS): TEST_LIBS += $(COMMAND_LIBS)
+
+sim: $(if $(SIM),$(BUILD)/sim/libcuda.so.1)
+
+$(call objects,$(SIM)): VISIBILITY = default
+$(BUILD)/sim/libcuda.so.1: $(call objects,$(SIM))
+	$(call show,LINK) $(LINK) -shared -Wl,-soname,$(@F) -Wl,-Bsymbolic $(SIM_LIBS) -lm -pthread
+
+# A folder of tests may add rules of its own.
+-include $(wildcard tests/*/*.mk)
+
+test-programs: all sim $(CHOSEN)
+	@:
+
+test:
+	@CC='$(CC)' tools/packages.sh test
+	+@$(submake) test-programs
+	@PLAIT_BUILD=$(abspath $(BUILD)) JOBS=$(JOBS) tools/run-tests.sh $(CHOSEN)
+
+soak:
+	@PLAIT_SOAK=1 $(MAKE) test
+
+asan:
+	@$(MAKE) test BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
+
+tsan:
+	@$(MAKE) test BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' ONLY=runtime/test_pool
+
+# ---- Lint ----
+
+FOLDERS = include graph ops fusion ptx cpu runtime train examples tests bench tools
+FILES ?= $(call files,$(FOLDERS),*.[ch]) $(call files,$(FOLDERS),*.py) \
+	$(call files,$(FOLDERS),*.sh) $(wildcard .ci/run)
+
+lint:
+	@FLAGS='$(LANGUAGE) $(WARNINGS)' JOBS=$(JOBS) tools/lint.sh $(FILES)
+
+format:
+	@clang-format -i $(filter %.c %.h,$(FILES))
+
+-include $(call files,$(BUILD)/obj,*.d)

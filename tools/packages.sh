@@ -1,0 +1,79 @@
+#!/bin/sh
+# Usage: packages.sh demo|test|ci
+# Installs the Debian packages that a task lacks. Where it cannot, it lists them, and fails only if
+# the task cannot go on without them.
+set -eu
+
+task=$1
+missing=
+blocked=false
+
+program() {
+    command -v "$1" >/dev/null
+}
+
+header() {
+    echo "#include <$1>" | ${CC:-cc} -E -x c - >/dev/null 2>&1
+}
+
+# need PACKAGE PROBE...: the task fails without it.
+need() {
+    package=$1
+    shift
+    "$@" || { missing="$missing $package" blocked=true; }
+}
+
+# want PACKAGE PROBE...: some tests are skipped without it.
+want() {
+    package=$1
+    shift
+    "$@" || missing="$missing $package"
+}
+
+survey() {
+    missing='' blocked=false
+    compiler=${CC:-cc}
+    images=/usr/share/datasets/fashion-mnist
+    need gcc program "${compiler%% *}"
+    need libc6-dev header stdio.h
+    need libjansson-dev header jansson.h
+    need libjemalloc-dev header jemalloc/jemalloc.h
+    need libyaml-dev header yaml.h
+    need zlib1g-dev header zlib.h
+    if [ "$task" = demo ]; then
+        need dataset-fashion-mnist test -d "${DATA:-$images}"
+        return
+    fi
+    need libcmocka-dev header cmocka.h
+    want dataset-fashion-mnist test -d "$images"
+    want graphviz program dot
+    if [ "$task" = ci ]; then
+        for tool in make clang clang-format clang-tidy shellcheck; do
+            need "$tool" program "$tool"
+        done
+        need python3-venv python3 -c 'import ensurepip' 2>/dev/null
+    fi
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+survey
+if [ -n "$missing" ] && program apt-get && { [ "$(id -u)" = 0 ] || program sudo; }; then
+    echo "Installing with apt-get:$missing"
+    as_root apt-get -qq update || echo "Going on with the package lists as they are."
+    # shellcheck disable=SC2086 # a list of words
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends $missing >/dev/null || true
+    survey
+fi
+if [ -z "$missing" ]; then
+    exit 0
+fi
+echo "Missing, by their Debian names:$missing" >&2
+if $blocked; then
+    echo "Install them, and run this again." >&2
+    exit 1
+fi
+echo "The tests that need them will be skipped." >&2
