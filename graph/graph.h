@@ -162,9 +162,14 @@ int64_t node_bytes(const node *n);
 /* "matmul", "exp", "sum" and so on. */
 const char *node_name(const node *n);
 bool node_is_view(const node *n);
+/* An assignment or an output. */
+bool node_is_result(const node *n);
 bool shapes_equal(plait_shape a, plait_shape b);
 
 /* ---- Building ---- */
+
+#define STATE_SEED "seed"
+#define STATE_STEP "step"
 
 /* A node with everything else zero. */
 node node_blank(node_kind kind, plait_dtype dtype, plait_shape shape);
@@ -175,6 +180,14 @@ bool graph_accepts(const char *what, const plait_tensor *operands, int count);
 /* Sticks an error, named after the operands. */
 plait_tensor graph_refuse(const plait_tensor *operands, int count, plait_status status,
                           const char *format, ...) PLAIT_PRINTF(4, 5);
+/* What a call returns once its operands have been refused. */
+plait_tensor graph_poison(const plait_tensor *operands, int count);
+/* Whether a tensor can have this shape. Sticks an error if not. */
+bool graph_shape_fits(plait_scope scope, const char *what, plait_shape shape);
+/* The same for a leaf, whose type is checked too. */
+bool graph_leaf_fits(plait_scope scope, const char *what, plait_dtype dtype, plait_shape shape);
+/* "<scope's path>.<name>", in the graph's memory; NULL after an error. */
+const char *graph_full_name(plait_scope scope, const char *what, const char *name);
 /* Passes on whether an allocation succeeded, and sticks an error if not. */
 bool graph_allocated(plait_graph *graph, bool succeeded);
 /* Counts a negative axis from the end. Sticks an error if there is no such axis. */
@@ -188,6 +201,8 @@ plait_tensor build_reduce(reduce_op op, plait_tensor x, uint32_t axes);
 plait_tensor build_conv(node_kind kind, plait_tensor a, plait_tensor b, plait_shape result,
                         int64_t stride, int64_t padding);
 plait_tensor build_identity(node_kind kind, plait_tensor x, uint32_t entry);
+/* A view like `view`, of `x` instead. */
+plait_tensor build_view(const node *view, plait_tensor x);
 /* Elements [first, last) along an axis, with zeros wherever x has none. */
 plait_tensor build_range(plait_tensor x, int axis, int64_t first, int64_t last);
 /* The shape that both broadcast to; false if there is none. */
