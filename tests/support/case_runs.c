@@ -1,0 +1,52 @@
+/* Turns the table's cases into trials, and checks them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "graph/table.h"
+#include "tests/support/cases.h"
+#include "tests/support/check.h"
+
+trial *case_forward(const test_case *c, plait_dtype dtype)
+{
+    trial *t = trial_new(c->name, dtype, hash_bytes(0, c->name, strlen(c->name)));
+    c->declare(t, c->sizes);
+    if (plait_graph_status(t->graph) != PLAIT_OK)
+        fail_with("%s: %s", t->name, plait_last_error());
+    return t;
+}
+
+trial *case_trial(const test_case *c, plait_dtype dtype)
+{
+    trial *t = case_forward(c, dtype);
+    if (c->kind == CASE_SMOOTH)
+        trial_keep_gradients(t);
+    return t;
+}
+
+void assert_cases_pass(trial_check *check, const void *context, plait_dtype dtype, int first,
+                       int stride)
+{
+    const char *only = getenv("PLAIT_CASE");
+    int checked = 0, failed = 0;
+    for (int i = 0; i < test_case_count; i++) {
+        if (only ? !strstr(test_cases[i].name, only) : i % stride != first % stride)
+            continue;
+        trial *t = case_trial(&test_cases[i], dtype);
+        checked++;
+        failed += !check(t, context);
+        trial_free(t);
+    }
+    if (failed || !checked)
+        fail_with("%d of %d cases failed; PLAIT_CASE=name runs one", failed, checked);
+}
+
+static bool agrees(trial *t, const void *options)
+{
+    return trial_agrees(t, options);
+}
+
+void assert_cases_agree(const plait_compile_options *options, plait_dtype dtype, int first,
+                        int stride)
+{
+    assert_cases_pass(agrees, options, dtype, first, stride);
+}
