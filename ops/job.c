@@ -1,0 +1,81 @@
+#include "ops/job.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+job job_start(void)
+{
+    plait_graph *graph = plait_graph_new();
+    return (job){.graph = graph, .root = plait_scope_root(graph)};
+}
+
+plait_status job_finish(job *j)
+{
+    const plait_status status = plait_graph_status(j->graph);
+    while (j->buffer_count)
+        free(j->buffers[--j->buffer_count]);
+    plait_plan_free(j->plan);
+    plait_graph_free(j->graph);
+    return status;
+}
+
+bool job_ok(const job *j)
+{
+    return plait_graph_status(j->graph) == PLAIT_OK;
+}
+
+bool job_needs(job *j, const char *name, const void *pointer)
+{
+    if (!pointer)
+        plait_refuse(j->root, PLAIT_E_ARGUMENT, "%s is NULL", name);
+    return pointer != NULL;
+}
+
+void *job_alloc(job *j, int64_t count, size_t size)
+{
+    if (!job_ok(j))
+        return NULL;
+    void *buffer = j->buffer_count < JOB_BUFFERS ? calloc((size_t)count, size) : NULL;
+    if (buffer)
+        j->buffers[j->buffer_count++] = buffer;
+    else
+        plait_refuse(j->root, PLAIT_E_MEMORY, "no memory for %" PRId64 " items of %zu bytes", count,
+                     size);
+    return buffer;
+}
+
+bool job_compile(job *j, plait_store *store, const plait_compile_options *options)
+{
+    plait_store *fresh = NULL;
+    const bool compiled =
+        job_ok(j) && (store || accept_status(j->root, plait_store_new(0, &fresh))) &&
+        accept_status(j->root, plait_compile(j->graph, store ? store : fresh, options, &j->plan));
+    plait_store_free(fresh);
+    return compiled;
+}
+
+bool job_bind(job *j, const char *input, const void *data, size_t bytes)
+{
+    return job_ok(j) && accept_status(j->root, plait_plan_bind(j->plan, input, data, bytes));
+}
+
+bool job_step(job *j)
+{
+    return job_ok(j) && accept_status(j->root, plait_plan_step(j->plan));
+}
+
+bool job_read(job *j, const char *output, void *data, size_t bytes)
+{
+    return job_ok(j) && accept_status(j->root, plait_plan_read(j->plan, output, data, bytes));
+}
+
+int64_t tile_rows(int64_t count, int64_t most)
+{
+    const int64_t tiles = (count - 1) / most + 1;
+    return (count - 1) / tiles + 1;
+}
+
+int64_t tile_start(int64_t first, int64_t rows, int64_t count)
+{
+    return first + rows <= count ? first : count - rows;
+}

@@ -1,0 +1,40 @@
+/* A plan that a host function builds, runs and frees, with one check at the end: like a graph's,
+ * a job's first error sticks, and later calls do nothing. */
+#ifndef OPS_JOB_H
+#define OPS_JOB_H
+
+#include "ops/support.h"
+
+enum { JOB_BUFFERS = 8 };
+
+typedef struct {
+    plait_graph *graph; /* holds the error */
+    plait_scope root;
+    plait_plan *plan;
+    void *buffers[JOB_BUFFERS];
+    int buffer_count;
+} job;
+
+job job_start(void);
+/* Frees everything, and gives the first error. */
+plait_status job_finish(job *j);
+
+bool job_ok(const job *j);
+/* Refuses a NULL argument. */
+bool job_needs(job *j, const char *name, const void *pointer);
+/* A zeroed array that lives until job_finish; NULL once the job has failed. */
+void *job_alloc(job *j, int64_t count, size_t size);
+
+/* With a NULL store, the plan gets a fresh one. */
+bool job_compile(job *j, plait_store *store, const plait_compile_options *options);
+bool job_bind(job *j, const char *input, const void *data, size_t bytes);
+bool job_step(job *j);
+bool job_read(job *j, const char *output, void *data, size_t bytes);
+
+/* Cuts `count` rows into the fewest equal tiles of at most `most` rows; gives a tile's rows. */
+int64_t tile_rows(int64_t count, int64_t most);
+/* Where the tile that covers the rows from `first` on starts. The last is moved back to end with
+ * the data, so that one plan serves all, with no padding. */
+int64_t tile_start(int64_t first, int64_t rows, int64_t count);
+
+#endif

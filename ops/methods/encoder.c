@@ -1,0 +1,109 @@
+/* Using the encoder that a recipe trains. */
+#include "ops/job.h"
+#include "ops/methods/method.h"
+
+enum { BATCH = 500 };
+
+plait_tensor plait_recipe_encoder(plait_tensor images, const plait_recipe *recipe)
+{
+    const plait_scope root = plait_scope_root(images.graph);
+    plait_recipe r;
+    if (!accept_recipe(root, &r, recipe))
+        return poisoned(root);
+    return recipe_encode_clean(&r, images, false);
+}
+
+plait_status plait_recipe_width(const plait_recipe *recipe, int64_t *width)
+{
+    job j = job_start();
+    plait_recipe r;
+    if (accept_recipe(j.root, &r, recipe) && job_needs(&j, "width", width)) {
+        const plait_tensor features = recipe_encode_clean(&r, recipe_input(&r, j.graph, 1), false);
+        if (plait_valid(features))
+            *width = plait_dim(features, 1);
+    }
+    return job_finish(&j);
+}
+
+static bool accept_images(job *j, const plait_store *store, const uint8_t *images, int64_t count)
+{
+    return accept_at_least(j->root, PLAIT_E_EMPTY, "the number of images", (double)count, 1) &&
+           job_needs(j, "images", images) && job_needs(j, "store", store);
+}
+
+static bool step_on(job *j, const plait_recipe *r, const uint8_t *images, int64_t first,
+                    int64_t batch)
+{
+    const size_t bytes = (size_t)(r->channels * r->height * r->width);
+    return job_bind(j, "images", images + (size_t)first * bytes, (size_t)batch * bytes) &&
+           job_step(j);
+}
+
+/* Each statistic's next value is the batch's own; make it the mean over the batches so far. */
+static void average_statistics(job *j)
+{
+    const plait_tensor share = plait_input(j->graph, "share", PLAIT_F64, PLAIT_SCALAR);
+    plait_state_info state;
+    for (size_t cursor = 0; plait_scope_next_state(j->root, &cursor, &state);) {
+        if (state.parameter || !is_float(plait_dtype_of(state.tensor)))
+            continue;
+        const plait_tensor kept =
+            plait_mul(state.tensor, cast_like(affine(share, -1, 1), state.tensor));
+        plait_assign(state.tensor,
+                     plait_fma(plait_next(state.tensor), cast_like(share, kept), kept));
+    }
+}
+
+static void calibrate(job *j, const plait_recipe *r, plait_store *store,
+                      const plait_compile_options *options, const uint8_t *images, int64_t count)
+{
+    const int64_t batch = count < BATCH ? count : BATCH;
+    recipe_encode_clean(r, recipe_input(r, j->graph, batch), true);
+    average_statistics(j);
+    double share = 1;
+    if (!job_compile(j, store, options) || !job_bind(j, "share", &share, sizeof share))
+        return;
+    for (int64_t done = 0; done < count / batch && job_ok(j); done++) {
+        share = 1 / (double)(done + 1);
+        step_on(j, r, images, done * batch, batch);
+    }
+}
+
+plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_store *store,
+                                    const plait_compile_options *options, const uint8_t *images,
+                                    int64_t count)
+{
+    job j = job_start();
+    plait_recipe r;
+    if (accept_recipe(j.root, &r, recipe) && accept_images(&j, store, images, count))
+        calibrate(&j, &r, store, options, images, count);
+    return job_finish(&j);
+}
+
+static void embed(job *j, const plait_recipe *r, plait_store *store,
+                  const plait_compile_options *options, const uint8_t *images, int64_t count,
+                  float *features)
+{
+    const int64_t batch = tile_rows(count, BATCH);
+    const plait_tensor rows = recipe_encode_clean(r, recipe_input(r, j->graph, batch), false);
+    const int64_t width = plait_dim(rows, 1);
+    plait_output(plait_cast(rows, PLAIT_F32), "features");
+    job_compile(j, store, options);
+    for (int64_t first = 0; first < count && job_ok(j); first += batch) {
+        const int64_t start = tile_start(first, batch, count);
+        step_on(j, r, images, start, batch);
+        job_read(j, "features", features + start * width, (size_t)(batch * width) * sizeof(float));
+    }
+}
+
+plait_status plait_recipe_embed(const plait_recipe *recipe, plait_store *store,
+                                const plait_compile_options *options, const uint8_t *images,
+                                int64_t count, float *features)
+{
+    job j = job_start();
+    plait_recipe r;
+    if (accept_recipe(j.root, &r, recipe) && accept_images(&j, store, images, count) &&
+        job_needs(&j, "features", features))
+        embed(&j, &r, store, options, images, count, features);
+    return job_finish(&j);
+}

@@ -1,0 +1,241 @@
+/* The optimizers. Whatever is the same for every element is worked out first, as f64 scalars; the
+ * graph keeps one copy of each, however many parameters ask for it. */
+#include <stdlib.h>
+
+#include "ops/optim/schedule.h"
+
+/* One parameter's update. */
+typedef struct {
+    const plait_optimizer *o;
+    plait_scope shared, own; /* "optimizer" and "optimizer.<the parameter's name>" */
+    plait_tensor lr;
+    plait_tensor weight, gradient;
+    bool regularised; /* not a bias or a gain */
+    double weight_decay;
+} update;
+
+/* Gives the new weight. */
+typedef plait_tensor update_rule(const update *u);
+
+/* A state of the parameter's shape that starts at zero. */
+static plait_tensor slot(const update *u, const char *name)
+{
+    return plait_state(u->own, name, plait_dtype_of(u->weight), plait_shape_of(u->weight), NULL);
+}
+
+static plait_tensor assigned(plait_tensor state, plait_tensor value)
+{
+    plait_assign(state, value);
+    return value;
+}
+
+/* Axis 0 goes first, so that the partial sums fuse into the contraction that gives a gradient. */
+static plait_tensor reduce_all(plait_tensor reduce(plait_tensor, plait_axes), plait_tensor x)
+{
+    return reduce(rank_of(x) > 1 ? reduce(x, PLAIT_AXES(0)) : x, PLAIT_ALL_AXES);
+}
+
+/* ---- AdamW ---- */
+
+/* 1 - beta^t, where t counts the steps that were applied, this one included. */
+static plait_tensor bias_correction(const update *u, double beta)
+{
+    const plait_tensor applied =
+        plait_state(u->shared, "applied_steps", PLAIT_I64, PLAIT_SCALAR, NULL);
+    const plait_tensor t = plait_cast(assigned(applied, plait_shift(applied, 1)), PLAIT_F64);
+    return affine(plait_exp(plait_scale(t, log(beta))), -1, 1);
+}
+
+static plait_tensor adamw(const update *u)
+{
+    const plait_optimizer *o = u->o;
+    const plait_tensor g = u->gradient;
+    const plait_tensor root = plait_sqrt(bias_correction(u, o->beta2));
+    const plait_tensor rate = plait_div(plait_mul(u->lr, root), bias_correction(u, o->momentum));
+    const plait_tensor epsilon = cast_like(plait_scale(root, o->epsilon), g);
+
+    plait_tensor m = slot(u, "exp_avg"), v = slot(u, "exp_avg_sq"), w = u->weight;
+    m = assigned(m, lerp(plait_next(m), g, plait_like(g, 1 - o->momentum)));
+    v = assigned(v,
+                 plait_fma(plait_scale(g, 1 - o->beta2), g, plait_scale(plait_next(v), o->beta2)));
+    if (u->weight_decay > 0)
+        w = plait_mul(w, cast_like(affine(u->lr, -u->weight_decay, 1), w));
+    const plait_tensor direction = plait_div(m, plait_add(plait_sqrt(v), epsilon));
+    return plait_fma(direction, cast_like(plait_neg(rate), w), w);
+}
+
+/* ---- SGD and LARS ---- */
+
+static plait_tensor decayed_gradient(const update *u)
+{
+    if (u->weight_decay == 0)
+        return u->gradient;
+    return plait_fma(u->weight, plait_like(u->weight, u->weight_decay), u->gradient);
+}
+
+static plait_tensor descend(const update *u, plait_tensor direction)
+{
+    if (u->o->momentum > 0) {
+        const plait_tensor momentum = plait_like(direction, u->o->momentum);
+        plait_tensor v = slot(u, "momentum_buffer");
+        v = assigned(v, plait_fma(plait_next(v), momentum, direction));
+        direction = u->o->nesterov ? plait_fma(v, momentum, direction) : v;
+    }
+    return plait_fma(direction, cast_like(plait_neg(u->lr), direction), u->weight);
+}
+
+static plait_tensor sgd(const update *u)
+{
+    return descend(u, decayed_gradient(u));
+}
+
+static plait_tensor norm(const update *u, plait_tensor x)
+{
+    return plait_sqrt(reduce_all(plait_sum, plait_label(plait_mul(x, x), u->own)));
+}
+
+static plait_tensor lars(const update *u)
+{
+    if (!u->regularised)
+        return sgd(u);
+    const plait_tensor direction = decayed_gradient(u);
+    const plait_tensor w = norm(u, u->weight);
+    const plait_tensor g = norm(u, u->o->decayed_norm ? direction : u->gradient);
+    const plait_tensor divisor =
+        u->o->decayed_norm ? g : plait_fma(w, plait_like(w, u->weight_decay), g);
+    const plait_tensor ratio =
+        plait_where(plait_less(plait_like(w, 0), plait_min(w, g)),
+                    plait_div(plait_scale(w, u->o->trust), divisor), plait_like(w, 1));
+    return descend(u, plait_mul(direction, ratio));
+}
+
+/* ---- Applying one ---- */
+
+static const struct {
+    const char *name;
+    update_rule *rule;
+} optimizers[] = {
+    [PLAIT_OPTIMIZER_ADAMW] = {"adamw", adamw},
+    [PLAIT_OPTIMIZER_SGD] = {"sgd", sgd},
+    [PLAIT_OPTIMIZER_LARS] = {"lars", lars},
+};
+
+const char *plait_optimizer_name(plait_optimizer_kind kind)
+{
+    return (size_t)kind < LENGTH_OF(optimizers) ? optimizers[kind].name : NULL;
+}
+
+static bool accept_beta(plait_scope scope, const char *name, double beta)
+{
+    return (beta >= 0 && beta < 1) ||
+           accept_status(scope, plait_fail(PLAIT_E_MOMENTUM, "%s is %g, but must be within [0, 1)",
+                                           name, beta));
+}
+
+static bool accept_optimizer(plait_scope scope, const plait_optimizer *o)
+{
+    const plait_status bad = PLAIT_E_ARGUMENT;
+    if (!accept_range(scope, bad, "kind", o->kind, 0, LENGTH_OF(optimizers) - 1.0) ||
+        !accept_at_least(scope, bad, "lr", o->lr, 0) ||
+        !accept_at_least(scope, bad, "weight_decay", o->weight_decay, 0))
+        return false;
+    if (o->kind == PLAIT_OPTIMIZER_ADAMW)
+        return accept_beta(scope, "momentum", o->momentum) &&
+               accept_beta(scope, "beta2", o->beta2) &&
+               accept_positive(scope, bad, "epsilon", o->epsilon);
+    return accept_range(scope, PLAIT_E_MOMENTUM, "momentum", o->momentum, 0, 1) &&
+           accept_positive(scope, bad, "trust", o->trust);
+}
+
+/* Searches on from the last find, then from the start, so a list in declared order takes one pass.
+ */
+static bool find_state(plait_scope scope, plait_tensor x, size_t *cursor, plait_state_info *state)
+{
+    for (int pass = 0; pass < 2 && x.graph == scope.graph; pass++, *cursor = 0)
+        while (plait_scope_next_state(plait_scope_root(scope.graph), cursor, state))
+            if (state->tensor.id == x.id)
+                return true;
+    return accept_status(scope, plait_fail(PLAIT_E_ARGUMENT, "a parameter is not a state"));
+}
+
+static void update_state(update u, const plait_state_info *state, plait_tensor gradient)
+{
+    u.own = plait_scope_child(u.shared, state->name);
+    u.weight = plait_next(state->tensor);
+    u.gradient = gradient;
+    u.regularised = u.o->decay_all || rank_of(u.weight) >= 2;
+    u.weight_decay = u.regularised ? u.o->weight_decay : 0;
+    if (!accept_floats(u.own, "the gradient", gradient, 0, PLAIT_MAX_RANK) ||
+        !accept_same_shape(u.own, "the gradient", gradient, "the parameter", u.weight))
+        return;
+    if (u.o->strict)
+        plait_commit_if(plait_is_finite(reduce_all(plait_reduce_max, plait_abs(gradient))));
+    plait_assign(state->tensor, optimizers[u.o->kind].rule(&u));
+}
+
+void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *gradients,
+                           size_t count, const plait_optimizer *optimizer)
+{
+    if (!count || (!parameters && !gradients))
+        return;
+    plait_graph *graph = parameters ? parameters[0].graph : gradients[0].graph;
+    const plait_scope scope = plait_scope_new(graph, "optimizer");
+    if (!parameters || !gradients) {
+        plait_refuse(scope, PLAIT_E_ARGUMENT, "the list of parameters or of gradients is NULL");
+        return;
+    }
+    plait_optimizer o = *PLAIT_OPTIMIZER();
+    if (!accept_options(scope, &o, optimizer) || !accept_optimizer(scope, &o))
+        return;
+
+    const update common = {.o = &o, .shared = scope, .lr = scheduled(scope, o.lr, o.schedule)};
+    plait_state_info state;
+    size_t cursor = 0;
+    for (size_t i = 0; i < count && find_state(scope, parameters[i], &cursor, &state); i++)
+        if (plait_valid(gradients[i]))
+            update_state(common, &state, gradients[i]);
+}
+
+/* Counts the trainable states, and lists them too unless `list` is NULL. */
+static size_t list_trainable(plait_graph *graph, plait_tensor *list)
+{
+    size_t count = 0;
+    plait_state_info state;
+    for (size_t cursor = 0; plait_scope_next_state(plait_scope_root(graph), &cursor, &state);) {
+        if (state.trainable && list)
+            list[count] = state.tensor;
+        count += state.trainable;
+    }
+    return count;
+}
+
+static bool any_valid(const plait_tensor *tensors, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (plait_valid(tensors[i]))
+            return true;
+    return false;
+}
+
+void plait_minimize(plait_tensor loss, const plait_optimizer *optimizer)
+{
+    const plait_scope scope = plait_scope_new(loss.graph, "optimizer");
+    const bool single = plait_shape_count(plait_shape_of(loss)) == 1;
+    if (!accept_floats(scope, "the loss", loss, 0, single ? PLAIT_MAX_RANK : 0))
+        return;
+    const size_t count = list_trainable(loss.graph, NULL);
+    plait_tensor *parameters = calloc(2 * count + 1, sizeof *parameters);
+    if (!parameters) {
+        plait_refuse(scope, PLAIT_E_MEMORY, "no memory to list %zu parameters", count);
+        return;
+    }
+    plait_tensor *gradients = parameters + count;
+    list_trainable(loss.graph, parameters);
+    plait_commit_if(plait_is_finite(loss));
+    plait_grad(loss, parameters, count, gradients);
+    if (any_valid(gradients, count))
+        plait_apply_gradients(parameters, gradients, count, optimizer);
+    else
+        plait_refuse(scope, PLAIT_E_ARGUMENT, "the loss depends on no trainable state");
+    free(parameters);
+}
