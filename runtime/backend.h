@@ -10,6 +10,7 @@ typedef struct {
     const plait_graph *graph;   /* sealed; the plan's own if there is a plan */
     const plan *plan;           /* NULL for a back end that is not `planned` */
     store_entry *const *states; /* one for each of the graph's states, with its initial value */
+    const char **warning;       /* may be set to a text that lasts as long as the instance */
 } backend_job;
 
 /* Arguments are already checked. `self` is what `open` made. */

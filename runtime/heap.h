@@ -4,7 +4,7 @@
 
 #include "plait/base.h"
 
-enum { HEAP_ALIGNMENT = 64 };
+enum { HEAP_ALIGNMENT = 64, HEAP_PAGE_BYTES = 4 << 10 };
 
 /* A zeroed heap is empty. A copy of one marks a moment to rewind to. */
 typedef struct {

@@ -6,6 +6,10 @@
 #include "plait/store.h"
 #include "runtime/heap.h"
 
+/* Safetensors keeps this name for itself. */
+#define STORE_METADATA_NAME "__metadata__"
+#define STORE_SEED_NAME "seed"
+
 typedef struct store_mirror store_mirror;
 
 /* An entry, its host memory and its mirrors never move. At least one of the copies is fresh. */
@@ -34,17 +38,12 @@ struct store_mirror {
     void (*release)(store_mirror *mirror);
 };
 
-typedef struct {
-    const char *key;
-    char *value; /* from malloc */
-} store_note;
-
 struct plait_store {
     arena memory; /* has no escape */
     heap tensors;
     ARRAY(store_entry *) entries;
     table positions; /* from a name to its position + 1, which a rollback may have made stale */
-    ARRAY(store_note) notes;
+    struct json_t *metadata; /* an object of strings */
     size_t references;
 };
 
@@ -66,7 +65,7 @@ store_entry *store_find(const plait_store *store, const char *name);
 /* Finds the entry, which must have this type and shape, or adds one of zeros. */
 plait_status store_ensure(plait_store *store, const char *name, plait_dtype dtype,
                           plait_shape shape, store_entry **entry);
-/* Replaces all of an entry's value. */
+/* Replaces all of an entry's value; `data` may be its own host memory. */
 void store_overwrite(store_entry *entry, const void *data);
 
 /* Sets states[i] to the entry for the graph's states[i], adding those that the store lacks, with
@@ -81,6 +80,10 @@ typedef struct {
 /* Rolling back removes the entries added since the mark was taken. */
 store_mark store_mark_now(const plait_store *store);
 void store_roll_back(plait_store *store, store_mark mark);
+
+/* Whether a caller's buffer can hold exactly the tensor `name`. */
+plait_status check_buffer(const char *name, plait_dtype dtype, plait_shape shape, const void *data,
+                          size_t bytes);
 
 /* Another reference, which plait_store_free gives up. */
 plait_store *store_retain(plait_store *store);

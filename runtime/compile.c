@@ -1,0 +1,218 @@
+/* From a graph to a plan on a device. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/cpu.h"
+#include "ptx/ptx.h"
+#include "runtime/guard.h"
+#include "runtime/host.h"
+#include "runtime/plan.h"
+
+/* ---- Devices ---- */
+
+typedef struct {
+    const char *name;
+    const backend *backend; /* NULL for an architecture, which can only be planned for */
+    int number;             /* threads, a GPU's ordinal, or an architecture */
+} device;
+
+/* The number that follows `prefix` and ends the name, or -1. */
+static int number_after(const char *prefix, const char *name)
+{
+    enum { MOST_DIGITS = 6 };
+    if (strncmp(name, prefix, strlen(prefix)) != 0)
+        return -1;
+    name += strlen(prefix);
+    const size_t digits = strspn(name, "0123456789");
+    return digits && digits <= MOST_DIGITS && !name[digits] ? (int)strtol(name, NULL, 10) : -1;
+}
+
+static plait_status parse_device(arena *memory, const char *name, int threads, device *result)
+{
+    const int ordinal = strcmp(name, "cuda") == 0 ? 0 : number_after("cuda:", name);
+    const int sm = number_after("sm_", name);
+    if (strcmp(name, "auto") == 0 || strcmp(name, "cpu") == 0)
+        *result = (device){"cpu", &cpu_backend, threads};
+    else if (strcmp(name, "reference") == 0)
+        *result = (device){"reference", &reference_backend, 0};
+    else if (ordinal >= 0)
+        *result = (device){arena_string(memory, name), &cuda_backend, ordinal};
+    else if (sm >= 0 && ptx_supports(sm))
+        *result = (device){arena_string(memory, name), NULL, sm};
+    else {
+        text known = {.memory = memory};
+        for (int i = 0; i < PTX_ARCHITECTURES; i++)
+            text_printf(&known, ", sm_%d", ptx_architectures[i].sm);
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "unknown device \"%s\": choose auto, cpu, cuda, cuda:N or reference, or "
+                          "only plan for cpu%s",
+                          name, text_string(&known));
+    }
+    return PLAIT_OK;
+}
+
+/* ---- Planning ---- */
+
+plait_status plan_of(plait_plan *compiled, const plan **result)
+{
+    plait_status status = PLAIT_OK;
+    if (!compiled->plan) {
+        const kernel_target target = cpu_target(compiled->threads);
+        status = plan_new(compiled->sealed, &target, compiled->fuse, &compiled->plan);
+    }
+    *result = compiled->plan;
+    return status;
+}
+
+static plait_status draw_up(plait_plan *p, device d)
+{
+    if (d.backend == &cuda_backend)
+        return plait_fail(
+            PLAIT_E_ARGUMENT,
+            "%s needs a store; to plan without one, name an architecture such as sm_90", d.name);
+    const kernel_target target = d.backend ? cpu_target(p->threads) : ptx_target(d.number);
+    p->device = d.name;
+    return plan_new(p->sealed, &target, p->fuse, &p->plan);
+}
+
+/* ---- Loading ---- */
+
+/* Memory is promised freely, and the process killed if too much of it is then touched. So a plan
+ * that cannot fit is refused before it asks. */
+static int64_t host_bytes_needed(const plait_plan *p)
+{
+    int64_t bytes = p->backend == &cpu_backend ? p->plan->arena_bytes : 0;
+    for (uint32_t i = 0; i < p->sealed->states.count && bytes < INT64_MAX / 2; i++) {
+        const graph_state *state = &p->sealed->states.at[i];
+        bytes += plait_shape_count(state->shape) * (int64_t)plait_dtype_size(state->dtype);
+    }
+    return bytes;
+}
+
+static plait_status load(arena *memory, plait_plan *p, device d)
+{
+    if (!d.backend)
+        return plait_fail(PLAIT_E_ARGUMENT, "%s is only for planning, without a store; run on cuda",
+                          d.name);
+    p->device = d.name;
+    p->backend = d.backend;
+    kernel_target target = {0};
+    plait_status status = d.backend->open(d.number, &p->instance, &target);
+    if (!status && d.backend->planned)
+        status = plan_new(p->sealed, &target, p->fuse, &p->plan);
+    if (status)
+        return status;
+
+    const plan *kernels = d.backend->planned ? p->plan : NULL;
+    const plait_graph *graph = kernels ? kernels->graph : p->sealed;
+    store_entry **states = ARENA_NEW(memory, store_entry *, graph->states.count);
+    p->job = (backend_job){graph, kernels, states, &p->warning};
+    const int64_t bytes = host_bytes_needed(p);
+    if (bytes > host_memory() ||
+        (status = store_declare(p->store, graph, states)) == PLAIT_E_MEMORY)
+        return host_lacks(bytes);
+    return status ? status : d.backend->load(p->instance, &p->job);
+}
+
+static plait_status fall_back(arena *memory, plait_plan *p)
+{
+    p->warning = arena_printf(memory, "%s; falling back to the reference evaluator, which is slow",
+                              plait_last_error());
+    p->backend->free(p->instance);
+    p->instance = NULL;
+    return load(memory, p, (device){"reference", &reference_backend, 0});
+}
+
+static void prepare_inputs(arena *memory, plait_plan *p)
+{
+    const plait_graph *graph = p->sealed;
+    p->inputs = ARENA_NEW(memory, const void *, graph->inputs.count);
+    p->used = ARENA_NEW(memory, bool, graph->inputs.count);
+    for (node_id id = 1; id < graph->nodes.count; id++)
+        if (graph_node(graph, id)->kind == NODE_INPUT)
+            p->used[graph_node(graph, id)->entry] = true;
+}
+
+typedef struct {
+    plait_plan *plan;
+    const char *device;
+} request;
+
+static plait_status compile(arena *memory, void *context)
+{
+    const request *r = context;
+    plait_plan *p = r->plan;
+    device d = {0};
+    plait_status status = parse_device(memory, r->device, p->threads, &d);
+    if (status)
+        return status;
+    prepare_inputs(memory, p);
+    if (!p->store)
+        return draw_up(p, d);
+    status = load(memory, p, d);
+    if (status == PLAIT_E_NO_COMPILER && strcmp(r->device, "auto") == 0)
+        status = fall_back(memory, p);
+    for (uint32_t i = 0; i < p->sealed->states.count && !status; i++)
+        p->job.states[i]->parameter |= p->sealed->states.at[i].options.parameter;
+    return status;
+}
+
+static plait_status read_options(plait_compile_options *options, const plait_compile_options *given)
+{
+    const plait_status status = plait_read_options(options, given);
+    if (status)
+        return status;
+    if (options->threads < 0 || options->threads > PLAIT_MAX_THREADS)
+        return plait_fail(options->threads < 0 ? PLAIT_E_ARGUMENT : PLAIT_E_LIMIT,
+                          "threads is %d; it must be from 1 to %d, or 0 for every core",
+                          options->threads, PLAIT_MAX_THREADS);
+    if (!options->threads)
+        options->threads = host_cores();
+    if (!options->device)
+        options->device = "auto";
+    return PLAIT_OK;
+}
+
+plait_status plait_compile(const plait_graph *graph, plait_store *store,
+                           const plait_compile_options *options, plait_plan **result)
+{
+    if (!result)
+        return plait_fail(PLAIT_E_ARGUMENT, "plait_compile: the result pointer is null");
+    *result = NULL;
+    plait_compile_options chosen = *PLAIT_COMPILE();
+    plait_status status = plait_graph_status(graph);
+    if (status || (status = read_options(&chosen, options)))
+        return status;
+    plait_plan *p = calloc(1, sizeof *p);
+    if (!p)
+        return plait_fail(PLAIT_E_MEMORY, "no memory for a plan");
+
+    *p = (plait_plan){.threads = chosen.threads, .fuse = chosen.fuse, .sealed = graph_seal(graph)};
+    p->store = store ? store_retain(store) : NULL;
+    const store_mark mark = store ? store_mark_now(store) : (store_mark){0};
+    status = p->sealed ? plait_graph_status(p->sealed)
+                       : plait_fail(PLAIT_E_MEMORY, "no memory to seal the graph");
+    if (status || (status = guard(&p->memory, compile, &(request){p, chosen.device}))) {
+        plait_plan_free(p);
+        if (store)
+            store_roll_back(store, mark);
+        return status;
+    }
+    *result = p;
+    return PLAIT_OK;
+}
+
+void plait_plan_free(plait_plan *p)
+{
+    if (!p)
+        return;
+    if (p->instance)
+        p->backend->free(p->instance);
+    if (p->plan)
+        plan_free(p->plan);
+    plait_graph_free(p->sealed);
+    plait_store_free(p->store);
+    arena_free(&p->dump);
+    arena_free(&p->memory);
+    free(p);
+}

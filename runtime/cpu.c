@@ -1,0 +1,287 @@
+/* The CPU back end. Loading resolves every function and address, so a step only walks a list. */
+#include "runtime/cpu.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/backend.h"
+#include "runtime/guard.h"
+#include "runtime/host.h"
+#include "runtime/library.h"
+#include "runtime/pool.h"
+#include "runtime/profile.h"
+
+/* A launch below both is over before a second thread would have paid for itself. */
+enum { SHARED_BYTES = 48 << 10, SHARED_FLOPS = 128 << 10 };
+
+typedef struct {
+    cpu_function *function;
+    void **arguments;
+    const double *parameters;
+    uint32_t first_task; /* among its launch's */
+} call;
+
+typedef struct {
+    const call *calls;
+    uint32_t call_count, tasks;
+    bool shared;
+    void *const *scratch; /* for each thread */
+} launch;
+
+/* An argument that points at one of the caller's inputs. */
+typedef struct {
+    void **argument;
+    uint32_t entry;
+} input_use;
+
+typedef struct {
+    store_entry *entry;
+    bool stored;
+} state_use;
+
+typedef struct {
+    arena memory;
+    heap tensors;
+    backend_job job;
+    int threads;
+    pool *pool;
+    void *library;
+
+    char *temporaries; /* the plan's arena */
+    void **scratch, **outputs;
+    call *calls;
+    launch *launches;
+    ARRAY(input_use) inputs;
+    state_use *states; /* for each of the graph's; an unused one has no entry */
+    profile profile;
+} cpu_plan;
+
+/* ---- Code ---- */
+
+cpu_kernel *cpu_generate(arena *memory, const plan *p, int threads)
+{
+    const cpu_isa *isa = cpu_host_isa();
+    cpu_kernel *kernels = ARENA_NEW(memory, cpu_kernel, p->kernels.count);
+    for (uint32_t i = 0; i < p->kernels.count; i++) {
+        kernels[i].name = arena_printf(memory, "k%u", i);
+        kernels[i].code = cpu_emit(memory, isa, threads, &p->kernels.at[i], kernels[i].name);
+    }
+    return kernels;
+}
+
+static plait_status load_library(arena *scratch, cpu_plan *c, const cpu_kernel *kernels)
+{
+    const cpu_isa *isa = cpu_host_isa();
+    const uint32_t count = c->job.plan->kernels.count;
+    if (!count)
+        return PLAIT_OK;
+    const library_source source = {isa->flags, cpu_prelude(scratch, isa),
+                                   ARENA_NEW(scratch, const char *, count), count};
+    for (uint32_t i = 0; i < count; i++)
+        source.parts[i] = kernels[i].code.source;
+    library loaded;
+    const plait_status status = library_load(scratch, &source, &loaded);
+    c->library = loaded.handle;
+    if (!status && loaded.warning)
+        *c->job.warning = arena_string(&c->memory, loaded.warning);
+    return status;
+}
+
+/* ---- Memory ---- */
+
+static plait_status take_memory(cpu_plan *c, const cpu_kernel *kernels)
+{
+    const plan *p = c->job.plan;
+    int64_t scratch_bytes = 0;
+    for (uint32_t i = 0; i < p->kernels.count; i++)
+        scratch_bytes = max64(scratch_bytes, (int64_t)kernels[i].code.scratch_bytes);
+    /* A page each, so that one thread's prefetches stay out of the next one's lines. */
+    scratch_bytes = round_up(scratch_bytes, HEAP_PAGE_BYTES);
+
+    const int64_t arena_bytes = round_up(p->arena_bytes, HEAP_PAGE_BYTES);
+    const int64_t bytes = arena_bytes + c->threads * scratch_bytes;
+    if (!(c->temporaries = heap_alloc(&c->tensors, (size_t)bytes)))
+        return host_lacks(bytes);
+    c->scratch = ARENA_NEW(&c->memory, void *, (size_t)c->threads);
+    for (int i = 0; i < c->threads; i++)
+        c->scratch[i] = c->temporaries + arena_bytes + i * scratch_bytes;
+    return PLAIT_OK;
+}
+
+static void bind_argument(cpu_plan *c, void **argument, const plan_buffer *buffer, bool stored)
+{
+    switch (buffer->kind) {
+    case BUFFER_INPUT:
+        ARRAY_PUSH(&c->memory, c->inputs, (input_use){argument, buffer->entry});
+        break;
+    case BUFFER_STATE:
+        c->states[buffer->entry].entry = c->job.states[buffer->entry];
+        c->states[buffer->entry].stored |= stored;
+        *argument = c->job.states[buffer->entry]->host;
+        break;
+    case BUFFER_TABLE:
+        *argument = (void *)c->job.graph->tables.at[buffer->entry].data;
+        break;
+    case BUFFER_OUTPUT:
+        *argument = c->outputs[buffer->entry] = c->temporaries + buffer->offset;
+        break;
+    case BUFFER_TEMPORARY:
+        *argument = c->temporaries + buffer->offset;
+        break;
+    }
+}
+
+/* ---- Loading ---- */
+
+static plait_status prepare_call(cpu_plan *c, uint32_t index, const cpu_kernel *kernels, launch *l)
+{
+    const plan *p = c->job.plan;
+    const plan_call *planned = &p->calls.at[index];
+    const kernel *k = &p->kernels.at[planned->kernel];
+    const cpu_kernel *generated = &kernels[planned->kernel];
+    call *made = &c->calls[index];
+    *made =
+        (call){(cpu_function *)dlsym(c->library, generated->name),
+               ARENA_NEW(&c->memory, void *, k->arguments.count), planned->parameters, l->tasks};
+    if (!made->function)
+        return plait_fail(PLAIT_E_COMPILE, "the compiled code lacks %s", generated->name);
+    if (__builtin_add_overflow(l->tasks, generated->code.tasks, &l->tasks))
+        return plait_fail(PLAIT_E_LIMIT, "a launch has more than 2^32 tasks");
+    for (uint32_t i = 0; i < k->arguments.count; i++)
+        bind_argument(c, &made->arguments[i], &p->buffers.at[planned->buffers[i]],
+                      k->arguments.at[i].stored);
+    return PLAIT_OK;
+}
+
+static plait_status prepare_launch(cpu_plan *c, plan_launch planned, const cpu_kernel *kernels,
+                                   launch *l)
+{
+    *l = (launch){c->calls + planned.first_call, planned.call_count, .scratch = c->scratch};
+    int64_t bytes = 0, flops = 0;
+    for (uint32_t i = planned.first_call; i < planned.first_call + planned.call_count; i++) {
+        const plait_status status = prepare_call(c, i, kernels, l);
+        if (status)
+            return status;
+        bytes += c->job.plan->calls.at[i].bytes;
+        flops += c->job.plan->calls.at[i].flops;
+    }
+    l->shared = c->threads > 1 && l->tasks > 1 && (bytes >= SHARED_BYTES || flops >= SHARED_FLOPS);
+    return PLAIT_OK;
+}
+
+static plait_status prepare(arena *scratch, void *context)
+{
+    cpu_plan *c = context;
+    const plan *p = c->job.plan;
+    c->memory.escape = scratch->escape;
+    c->outputs = ARENA_NEW(&c->memory, void *, p->graph->outputs.count);
+    c->states = ARENA_NEW(&c->memory, state_use, p->graph->states.count);
+    c->calls = ARENA_NEW(&c->memory, call, p->calls.count);
+    c->launches = ARENA_NEW(&c->memory, launch, p->launches.count);
+    c->profile = profile_start(&c->memory, p);
+
+    const cpu_kernel *kernels = cpu_generate(scratch, p, c->threads);
+    plait_status status = take_memory(c, kernels);
+    if (!status)
+        status = load_library(scratch, c, kernels);
+    for (uint32_t i = 0; i < p->launches.count && !status; i++)
+        status = prepare_launch(c, p->launches.at[i], kernels, &c->launches[i]);
+    return status;
+}
+
+static plait_status cpu_open(int threads, void **self, kernel_target *target)
+{
+    cpu_plan *c = *self = calloc(1, sizeof *c);
+    if (!c)
+        return plait_fail(PLAIT_E_MEMORY, "no memory for the CPU back end");
+    c->threads = threads;
+    *target = cpu_target(threads);
+    return PLAIT_OK;
+}
+
+static plait_status cpu_load(void *self, const backend_job *job)
+{
+    cpu_plan *c = self;
+    c->job = *job;
+    const plait_status status = guard_scratch(prepare, c);
+    c->memory.escape = NULL;
+    return status ? status : pool_new(c->threads, &c->pool);
+}
+
+/* ---- Stepping ---- */
+
+static void run_task(const void *context, uint32_t task, int thread)
+{
+    const launch *l = context;
+    const call *owner = l->calls; /* the last that starts at or before the task */
+    for (uint32_t rest = l->call_count; rest > 1; rest -= rest / 2)
+        if (owner[rest / 2].first_task <= task)
+            owner += rest / 2;
+    owner->function(owner->arguments, owner->parameters, task - owner->first_task,
+                    l->scratch[thread]);
+}
+
+static void run_launches(cpu_plan *c)
+{
+    const uint32_t count = c->job.plan->launches.count;
+    profile_step(&c->profile);
+    for (uint32_t i = 0; i < count; i++) {
+        const launch *l = &c->launches[i];
+        if (l->shared)
+            pool_run(c->pool, run_task, l, l->tasks);
+        else
+            for (uint32_t task = 0; task < l->tasks; task++)
+                run_task(l, task, 0);
+        profile_launch(&c->profile, i, l->tasks, l->shared);
+    }
+}
+
+static plait_status cpu_step(void *self, const void *const *inputs)
+{
+    cpu_plan *c = self;
+    for (const state_use *use = c->states; use < c->states + c->job.graph->states.count; use++) {
+        const plait_status status = use->entry ? store_fetch(use->entry) : PLAIT_OK;
+        if (status)
+            return status;
+        if (use->stored)
+            store_changed(use->entry, NULL);
+    }
+    /* Written only if it differs, so that the other threads keep their copies of the line. */
+    for (uint32_t i = 0; i < c->inputs.count; i++) {
+        const input_use use = c->inputs.at[i];
+        if (*use.argument != inputs[use.entry])
+            *use.argument = (void *)inputs[use.entry];
+    }
+    const float_mode callers = float_mode_enter();
+    run_launches(c);
+    float_mode_restore(callers);
+    return PLAIT_OK;
+}
+
+static plait_status cpu_read(void *self, uint32_t output, void *data, size_t bytes)
+{
+    memcpy(data, ((const cpu_plan *)self)->outputs[output], bytes);
+    return PLAIT_OK;
+}
+
+static void cpu_free(void *self)
+{
+    cpu_plan *c = self;
+    pool_free(c->pool);
+    profile_finish(&c->profile);
+    if (c->library)
+        dlclose(c->library);
+    heap_free(&c->tensors);
+    arena_free(&c->memory);
+    free(c);
+}
+
+const backend cpu_backend = {
+    .planned = true,
+    .open = cpu_open,
+    .load = cpu_load,
+    .step = cpu_step,
+    .read = cpu_read,
+    .free = cpu_free,
+};

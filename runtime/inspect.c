@@ -1,0 +1,119 @@
+/* Looking inside a plan: its dumps and its generated code. */
+#include "ptx/ptx.h"
+#include "runtime/cpu.h"
+#include "runtime/file.h"
+#include "runtime/guard.h"
+#include "runtime/plan.h"
+#include "runtime/process.h"
+
+/* ---- Dumps ---- */
+
+/* Replaces DOT text by its picture. */
+static plait_status draw(arena *memory, const char *folder, void *context)
+{
+    const char **dump = context, *dot = process_find(memory, "dot");
+    if (!dot)
+        return plait_fail(
+            PLAIT_E_NO_TOOL,
+            "an SVG needs Graphviz's dot, which is not on the PATH; install graphviz");
+    const char *input = arena_printf(memory, "%s/plan.dot", folder);
+    const char *output = arena_printf(memory, "%s/plan.svg", folder);
+    const command words = (const char *[]){dot, "-Tsvg", "-o", output, input, NULL};
+    plait_status status = file_write_text(input, *dump);
+    if (status ||
+        (status = process_run(memory, folder, &words, 1, PLAIT_E_NO_TOOL, PLAIT_E_NO_TOOL)))
+        return status;
+    file_piece picture;
+    if (file_read(memory, output, &picture))
+        return plait_fail(PLAIT_E_NO_TOOL, "%s drew nothing: %s", dot, plait_last_error());
+    *dump = picture.data;
+    return PLAIT_OK;
+}
+
+typedef struct {
+    const plan *plan;
+    plait_format format;
+    const char *result;
+} dumping;
+
+static plait_status dump(arena *memory, void *context)
+{
+    dumping *d = context;
+    text out = {.memory = memory};
+    if (d->format == PLAIT_FORMAT_TEXT)
+        plan_dump_text(d->plan, &out);
+    else if (d->format == PLAIT_FORMAT_JSON)
+        plan_dump_json(d->plan, &out);
+    else
+        plan_dump_dot(d->plan, &out);
+    d->result = text_string(&out);
+    return d->format == PLAIT_FORMAT_SVG ? folder_borrow(memory, draw, &d->result) : PLAIT_OK;
+}
+
+plait_status plait_plan_dump(plait_plan *plan, plait_format format, const char **text)
+{
+    if (!plan || !text)
+        return plait_fail(PLAIT_E_ARGUMENT, "plait_plan_dump: the plan or the result is null");
+    *text = NULL;
+    if ((unsigned)format > PLAIT_FORMAT_SVG)
+        return plait_fail(PLAIT_E_ARGUMENT, "plait_plan_dump: %d is not a format", (int)format);
+    arena_free(&plan->dump);
+    dumping d = {.format = format};
+    plait_status status = plan_of(plan, &d.plan);
+    if (status || (status = guard(&plan->dump, dump, &d)))
+        return status;
+    *text = d.result;
+    return PLAIT_OK;
+}
+
+/* ---- Generated code ---- */
+
+typedef struct {
+    const plan *plan;
+    int threads;
+    const char *folder;
+} emitting;
+
+/* A file for each kernel, which compiles alone. */
+static plait_status emit_c(arena *memory, const emitting *e)
+{
+    const char *prelude = cpu_prelude(memory, cpu_host_isa());
+    const cpu_kernel *kernels = cpu_generate(memory, e->plan, e->threads);
+    plait_status status = PLAIT_OK;
+    for (uint32_t i = 0; i < e->plan->kernels.count && !status; i++)
+        status = file_write_text(arena_printf(memory, "%s/%s.c", e->folder, kernels[i].name),
+                                 arena_printf(memory, "%s%s", prelude, kernels[i].code.source));
+    return status;
+}
+
+static plait_status emit_ptx(arena *memory, const emitting *e)
+{
+    const plan *p = e->plan;
+    ptx_module module = ptx_module_start(memory, p->target.sm);
+    const kernel **kernels = ARENA_NEW(memory, const kernel *, p->calls.count);
+    for (uint32_t i = 0; i < p->calls.count; i++)
+        kernels[i] = &p->kernels.at[p->calls.at[i].kernel];
+    for (uint32_t i = 0; i < p->launches.count; i++)
+        ptx_module_add(&module, kernels + p->launches.at[i].first_call,
+                       p->launches.at[i].call_count);
+    return file_write_text(arena_printf(memory, "%s/plan.ptx", e->folder),
+                           text_string(&module.source));
+}
+
+static plait_status emit(arena *memory, void *context)
+{
+    const emitting *e = context;
+    const plait_status status = folder_create(memory, e->folder, 0777);
+    if (status)
+        return status;
+    return e->plan->target.sm ? emit_ptx(memory, e) : emit_c(memory, e);
+}
+
+plait_status plait_plan_emit(plait_plan *plan, const char *directory)
+{
+    if (!plan || !directory)
+        return plait_fail(PLAIT_E_ARGUMENT, "plait_plan_emit: the plan or the directory is null");
+    emitting e = {.threads = plan->threads, .folder = directory};
+    const plait_status status = plan_of(plan, &e.plan);
+    return status ? status : guard_scratch(emit, &e);
+}
