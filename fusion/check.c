@@ -1,0 +1,363 @@
+/* Replays a plan's launches to learn who really reads and writes each buffer, and holds that
+ * against the graph's results and the arena's layout. */
+#include "fusion/check.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct {
+    bool happened;
+    uint32_t launch, call;
+} visit;
+
+typedef struct {
+    visit write, read; /* the latest of each */
+    plait_dtype dtype;
+    uint32_t first, last; /* its true lifetime */
+} history;
+
+_Noreturn void check_fault(checker *c, const char *format, ...)
+{
+    text message = {.memory = &c->memory};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&message, format, arguments);
+    va_end(arguments);
+    c->status = plait_fail(PLAIT_E_INTERNAL, "faulty plan: %s: %s", c->place, message.data);
+    longjmp(*c->memory.escape, 1);
+}
+
+static void look_at(checker *c, const char *what, uint32_t number)
+{
+    (void)snprintf(c->place, sizeof c->place, "%s %u", what, number);
+}
+
+static bool in_arena(const plan_buffer *b)
+{
+    return b->kind == BUFFER_OUTPUT || b->kind == BUFFER_TEMPORARY;
+}
+
+/* ---- Buffers, as declared ---- */
+
+static uint32_t entry_count(const plait_graph *g, buffer_kind kind)
+{
+    const uint32_t counts[] = {[BUFFER_INPUT] = g->inputs.count,
+                               [BUFFER_STATE] = g->states.count,
+                               [BUFFER_TABLE] = g->tables.count,
+                               [BUFFER_OUTPUT] = g->outputs.count};
+    return counts[kind];
+}
+
+/* The type and shape of an input, a state or an output. False for other buffers. */
+static bool declaration(const plait_graph *g, const plan_buffer *b, graph_port *port)
+{
+    if (b->kind == BUFFER_STATE)
+        *port = (graph_port){.dtype = g->states.at[b->entry].dtype,
+                             .shape = g->states.at[b->entry].shape};
+    else if (b->kind == BUFFER_INPUT)
+        *port = g->inputs.at[b->entry];
+    else if (b->kind == BUFFER_OUTPUT)
+        *port = g->outputs.at[b->entry];
+    else
+        return false;
+    return true;
+}
+
+static int64_t declared_bytes(const plait_graph *g, const plan_buffer *b)
+{
+    graph_port port;
+    if (declaration(g, b, &port))
+        return plait_shape_count(port.shape) * (int64_t)plait_dtype_size(port.dtype);
+    return (int64_t)g->tables.at[b->entry].bytes;
+}
+
+static void check_placement(checker *c, const plan_buffer *b)
+{
+    CHECK(c, b->offset % PLAN_ALIGNMENT == 0, "offset %" PRId64 " is not aligned", b->offset);
+    CHECK(c, b->offset >= 0 && b->bytes > 0 && b->offset <= c->plan->arena_bytes - b->bytes,
+          "%" PRId64 " bytes at %" PRId64 " are not inside the arena of %" PRId64, b->bytes,
+          b->offset, c->plan->arena_bytes);
+}
+
+/* Two buffers for one entry would be one memory under two names, hidden from every other check. */
+static void check_buffers(checker *c)
+{
+    const plait_graph *g = c->plan->graph;
+    bool *taken[BUFFER_TEMPORARY];
+    for (buffer_kind kind = 0; kind < BUFFER_TEMPORARY; kind++)
+        taken[kind] = ARENA_NEW(&c->memory, bool, entry_count(g, kind));
+
+    for (uint32_t i = 0; i < c->plan->buffers.count; i++) {
+        const plan_buffer *b = &c->plan->buffers.at[i];
+        look_at(c, "buffer", i);
+        CHECK(c, b->kind <= BUFFER_TEMPORARY && b->node < g->nodes.count, "no such kind or node");
+        if (in_arena(b))
+            check_placement(c, b);
+        if (b->kind == BUFFER_TEMPORARY)
+            continue;
+        CHECK(c, b->entry < entry_count(g, b->kind), "the graph has no entry %u", b->entry);
+        CHECK(c, !taken[b->kind][b->entry], "entry %u has another buffer too", b->entry);
+        taken[b->kind][b->entry] = true;
+        CHECK(c, b->bytes == declared_bytes(g, b),
+              "%" PRId64 " bytes, but %" PRId64 " are declared", b->bytes, declared_bytes(g, b));
+    }
+}
+
+/* ---- The launches, replayed ---- */
+
+static void check_argument(checker *c, const kernel_argument *a, uint32_t id, const history *h)
+{
+    const plan_buffer *b = &c->plan->buffers.at[id];
+    const int64_t bytes = a->elements * (int64_t)plait_dtype_size(a->dtype);
+    CHECK(c, bytes == b->bytes, "takes %" PRId64 " bytes, but buffer %u has %" PRId64, bytes, id,
+          b->bytes);
+    graph_port port = {.dtype = h->write.happened ? h->dtype : a->dtype};
+    (void)declaration(c->plan->graph, b, &port);
+    CHECK(c, a->dtype == port.dtype, "takes %s, but buffer %u holds %s", plait_dtype_name(a->dtype),
+          id, plait_dtype_name(port.dtype));
+}
+
+static void check_read(checker *c, uint32_t id, const history *h, visit now)
+{
+    const plan_buffer *b = &c->plan->buffers.at[id];
+    if (!h->write.happened) {
+        CHECK(c, !in_arena(b), "reads buffer %u before it is written", id);
+        return;
+    }
+    CHECK(c, h->write.launch != now.launch, "reads buffer %u while call %u writes it", id,
+          h->write.call);
+    CHECK(c, b->kind != BUFFER_STATE, "reads the state in buffer %u after call %u replaced it", id,
+          h->write.call);
+}
+
+static void check_write(checker *c, uint32_t id, const history *h, visit now)
+{
+    const buffer_kind kind = c->plan->buffers.at[id].kind;
+    CHECK(c, kind != BUFFER_INPUT && kind != BUFFER_TABLE, "writes buffer %u, which is read-only",
+          id);
+    CHECK(c, !h->write.happened, "writes buffer %u, as call %u did", id, h->write.call);
+    CHECK(c, !h->read.happened || h->read.launch != now.launch,
+          "writes buffer %u while call %u reads it", id, h->read.call);
+}
+
+static bool same_call(visit a, visit b)
+{
+    return a.happened && a.call == b.call;
+}
+
+static void replay_call(checker *c, history *histories, const kernel *k, visit now)
+{
+    for (uint32_t slot = 0; slot < k->arguments.count; slot++) {
+        const kernel_argument *a = &k->arguments.at[slot];
+        const uint32_t id = c->plan->calls.at[now.call].buffers[slot];
+        CHECK(c, id < c->plan->buffers.count, "there is no buffer %u", id);
+        history *h = &histories[id];
+        CHECK(c, !same_call(h->read, now) && !same_call(h->write, now), "buffer %u is passed twice",
+              id);
+        check_argument(c, a, id, h);
+        if (a->loaded)
+            check_read(c, id, h, now);
+        if (a->stored) {
+            check_write(c, id, h, now);
+            h->write = now;
+            h->first = now.launch;
+            h->dtype = a->dtype;
+        }
+        if (a->loaded)
+            h->read = now;
+        h->last = now.launch;
+    }
+}
+
+static void replay_launch(checker *c, history *histories, uint32_t launch)
+{
+    const plan *p = c->plan;
+    const plan_launch l = p->launches.at[launch];
+    uint32_t slots = 0;
+    for (uint32_t call = l.first_call; call < l.first_call + l.call_count; call++) {
+        (void)snprintf(c->place, sizeof c->place, "launch %u, call %u", launch, call);
+        CHECK(c, p->calls.at[call].kernel < p->kernels.count, "no such kernel");
+        const kernel *k = &p->kernels.at[p->calls.at[call].kernel];
+        CHECK(c, l.call_count == 1 || k->skeleton == SKELETON_MAP, "only maps may share a launch");
+        slots += k->arguments.count + k->parameters.count;
+        CHECK(c, slots <= KERNEL_MAX_SLOTS, "more than %d arguments and parameters",
+              KERNEL_MAX_SLOTS);
+        replay_call(c, histories, k, (visit){true, launch, call});
+    }
+}
+
+static history *replay(checker *c)
+{
+    const plan *p = c->plan;
+    history *histories = ARENA_NEW(&c->memory, history, p->buffers.count);
+    uint32_t next_call = 0;
+    for (uint32_t launch = 0; launch < p->launches.count; launch++) {
+        const plan_launch l = p->launches.at[launch];
+        look_at(c, "launch", launch);
+        CHECK(c, l.first_call == next_call, "starts at call %u, not %u", l.first_call, next_call);
+        CHECK(c, l.call_count > 0 && l.call_count <= p->calls.count - next_call,
+              "cannot have %u calls", l.call_count);
+        replay_launch(c, histories, launch);
+        next_call += l.call_count;
+    }
+    look_at(c, "call", next_call);
+    CHECK(c, next_call == p->calls.count, "is in no launch");
+    return histories;
+}
+
+/* ---- What the step leaves behind ---- */
+
+static void check_results(checker *c, const history *histories)
+{
+    const plan *p = c->plan;
+    const plait_graph *g = p->graph;
+    bool *assigned = ARENA_NEW(&c->memory, bool, g->states.count);
+    bool *state_written = ARENA_NEW(&c->memory, bool, g->states.count);
+    bool *output_written = ARENA_NEW(&c->memory, bool, g->outputs.count);
+    for (node_id id = 1; id < g->nodes.count; id++)
+        if (g->nodes.at[id].kind == NODE_ASSIGN)
+            assigned[g->nodes.at[id].entry] = true;
+    for (uint32_t i = 0; i < p->buffers.count; i++) {
+        const plan_buffer *b = &p->buffers.at[i];
+        if (b->kind == BUFFER_STATE)
+            state_written[b->entry] = histories[i].write.happened;
+        else if (b->kind == BUFFER_OUTPUT)
+            output_written[b->entry] = histories[i].write.happened;
+    }
+
+    for (uint32_t i = 0; i < g->states.count; i++) {
+        look_at(c, "state", i);
+        CHECK(c, assigned[i] == state_written[i], "%s is %s", g->states.at[i].name,
+              assigned[i] ? "assigned but never written" : "written but never assigned");
+    }
+    for (uint32_t i = 0; i < g->outputs.count; i++) {
+        look_at(c, "output", i);
+        CHECK(c, output_written[i], "%s is never written", g->outputs.at[i].name);
+    }
+}
+
+static void check_lifetimes(checker *c, history *histories)
+{
+    for (uint32_t i = 0; i < c->plan->buffers.count; i++) {
+        const plan_buffer *b = &c->plan->buffers.at[i];
+        history *h = &histories[i];
+        if (!in_arena(b))
+            continue;
+        look_at(c, "buffer", i);
+        CHECK(c, h->write.happened, "is never written");
+        if (b->kind == BUFFER_OUTPUT)
+            h->last = c->plan->launches.count - 1;
+        CHECK(c, b->first <= h->first && h->last <= b->last,
+              "is live in launches %u to %u, not %u to %u", h->first, h->last, b->first, b->last);
+    }
+}
+
+/* ---- Overlaps ----
+ *
+ * A sweep up the arena. The buffers that cover the current address must have disjoint lifetimes,
+ * and those that meet a new one are the ones that start by its end, less the ones that end before
+ * its start. Two Fenwick trees over the launches keep those counts.
+ */
+
+typedef struct {
+    int64_t address;
+    int change; /* 1 where the buffer starts, -1 where it ends */
+    uint32_t buffer;
+} boundary;
+
+typedef struct {
+    int *sums;
+    uint32_t size;
+} tally;
+
+static void tally_add(tally t, uint32_t position, int change)
+{
+    for (uint32_t i = position; i < t.size; i |= i + 1)
+        t.sums[i] += change;
+}
+
+static int tally_below(tally t, uint32_t position)
+{
+    int sum = 0;
+    for (uint32_t i = position; i > 0; i &= i - 1)
+        sum += t.sums[i - 1];
+    return sum;
+}
+
+static int compare_boundaries(const void *left, const void *right)
+{
+    const boundary *a = left, *b = right;
+    if (a->address != b->address)
+        return a->address < b->address ? -1 : 1;
+    return a->change - b->change;
+}
+
+static void blame_overlap(checker *c, const history *histories, uint32_t id)
+{
+    const plan_buffer *a = &c->plan->buffers.at[id];
+    look_at(c, "buffer", id);
+    for (uint32_t other = 0; other < c->plan->buffers.count; other++) {
+        const plan_buffer *b = &c->plan->buffers.at[other];
+        const int64_t address = max64(a->offset, b->offset);
+        const int64_t launch = max64(histories[id].first, histories[other].first);
+        if (other != id && in_arena(b) &&
+            address < min64(a->offset + a->bytes, b->offset + b->bytes) &&
+            launch <= min64(histories[id].last, histories[other].last))
+            check_fault(c, "overlaps buffer %u at offset %" PRId64 " during launch %" PRId64, other,
+                        address, launch);
+    }
+}
+
+static void check_overlaps(checker *c, const history *histories)
+{
+    const plan *p = c->plan;
+    boundary *sweep = ARENA_NEW(&c->memory, boundary, 2 * (size_t)p->buffers.count);
+    size_t count = 0;
+    for (uint32_t i = 0; i < p->buffers.count; i++) {
+        const plan_buffer *b = &p->buffers.at[i];
+        if (in_arena(b)) {
+            sweep[count++] = (boundary){b->offset, 1, i};
+            sweep[count++] = (boundary){b->offset + b->bytes, -1, i};
+        }
+    }
+    qsort(sweep, count, sizeof *sweep, compare_boundaries);
+
+    const tally firsts = {ARENA_NEW(&c->memory, int, p->launches.count), p->launches.count};
+    const tally lasts = {ARENA_NEW(&c->memory, int, p->launches.count), p->launches.count};
+    for (const boundary *at = sweep; at < sweep + count; at++) {
+        const history *h = &histories[at->buffer];
+        if (at->change > 0 && tally_below(firsts, h->last + 1) > tally_below(lasts, h->first))
+            blame_overlap(c, histories, at->buffer);
+        tally_add(firsts, h->first, at->change);
+        tally_add(lasts, h->last, at->change);
+    }
+}
+
+/* Apart from plan_check, since a longjmp may lose the locals of the function that called setjmp. */
+static void check_all(checker *c, jmp_buf escape)
+{
+    if (setjmp(escape))
+        return;
+    for (uint32_t i = 0; i < c->plan->kernels.count; i++) {
+        look_at(c, "code", i);
+        check_kernel(c, &c->plan->kernels.at[i]);
+    }
+    check_buffers(c);
+    history *histories = replay(c);
+    check_results(c, histories);
+    check_lifetimes(c, histories);
+    check_overlaps(c, histories);
+    c->status = PLAIT_OK;
+}
+
+plait_status plan_check(const plan *p)
+{
+    jmp_buf escape;
+    checker c = {.plan = p, .memory = {.escape = &escape}, .status = PLAIT_E_MEMORY};
+    check_all(&c, escape);
+    arena_free(&c.memory);
+    if (c.status == PLAIT_E_MEMORY)
+        return plait_fail(PLAIT_E_MEMORY, "out of memory while checking the plan");
+    return c.status;
+}

@@ -1,0 +1,50 @@
+/* The parts of the plan checker. They read the planner's data, and call none of its code. */
+#ifndef FUSION_CHECK_H
+#define FUSION_CHECK_H
+
+#include "fusion/plan.h"
+
+typedef struct {
+    const plan *plan;
+    arena memory;   /* its escape is also the way out for a fault */
+    char place[48]; /* what is being checked, for messages */
+    plait_status status;
+} checker;
+
+/* Ends the check with INTERNAL. */
+_Noreturn void check_fault(checker *c, const char *format, ...) PLAIT_PRINTF(2, 3);
+
+#define CHECK(c, condition, ...) ((condition) ? (void)0 : check_fault(c, __VA_ARGS__))
+
+/* Everything that fusion/kernel.h promises a back end. */
+void check_kernel(checker *c, const kernel *k);
+
+/* ---- A kernel's index expressions ---- */
+
+typedef struct {
+    checker *checker;
+    const kernel *kernel;
+    struct index_facts *facts; /* for each expression */
+    int64_t extents[VAR_SPARE];
+    uint64_t points; /* evaluated so far */
+} index_checker;
+
+/* What an expression is made of. */
+typedef struct {
+    unsigned variables; /* a mask of those below VAR_SPARE */
+    ARRAY(value_id) values;
+} index_parts;
+
+index_checker check_indices(checker *c, const kernel *k);
+/* Checks that the expression is well formed. This must come before the questions below. */
+const index_parts *check_index(index_checker *ic, index_id id);
+
+/* These two look for a counterexample, unless they can prove that there is none. They search a
+ * small domain in full, and a large one at its corners and at a seeded sample of points. */
+
+/* Whether the index leaves [0, limit), and if so a value outside. */
+bool find_escape(index_checker *ic, index_id id, int64_t limit, int64_t *found);
+/* Whether two points of the stores write one element, and if so which. */
+bool find_collision(index_checker *ic, const kernel_store *stores, uint32_t count, int64_t *found);
+
+#endif

@@ -1,0 +1,249 @@
+#include "fusion/dump.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char *const phase_names[PHASE_COUNT] = {
+    [PHASE_PREPARE] = "prepare",   [PHASE_FROZEN] = "frozen", [PHASE_FORWARD] = "forward",
+    [PHASE_BACKWARD] = "backward", [PHASE_UPDATE] = "update",
+};
+
+const char *const fusion_names[FUSION_COUNT] = {
+    [FUSION_INLINE] = "inline",     [FUSION_RECOMPUTE] = "recompute",
+    [FUSION_PROLOGUE] = "prologue", [FUSION_EPILOGUE] = "epilogue",
+    [FUSION_PARTIALS] = "partials", [FUSION_UPDATE] = "update",
+    [FUSION_IN_PLACE] = "in_place", [FUSION_SWEEPS] = "sweeps",
+    [FUSION_SIBLING] = "sibling",   [FUSION_BATCH] = "batch",
+};
+
+const char *const buffer_kind_names[BUFFER_TEMPORARY + 1] = {
+    [BUFFER_INPUT] = "input",   [BUFFER_STATE] = "state",         [BUFFER_TABLE] = "table",
+    [BUFFER_OUTPUT] = "output", [BUFFER_TEMPORARY] = "temporary",
+};
+
+const apart_words apart_reasons[APART_COUNT] = {
+    [APART_NONE] = {"none", "no reason was recorded"},
+    [APART_UNFUSED] = {"unfused", "fusion is turned off"},
+    [APART_OPERAND] = {"operand", "a contraction reads each element many times"},
+    [APART_SCATTER] = {"scatter", "a scatter shares its kernel with nothing"},
+    [APART_ACCESS] = {"access", "it is read in another order, or more than once"},
+    [APART_DOMAIN] = {"domain", "the user ranges or reduces over a different shape"},
+    [APART_TILE] = {"tile", "the user reduces over more than a contraction's tile"},
+    [APART_LATER] = {"later", "the user also needs the result of a later kernel"},
+    [APART_OLD_STATE] = {"old_state", "it replaces a state whose old value is still needed"},
+    [APART_SIZE] = {"size", "the kernel is as large as it may be"},
+};
+
+/* ---- Phases ---- */
+
+static phase later(phase a, phase b)
+{
+    return a > b ? a : b;
+}
+
+static phase starting_phase(const plait_graph *g, const plan_buffer *b)
+{
+    if (b->kind != BUFFER_STATE || !g->states.at[b->entry].options.parameter)
+        return PHASE_PREPARE;
+    return g->states.at[b->entry].source ? PHASE_FROZEN : PHASE_FORWARD;
+}
+
+static phase call_phase(const dump *d, uint32_t id, const phase *buffer_phases)
+{
+    const plan *p = d->plan;
+    const plan_call *call = &p->calls.at[id];
+    const kernel *k = dump_kernel(d, id);
+    phase result = PHASE_PREPARE;
+    for (uint32_t i = 0; i < call->nodes.count; i++)
+        if (graph_node(p->graph, call->nodes.at[i])->backward)
+            result = PHASE_BACKWARD;
+    for (uint32_t slot = 0; slot < k->arguments.count; slot++) {
+        const phase held = buffer_phases[call->buffers[slot]];
+        if (k->arguments.at[slot].stored && held != PHASE_PREPARE)
+            return PHASE_UPDATE;
+        result = later(result, held);
+    }
+    return result;
+}
+
+dump dump_start(const plan *p, arena *memory)
+{
+    const dump d = {p, memory, ARENA_NEW(memory, phase, p->calls.count),
+                    ARENA_NEW(memory, uint32_t, p->buffers.count)};
+    phase *buffer_phases = ARENA_NEW(memory, phase, p->buffers.count);
+    for (uint32_t i = 0; i < p->buffers.count; i++) {
+        buffer_phases[i] = starting_phase(p->graph, &p->buffers.at[i]);
+        d.writers[i] = NO_LAUNCH;
+    }
+    for (uint32_t launch = 0; launch < p->launches.count; launch++) {
+        const plan_launch l = p->launches.at[launch];
+        for (uint32_t call = l.first_call; call < l.first_call + l.call_count; call++) {
+            const kernel *k = dump_kernel(&d, call);
+            d.call_phases[call] = call_phase(&d, call, buffer_phases);
+            for (uint32_t slot = 0; slot < k->arguments.count; slot++) {
+                if (!k->arguments.at[slot].stored)
+                    continue;
+                buffer_phases[p->calls.at[call].buffers[slot]] = d.call_phases[call];
+                d.writers[p->calls.at[call].buffers[slot]] = launch;
+            }
+        }
+    }
+    return d;
+}
+
+/* ---- Summaries ---- */
+
+static node_group *group_of(const dump *d, call_summary *summary, table *groups, const node *n)
+{
+    const uint64_t key = (uint64_t)n->scope << 1 | n->backward;
+    uint32_t position = table_get(groups, &key, sizeof key);
+    if (!position) {
+        ARRAY_PUSH(d->memory, summary->groups,
+                   (node_group){.scope = n->scope, .backward = n->backward});
+        position = summary->groups.count;
+        table_put(d->memory, groups, arena_copy(d->memory, &key, sizeof key), sizeof key, position);
+    }
+    return &summary->groups.at[position - 1];
+}
+
+static void count_node(const dump *d, node_group *group, const node *n)
+{
+    const bool contracts = n->kind >= NODE_MATMUL && n->kind <= NODE_CONV_GRAD_FILTER;
+    group->weight += contracts ? PLAIT_MAX_ELEMENTS : node_elements(n);
+    for (uint32_t i = 0; i < group->operations.count; i++) {
+        if (strcmp(group->operations.at[i].name, node_name(n)) == 0) {
+            group->operations.at[i].count++;
+            return;
+        }
+    }
+    ARRAY_PUSH(d->memory, group->operations, (operation_count){node_name(n), 1});
+}
+
+call_summary dump_summarise(const dump *d, uint32_t first_call, uint32_t call_count)
+{
+    call_summary summary = {0};
+    table groups = {0};
+    for (uint32_t id = first_call; id < first_call + call_count; id++) {
+        const plan_call *call = &d->plan->calls.at[id];
+        summary.phase = later(summary.phase, d->call_phases[id]);
+        summary.fusions |= call->fusions;
+        summary.bytes += call->bytes;
+        summary.flops += call->flops;
+        for (uint32_t i = 0; i < call->nodes.count; i++) {
+            const node *n = graph_node(d->plan->graph, call->nodes.at[i]);
+            count_node(d, group_of(d, &summary, &groups, n), n);
+        }
+    }
+    return summary;
+}
+
+/* ---- Words ---- */
+
+const char *dump_target(const dump *d)
+{
+    return d->plan->target.sm ? arena_printf(d->memory, "sm_%d", d->plan->target.sm) : "cpu";
+}
+
+const char *dump_scope(const dump *d, uint32_t scope)
+{
+    return d->plan->graph->scopes.at[scope].path;
+}
+
+const char *dump_buffer_name(const dump *d, const plan_buffer *b)
+{
+    const plait_graph *g = d->plan->graph;
+    switch (b->kind) {
+    case BUFFER_INPUT:
+        return g->inputs.at[b->entry].name;
+    case BUFFER_STATE:
+        return g->states.at[b->entry].name;
+    case BUFFER_OUTPUT:
+        return g->outputs.at[b->entry].name;
+    default:
+        return dump_scope(d, graph_node(g, b->node)->scope);
+    }
+}
+
+/* ---- For people ---- */
+
+const char *dump_printable(const dump *d, const char *name)
+{
+    text out = {.memory = d->memory};
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        if (*at == '\\' || *at == '\n') {
+            text_put(&out, *at == '\n' ? "\\n" : "\\\\");
+        } else if (*at < 0x20 || *at == 0x7f) {
+            text_printf(&out, "\\x%02x", *at);
+        } else if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) { /* the C1 controls */
+            text_printf(&out, "\\u%04x", *++at);
+        } else if (at[0] == 0xef && at[1] == 0xbf && at[2] >= 0xbe) { /* XML refuses these two */
+            text_put(&out, at[2] == 0xbe ? "\\ufffe" : "\\uffff");
+            at += 2;
+        } else {
+            text_append(&out, (const char *)at, 1);
+        }
+    }
+    return text_string(&out);
+}
+
+/* Three digits and a unit. They are worked out in integers, which no locale changes. */
+static const char *quantity(const dump *d, int64_t amount, int base, const char *const units[5])
+{
+    int unit = 0;
+    int64_t size = 1;
+    for (; unit < 4 && amount / size >= 1000; unit++)
+        size *= base;
+    const int64_t hundredths = (int64_t)((double)amount * 100 / (double)size + 0.5);
+    if (unit == 0 || hundredths >= 9995)
+        return arena_printf(d->memory, "%" PRId64 " %s", (hundredths + 50) / 100, units[unit]);
+    const int decimals = hundredths >= 1000 ? 1 : 2, scale = decimals == 1 ? 10 : 100;
+    const int64_t digits = decimals == 1 ? (hundredths + 5) / 10 : hundredths;
+    return arena_printf(d->memory, "%" PRId64 ".%0*" PRId64 " %s", digits / scale, decimals,
+                        digits % scale, units[unit]);
+}
+
+const char *dump_bytes(const dump *d, int64_t bytes)
+{
+    return quantity(d, bytes, 1024, (const char *[]){"B", "KiB", "MiB", "GiB", "TiB"});
+}
+
+const char *dump_flops(const dump *d, int64_t flops)
+{
+    return quantity(d, flops, 1000, (const char *[]){"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"});
+}
+
+/* `shape` without its first axis, if that is 1. */
+static shape_text brief(plait_shape shape)
+{
+    if (shape.dims[0] == 1)
+        memmove(shape.dims, shape.dims + 1, (size_t)--shape.rank * sizeof *shape.dims);
+    return shape_format(shape);
+}
+
+const char *dump_shape(const dump *d, const kernel *k)
+{
+    const char *name = skeleton_name(k->skeleton);
+    if (k->skeleton == SKELETON_CONTRACT)
+        return arena_printf(
+            d->memory, "%s %s by %s", name,
+            brief(PLAIT_SHAPE(k->contract.batch, k->contract.m, k->contract.k)).text,
+            brief(PLAIT_SHAPE(k->contract.batch, k->contract.k, k->columns)).text);
+    const plait_shape shape = k->skeleton == SKELETON_MAP ? PLAIT_SHAPE(1, k->columns)
+                              : k->skeleton == SKELETON_ROW
+                                  ? PLAIT_SHAPE(k->outer, k->rows)
+                                  : PLAIT_SHAPE(k->outer, k->rows, k->columns);
+    return arena_printf(d->memory, "%s %s", name, brief(shape).text);
+}
+
+const char *dump_operations(const dump *d, const node_group *group)
+{
+    text out = {.memory = d->memory};
+    for (uint32_t i = 0; i < group->operations.count; i++) {
+        const operation_count *op = &group->operations.at[i];
+        text_put(&out, i ? ", " : "");
+        if (op->count > 1)
+            text_printf(&out, "%u ", op->count);
+        text_put(&out, op->name);
+    }
+    return text_string(&out);
+}
