@@ -1,0 +1,26 @@
+/* Shuffled batches. A batch depends on the seed and the step alone.
+ *
+ * An epoch is as many whole batches as the images fill; the few left over differ every epoch.
+ */
+#ifndef TRAIN_LOADER_H
+#define TRAIN_LOADER_H
+
+#include "train/dataset.h"
+
+typedef struct {
+    const dataset *set;
+    uint64_t seed;
+    int64_t batch, steps_per_epoch;
+    int64_t *order, order_epoch;
+    uint8_t *pixels; /* the latest batch */
+    size_t bytes;
+} loader;
+
+/* Close `batches` whether or not this succeeds. */
+plait_status loader_open(loader *batches, const dataset *set, int64_t batch, uint64_t seed);
+void loader_close(loader *batches);
+
+/* Fills `pixels` with the batch of `step`, counted from 0. */
+void loader_fetch(loader *batches, int64_t step);
+
+#endif

@@ -1,0 +1,35 @@
+/* Small things that every part of the command needs. */
+#ifndef TRAIN_SUPPORT_H
+#define TRAIN_SUPPORT_H
+
+#include <jansson.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "plait/base.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* Returns from the calling function if `call` fails. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const plait_status failure = (call);                                                       \
+        if (failure != PLAIT_OK)                                                                   \
+            return failure;                                                                        \
+    } while (0)
+
+/* Fails with IO: "cannot <verb> <path>: <what errno says>". */
+plait_status fail_on_file(const char *verb, const char *path);
+
+plait_status join_path(char path[PATH_MAX], const char *folder, const char *name);
+
+/* Creates a folder and any parents that it lacks. */
+plait_status make_folder(const char *path);
+
+/* Writes `object` as one line, flushes it and drops the reference. NULL means memory ran out. */
+plait_status write_json_line(FILE *file, const char *path, json_t *object);
+
+/* On a clock that never goes back. */
+double seconds_now(void);
+
+#endif
