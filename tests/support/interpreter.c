@@ -1,0 +1,372 @@
+#include "tests/support/interpreter.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/check.h"
+
+const kernel_target cramped_target = {.workers = 4,
+                                      .tile_rows = 16,
+                                      .resident_rows = 24,
+                                      .chunk_rows = 8,
+                                      .resident_row = 40,
+                                      .parallel_work = 512,
+                                      .prologue_cost = 8};
+
+/* One call of a kernel, at one point of its range. */
+typedef struct {
+    const char *name;
+    const kernel *k;
+    const plan_call *call;
+    void *const *addresses; /* of the plan's buffers */
+    uint8_t **written;      /* for each argument, a flag for each element */
+    int64_t variables[VAR_VALUE];
+    int sweeps; /* finished so far */
+    scalar *values;
+    uint64_t point, *known_at; /* values[v] holds if known_at[v] is the current point */
+    double *products;
+    bool in_operand;
+} machine;
+
+static void require(const machine *m, bool holds, const char *promise)
+{
+    if (!holds)
+        fail_with("%s: in kernel %u (%s), it is not so that %s", m->name, m->call->kernel,
+                  skeleton_name(m->k->skeleton), promise);
+}
+
+static void move_to(machine *m, int variable, int64_t position)
+{
+    m->variables[variable] = position;
+    m->point++;
+}
+
+static scalar rounded(plait_dtype dtype, scalar x)
+{
+    return dtype == PLAIT_F32 ? (scalar){.real = (float)x.real} : x;
+}
+
+/* ---- Values ---- */
+
+static scalar value_of(machine *m, value_id id);
+
+static int64_t index_of(machine *m, index_id id)
+{
+    const index_expr *e = index_at(m->k->indices, id);
+    int64_t result;
+    if (e->kind == INDEX_VARIABLE) {
+        result = e->variable < VAR_VALUE ? m->variables[e->variable]
+                                         : value_of(m, e->variable - VAR_VALUE).integer;
+    } else if (e->kind == INDEX_QUOTIENT) {
+        const int64_t numerator = index_of(m, e->numerator);
+        require(m, numerator >= 0, "a numerator is never negative");
+        result = numerator / e->divisor;
+    } else {
+        result = e->constant;
+        for (uint32_t i = 0; i < e->term_count; i++)
+            result += e->terms[i].weight * index_of(m, (index_id)e->terms[i].atom);
+    }
+    require(m, e->low <= result && result <= e->high, "an index is within its bounds");
+    return result;
+}
+
+static void *address_of(const machine *m, uint32_t slot)
+{
+    return m->addresses[m->call->buffers[slot]];
+}
+
+static scalar load(machine *m, const value *v)
+{
+    if (v->in[0] && !value_of(m, v->in[0]).integer)
+        return (scalar){.integer = 0};
+    const kernel_argument *argument = &m->k->arguments.at[v->slot];
+    const int64_t position = index_of(m, v->index);
+    require(m, argument->loaded && argument->dtype == v->dtype, "a load is declared");
+    require(m, 0 <= position && position < argument->elements, "a load is in range");
+    require(m, !argument->stored || (!m->in_operand && !m->written[v->slot][position]),
+            "every load sees the old value");
+    return scalar_load(v->dtype, address_of(m, v->slot), position);
+}
+
+static scalar operate(machine *m, const value *v)
+{
+    scalar in[3] = {0};
+    const int arity = op_table[v->op].arity;
+    for (int i = 0; i < arity; i++)
+        in[i] = value_of(m, v->in[i]);
+    const plait_dtype from = m->k->values.at[v->in[arity - 1]].dtype;
+    const int bits = 8 * (int)plait_dtype_size(v->dtype);
+    const double limit = bits == 32 ? 0x1p31 : 0x1p63;
+    require(m, v->op < OP_EXP || v->op > OP_PHILOX, "functions are spelled out");
+    if (v->op == OP_SHIFT_LEFT || v->op == OP_SHIFT_RIGHT)
+        require(m, 0 <= in[1].integer && in[1].integer < bits, "a shift count is in range");
+    if (v->op == OP_CAST && is_float(from) && !is_float(v->dtype))
+        require(m, -limit <= trunc(in[0].real) && in[0].real < limit, "a cast is in range");
+    if (v->op == OP_DIV && !is_float(from)) {
+        require(m, in[1].integer != 0, "nothing is divided by zero");
+        require(m, in[1].integer != -1 || in[0].integer != (int64_t)-limit, "a quotient fits");
+        return (scalar){.integer = in[0].integer / in[1].integer};
+    }
+    return rounded(v->dtype, op_evaluate(v->op, from, v->dtype, in));
+}
+
+static scalar compute(machine *m, const value *v)
+{
+    const int64_t *at = m->variables;
+    switch (v->kind) {
+    case VALUE_CONSTANT:
+        return v->constant;
+    case VALUE_PARAMETER:
+        return (scalar){.real = m->call->parameters[v->slot]};
+    case VALUE_INDEX:
+        return (scalar){.integer = index_of(m, v->index)};
+    case VALUE_INSIDE:
+        return (scalar){.integer = (uint64_t)index_of(m, v->index) < (uint64_t)v->constant.integer};
+    case VALUE_LOAD:
+        return load(m, v);
+    case VALUE_PRODUCT: {
+        const int64_t row = at[VAR_OUTER] * m->k->rows + at[VAR_ROW];
+        return scalar_of(v->dtype, m->products[row * m->k->columns + at[VAR_COLUMN]]);
+    }
+    default:
+        require(m, v->kind == VALUE_OP, "a value has a kind");
+        return operate(m, v);
+    }
+}
+
+static scalar value_of(machine *m, value_id id)
+{
+    const value *v = &m->k->values.at[id];
+    require(m, v->pass <= m->sweeps, "a value is used only after its pass");
+    if (v->kind == VALUE_REDUCE)
+        return rounded(v->dtype, m->values[id]);
+    if (m->known_at[id] != m->point) {
+        m->values[id] = compute(m, v);
+        m->known_at[id] = m->point;
+    }
+    return m->values[id];
+}
+
+/* ---- Skeletons ---- */
+
+/* One batch's operand, as `count` runs of k. */
+static double *operand_matrix(machine *m, value_id operand, int variable, int64_t count)
+{
+    const int64_t depth = m->k->contract.k;
+    double *matrix = checked_calloc((size_t)(count * depth), sizeof *matrix);
+    for (int64_t i = 0; i < count * depth; i++) {
+        move_to(m, variable, i / depth);
+        move_to(m, VAR_K, i % depth);
+        matrix[i] = value_of(m, operand).real;
+    }
+    return matrix;
+}
+
+static void multiply(machine *m)
+{
+    const kernel *k = m->k;
+    const int64_t rows = k->contract.m, depth = k->contract.k;
+    require(m, k->contract.batch * rows == k->outer * k->rows, "the body covers the product");
+    require(m, k->passes ? rows % k->rows == 0 : k->outer == 1, "the rows divide m");
+    m->products = checked_calloc((size_t)(k->outer * k->rows * k->columns), sizeof(double));
+    m->in_operand = true;
+    for (int64_t batch = 0; batch < k->contract.batch; batch++) {
+        move_to(m, VAR_BATCH, batch);
+        double *a = operand_matrix(m, k->contract.a, VAR_M, rows);
+        double *b = operand_matrix(m, k->contract.b, VAR_COLUMN, k->columns);
+        for (int64_t i = 0; i < rows * k->columns; i++) {
+            const double *row = a + i / k->columns * depth, *column = b + i % k->columns * depth;
+            double sum = 0;
+            for (int64_t j = 0; j < depth; j++)
+                sum += row[j] * column[j];
+            m->products[batch * rows * k->columns + i] = sum;
+        }
+        free(a);
+        free(b);
+    }
+    m->in_operand = false;
+}
+
+static void reduce_rows(machine *m)
+{
+    for (int64_t row = 0; row < m->k->rows; row++) {
+        move_to(m, VAR_ROW, row);
+        for (value_id id = 1; id < m->k->values.count; id++) {
+            const value *v = &m->k->values.at[id];
+            if (v->kind != VALUE_REDUCE || v->pass != m->sweeps + 1)
+                continue;
+            const scalar in[] = {m->values[id], value_of(m, v->in[0])};
+            m->values[id] = row ? op_evaluate(v->op, v->dtype, v->dtype, in) : in[1];
+        }
+    }
+}
+
+static void store(machine *m, const kernel_store *s)
+{
+    const kernel_argument *argument = &m->k->arguments.at[s->slot];
+    const int64_t position = index_of(m, s->index);
+    require(m, argument->stored && argument->dtype == m->k->values.at[s->value].dtype,
+            "a store is declared");
+    require(m, 0 <= position && position < argument->elements, "a store is in range");
+    require(m, !m->written[s->slot][position]++, "no two points store to one element");
+    scalar_store(argument->dtype, address_of(m, s->slot), position, value_of(m, s->value));
+}
+
+/* All of a point's loads come before its stores. */
+static void store_point(machine *m, int64_t row, bool reduced)
+{
+    const kernel_store *first = m->k->stores.at;
+    move_to(m, VAR_ROW, row);
+    for (uint32_t i = 0; i < m->k->stores.count; i++)
+        if (first[i].reduced == reduced)
+            value_of(m, first[i].value);
+    for (uint32_t i = 0; i < m->k->stores.count; i++)
+        if (first[i].reduced == reduced)
+            store(m, &first[i]);
+}
+
+static void sweep_rows(machine *m)
+{
+    for (m->sweeps = 0; m->sweeps < m->k->passes; m->sweeps++)
+        reduce_rows(m);
+    for (int64_t row = 0; row < m->k->rows; row++)
+        store_point(m, row, false);
+    /* A row that does not exist, so that using it is caught. */
+    store_point(m, -1, true);
+}
+
+static void scatter_rows(machine *m)
+{
+    const kernel *k = m->k;
+    const plait_dtype dtype = k->arguments.at[0].dtype;
+    const int64_t first =
+        m->variables[VAR_OUTER] * k->scatter.size * k->columns + m->variables[VAR_COLUMN];
+    void *result = address_of(m, 0);
+    for (int64_t i = 0; i < k->scatter.size; i++)
+        scalar_store(dtype, result, first + i * k->columns, (scalar){.integer = 0});
+    for (int64_t row = 0; row < k->rows; row++) {
+        move_to(m, VAR_ROW, row);
+        const int64_t position = value_of(m, k->scatter.position).integer;
+        if (position < 0 || position >= k->scatter.size)
+            continue;
+        const int64_t at = first + position * k->columns;
+        const scalar in[] = {scalar_load(dtype, result, at), value_of(m, k->scatter.update)};
+        scalar_store(dtype, result, at, op_evaluate(OP_ADD, dtype, dtype, in));
+    }
+}
+
+static void run_call(const trial *t, const plan *p, const plan_call *call, void *const *addresses)
+{
+    const kernel *k = &p->kernels.at[call->kernel];
+    machine m = {.name = t->name, .k = k, .call = call, .addresses = addresses};
+    m.values = checked_calloc(k->values.count, sizeof *m.values);
+    m.known_at = checked_calloc(k->values.count, sizeof *m.known_at);
+    m.written = checked_calloc(k->arguments.count, sizeof *m.written);
+    for (uint32_t i = 0; i < k->arguments.count; i++)
+        m.written[i] = checked_calloc((size_t)k->arguments.at[i].elements, 1);
+
+    if (k->skeleton == SKELETON_CONTRACT) {
+        require(&m, !k->passes || k->rows <= p->target.tile_rows, "a reduction fits in a tile");
+        multiply(&m);
+    }
+    for (int64_t i = 0; i < k->outer * k->columns; i++) {
+        move_to(&m, VAR_OUTER, i / k->columns);
+        move_to(&m, VAR_COLUMN, i % k->columns);
+        (k->skeleton == SKELETON_SCATTER ? scatter_rows : sweep_rows)(&m);
+    }
+
+    for (uint32_t i = 0; i < k->arguments.count; i++)
+        free(m.written[i]);
+    free(m.written);
+    free(m.known_at);
+    free(m.values);
+    free(m.products);
+}
+
+/* ---- Plans ---- */
+
+typedef struct {
+    const plan *p;
+    char *arena;
+    void **addresses;
+} plan_memory;
+
+plan *trial_plan(const trial *t, const kernel_target *target, bool fuse)
+{
+    plait_graph *sealed = graph_seal(t->graph);
+    plan *p;
+    if (plait_graph_status(sealed) != PLAIT_OK || plan_new(sealed, target, fuse, &p) != PLAIT_OK)
+        fail_with("%s: %s", t->name, plait_last_error());
+    plait_graph_free(sealed);
+    return p;
+}
+
+static void *place_buffer(trial *t, const plan_memory *memory, const plan_buffer *b)
+{
+    switch (b->kind) {
+    case BUFFER_INPUT:
+        return t->inputs.at[b->entry].data;
+    case BUFFER_TABLE:
+        return (void *)memory->p->graph->tables.at[b->entry].data;
+    case BUFFER_STATE:
+        return arena_alloc(&t->memory, (size_t)b->bytes, 1);
+    default:
+        assert_in_range(b->offset, 0, memory->p->arena_bytes - b->bytes);
+        return memory->arena + b->offset;
+    }
+}
+
+static void copy_states(const plan_memory *memory, plait_store *store, bool to_store)
+{
+    const plan *p = memory->p;
+    for (uint32_t i = 0; i < p->buffers.count; i++) {
+        if (p->buffers.at[i].kind != BUFFER_STATE)
+            continue;
+        const graph_state *s = &p->graph->states.at[p->buffers.at[i].entry];
+        const size_t bytes = (size_t)p->buffers.at[i].bytes;
+        void *data = memory->addresses[i];
+        assert_ok(to_store ? plait_store_write(store, s->name, s->dtype, s->shape, data, bytes)
+                           : plait_store_read(store, s->name, data, bytes));
+    }
+}
+
+static void read_from_arena(void *context, const char *name, void *data, size_t bytes)
+{
+    const plan_memory *memory = context;
+    for (uint32_t i = 0; i < memory->p->buffers.count; i++) {
+        const plan_buffer *b = &memory->p->buffers.at[i];
+        if (b->kind == BUFFER_OUTPUT &&
+            !strcmp(memory->p->graph->outputs.at[b->entry].name, name)) {
+            assert_int_equal(b->bytes, bytes);
+            memcpy(data, memory->addresses[i], bytes);
+            return;
+        }
+    }
+    fail_with("the output %s has no buffer", name);
+}
+
+outcome outcome_of_interpreter(trial *t, const plan *p)
+{
+    plan_memory memory = {p, checked_calloc((size_t)p->arena_bytes, 1),
+                          checked_calloc(p->buffers.count, sizeof(void *))};
+    for (uint32_t i = 0; i < p->buffers.count; i++)
+        memory.addresses[i] = place_buffer(t, &memory, &p->buffers.at[i]);
+    /* Compiling adds the states that the trial gives no value. */
+    plait_store *store = trial_store(t);
+    plait_plan_free(trial_compile(t, store, PLAIT_COMPILE(.device = "reference")));
+    copy_states(&memory, store, false);
+
+    outcome o = {0};
+    for (int step = 0; step < OUTCOME_STEPS; step++) {
+        memset(memory.arena, 0xff, (size_t)p->arena_bytes); /* NaN, until it is written */
+        for (uint32_t i = 0; i < p->calls.count; i++)
+            run_call(t, p, &p->calls.at[i], memory.addresses);
+        copy_states(&memory, store, true);
+        outcome_record(&o, step, t, store, read_from_arena, &memory);
+    }
+    plait_store_free(store);
+    free(memory.addresses);
+    free(memory.arena);
+    return o;
+}
