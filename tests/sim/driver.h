@@ -1,0 +1,113 @@
+/* The state of the driver, and what each of its entry points does first. One lock guards it all. */
+#ifndef SIM_DRIVER_H
+#define SIM_DRIVER_H
+
+#include "tests/sim/api.h"
+#include "tests/sim/base.h"
+#include "tests/sim/order.h"
+#include "tests/sim/sim.h"
+
+enum { MAX_DEVICES = 8, MAX_THREADS = 1024, PLAIN_SHARED_BYTES = 48 << 10, MESSAGE_BYTES = 1024 };
+
+typedef struct {
+    int arch, first_ptx_version;
+    int multiprocessors, resident_threads, shared_bytes;
+} card;
+
+/* Far from small numbers, so that a stray pointer is unlikely to pass for a handle. */
+typedef enum { DESTROYED = 0x51d0b1e0, MODULE, FUNCTION, STREAM, EVENT, GRAPH, EXECUTABLE } kind;
+
+/* The start of every handle. Its memory stays until reset, so that a stale handle is recognised. */
+typedef struct object {
+    kind kind;
+    struct context *owner;
+    void (*release)(struct object *);
+} object;
+
+typedef struct stream {
+    object object;
+    bool blocking;
+    moment tail;
+} stream;
+
+typedef struct context {
+    int retains;
+    bool active;
+    CUresult fault; /* sticky */
+    size_t used_bytes;
+    stream null_stream;
+    moment blocking_work, all_work;
+} context;
+
+typedef struct {
+    const card *card;
+    int version, device_count;
+    size_t memory_bytes;
+    uint64_t step_limit;
+    bool stub, quiet, initialised;
+    uint64_t random;
+    sim_totals totals;
+    context contexts[MAX_DEVICES];
+    LIST(object *) objects;
+    char message[MESSAGE_BYTES];
+} driver_state;
+
+extern driver_state driver;
+
+typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } needs;
+
+/* Holds the lock until the function returns, and returns at once if the call may not go ahead. */
+#define ENTER(what) ENTER_AS(__func__, what)
+#define ENTER_AS(name, what)                                                                       \
+    __attribute__((cleanup(driver_leave))) const CUresult entered = driver_enter(name, what);      \
+    if (entered)                                                                                   \
+    return entered
+
+#define REQUIRE(condition, error, ...)                                                             \
+    if (!(condition))                                                                              \
+    return refuse(error, __VA_ARGS__), (error)
+#define REQUIRE_VALUE(condition, ...) REQUIRE(condition, CUDA_ERROR_INVALID_VALUE, __VA_ARGS__)
+#define REQUIRE_POINTER(pointer) REQUIRE_VALUE(pointer, "a required pointer is null")
+#define REQUIRE_HANDLE(handle, kind)                                                               \
+    REQUIRE(object_is(handle, kind), CUDA_ERROR_INVALID_HANDLE, "not a live " #kind " handle")
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const CUresult tried = (call);                                                             \
+        if (tried)                                                                                 \
+            return tried;                                                                          \
+    } while (0)
+
+CUresult driver_enter(const char *function, needs what);
+void driver_leave(const CUresult *entered);
+
+/* Notes why the call in progress fails. */
+PRINTF(2, 3) CUresult refuse(CUresult error, const char *format, ...);
+/* Notes a fault of the program under test, and prints it. */
+PRINTF(1, 2) void report_fault(const char *format, ...);
+
+/* The next choice of the seeded schedule, below `bound`. */
+uint64_t choose(uint64_t bound);
+
+void *object_new(kind what, size_t size, void (*release)(object *));
+bool object_is(const void *handle, kind what);
+void object_destroy(void *handle);
+
+const card *find_card(int arch);
+context *current_context(void);
+void context_destroy(context *c);
+void forget_current_contexts(void);
+
+/* Turns a handle, or either name of the null stream, into a stream of the current context. */
+CUresult stream_resolve(CUstream *handle);
+/* What new work on the stream must follow. */
+moment stream_front(const stream *s);
+void stream_advance(stream *s, const moment *to);
+void stream_submit(stream *s, work job);
+/* Blocks the host until `until`, and returns the current context's fault. */
+CUresult host_wait(const moment *until);
+
+/* The driver version that introduced a symbol. */
+int symbol_version(const char *symbol);
+
+#endif
