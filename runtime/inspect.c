@@ -50,19 +50,19 @@ static plait_status dump(arena *memory, void *context)
     return d->format == PLAIT_FORMAT_SVG ? folder_borrow(memory, draw, &d->result) : PLAIT_OK;
 }
 
-plait_status plait_plan_dump(plait_plan *plan, plait_format format, const char **text)
+plait_status plait_plan_dump(plait_plan *p, plait_format format, const char **result)
 {
-    if (!plan || !text)
+    if (!p || !result)
         return plait_fail(PLAIT_E_ARGUMENT, "plait_plan_dump: the plan or the result is null");
-    *text = NULL;
+    *result = NULL;
     if ((unsigned)format > PLAIT_FORMAT_SVG)
         return plait_fail(PLAIT_E_ARGUMENT, "plait_plan_dump: %d is not a format", (int)format);
-    arena_free(&plan->dump);
+    arena_free(&p->dump);
     dumping d = {.format = format};
-    plait_status status = plan_of(plan, &d.plan);
-    if (status || (status = guard(&plan->dump, dump, &d)))
+    plait_status status = plan_of(p, &d.plan);
+    if (status || (status = guard(&p->dump, dump, &d)))
         return status;
-    *text = d.result;
+    *result = d.result;
     return PLAIT_OK;
 }
 
@@ -109,11 +109,11 @@ static plait_status emit(arena *memory, void *context)
     return e->plan->target.sm ? emit_ptx(memory, e) : emit_c(memory, e);
 }
 
-plait_status plait_plan_emit(plait_plan *plan, const char *directory)
+plait_status plait_plan_emit(plait_plan *p, const char *directory)
 {
-    if (!plan || !directory)
+    if (!p || !directory)
         return plait_fail(PLAIT_E_ARGUMENT, "plait_plan_emit: the plan or the directory is null");
-    emitting e = {.threads = plan->threads, .folder = directory};
-    const plait_status status = plan_of(plan, &e.plan);
+    emitting e = {.threads = p->threads, .folder = directory};
+    const plait_status status = plan_of(p, &e.plan);
     return status ? status : guard_scratch(emit, &e);
 }

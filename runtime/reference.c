@@ -17,11 +17,6 @@ typedef struct {
 
 /* ---- Memory ---- */
 
-static bool is_result(const node *n)
-{
-    return n->kind == NODE_ASSIGN || n->kind == NODE_OUTPUT;
-}
-
 /* Each node's last user. What a result uses has none, as it must last beyond the step. */
 static node_id *last_users(arena *memory, const plait_graph *graph)
 {
@@ -30,7 +25,7 @@ static node_id *last_users(arena *memory, const plait_graph *graph)
         const node *n = graph_node(graph, id);
         for (int i = 0; i < NODE_OPERANDS; i++)
             if (n->in[i] && last[n->in[i]] < id)
-                last[n->in[i]] = is_result(n) ? UINT32_MAX : id;
+                last[n->in[i]] = node_is_result(n) ? UINT32_MAX : id;
     }
     return last;
 }
@@ -49,7 +44,7 @@ static int64_t lay_out(arena *memory, const plait_graph *graph, int64_t *offsets
 
     for (node_id id = 1; id < graph->nodes.count; id++) {
         const node *n = graph_node(graph, id);
-        sizes[id] = is_result(n) ? 0 : node_elements(n);
+        sizes[id] = node_is_result(n) ? 0 : node_elements(n);
         if (!(kin[id] = table_get(&firsts, &sizes[id], sizeof *sizes)))
             table_put(memory, &firsts, &sizes[id], sizeof *sizes, kin[id] = id);
 
