@@ -456,34 +456,12 @@ CASE(bare_outputs)
     INPUT(2); /* unused */
 }
 
-#define SMOOTH(declare)                                                                            \
-    {                                                                                              \
-#declare, CASE_SMOOTH, declare,                                                            \
-        {                                                                                          \
-            0                                                                                      \
-        }                                                                                          \
-    }
-#define PLAIN(declare)                                                                             \
-    {                                                                                              \
-#declare, CASE_PLAIN, declare,                                                             \
-        {                                                                                          \
-            0                                                                                      \
-        }                                                                                          \
-    }
-#define SMOOTH_AT(declare, ...)                                                                    \
-    {                                                                                              \
-#declare "(" #__VA_ARGS__ ")", CASE_SMOOTH, declare,                                       \
-        {                                                                                          \
-            __VA_ARGS__                                                                            \
-        }                                                                                          \
-    }
-#define PLAIN_AT(declare, ...)                                                                     \
-    {                                                                                              \
-#declare "(" #__VA_ARGS__ ")", CASE_PLAIN, declare,                                        \
-        {                                                                                          \
-            __VA_ARGS__                                                                            \
-        }                                                                                          \
-    }
+/* clang-format off */
+#define SMOOTH(declare) {#declare, CASE_SMOOTH, declare, {0}}
+#define PLAIN(declare) {#declare, CASE_PLAIN, declare, {0}}
+#define SMOOTH_AT(declare, ...) {#declare "(" #__VA_ARGS__ ")", CASE_SMOOTH, declare, {__VA_ARGS__}}
+#define PLAIN_AT(declare, ...) {#declare "(" #__VA_ARGS__ ")", CASE_PLAIN, declare, {__VA_ARGS__}}
+/* clang-format on */
 
 const test_case test_cases[] = {
     SMOOTH(arithmetic),
