@@ -105,15 +105,14 @@ static point viewed_point(const node *n, const node *operand, point p)
 
 static void view(evaluated out, evaluated x)
 {
-    FOR_EACH_POINT(p, out.node)
-    *out.at++ = element_or_zero(x, viewed_point(out.node, x.node, p));
+    FOR_EACH_POINT (p, out.node)
+        *out.at++ = element_or_zero(x, viewed_point(out.node, x.node, p));
 }
 
 static void concat(evaluated out, evaluated a, evaluated b)
 {
     const int64_t axis = out.node->axis;
-    FOR_EACH_POINT(p, out.node)
-    {
+    FOR_EACH_POINT (p, out.node) {
         point in_b = p;
         in_b.on[axis] -= a.node->dims[axis];
         *out.at++ = in_b.on[axis] < 0 ? element_or_zero(a, p) : element_or_zero(b, in_b);
@@ -122,8 +121,7 @@ static void concat(evaluated out, evaluated a, evaluated b)
 
 static void gather(evaluated out, evaluated source, evaluated indices)
 {
-    FOR_EACH_POINT(p, out.node)
-    {
+    FOR_EACH_POINT (p, out.node) {
         point from = p;
         from.on[out.node->axis] = indices.at++->integer;
         *out.at++ = element_or_zero(source, from);
@@ -133,8 +131,7 @@ static void gather(evaluated out, evaluated source, evaluated indices)
 static void scatter(evaluated out, evaluated updates, evaluated indices)
 {
     clear(out);
-    FOR_EACH_POINT(p, updates.node)
-    {
+    FOR_EACH_POINT (p, updates.node) {
         point to = p;
         to.on[out.node->axis] = indices.at++->integer;
         scalar *sum = element(out, to), update = *updates.at++;
@@ -157,15 +154,14 @@ static scalar reduce_group(const node *n, evaluated x, point p, const plait_shap
 {
     const bool largest = n->op == REDUCE_MAX;
     scalar total = largest ? element_or_zero(x, p) : (scalar){0};
-    FOR_EACH_POINT(offset, group)
-    total = combine(largest ? OP_MAX : OP_ADD, n, total, member(x, p, offset));
+    FOR_EACH_POINT (offset, group)
+        total = combine(largest ? OP_MAX : OP_ADD, n, total, member(x, p, offset));
     if (n->op != REDUCE_DEVIATION)
         return total;
 
     const double mean = total.real / (double)plait_shape_count(*group);
     double squares = 0;
-    FOR_EACH_POINT(offset, group)
-    {
+    FOR_EACH_POINT (offset, group) {
         const double deviation = member(x, p, offset).real - mean;
         squares += deviation * deviation;
     }
@@ -178,8 +174,8 @@ static void reduce(evaluated out, evaluated x)
     for (int axis = 0; axis < group.rank; axis++)
         if (!(out.node->axes >> axis & 1))
             group.dims[axis] = 1;
-    FOR_EACH_POINT(p, out.node)
-    *out.at++ = reduce_group(out.node, x, p, &group);
+    FOR_EACH_POINT (p, out.node)
+        *out.at++ = reduce_group(out.node, x, p, &group);
 }
 
 /* ---- Contractions ---- */
@@ -201,33 +197,34 @@ static void matmul(evaluated out, evaluated a, evaluated b)
 
 /* A convolution and its two gradients run over the same triples of a pixel, a weight and a
  * response. Each adds the product of two of them to the third. */
+static void meet(const node *n, scalar *pixel, scalar *weight, scalar *response)
+{
+    if (n->kind == NODE_CONV)
+        response->real += pixel->real * weight->real;
+    else if (n->kind == NODE_CONV_GRAD_IMAGES)
+        pixel->real += response->real * weight->real;
+    else
+        weight->real += pixel->real * response->real;
+}
+
 static void convolve(evaluated out, evaluated images, evaluated filters, evaluated responses)
 {
-    enum { SAMPLE = 0, FILTER = 0, CHANNEL = 1, Y = 2, X = 3 };
+    enum { SAMPLE = 0, CHANNEL = 1, Y = 2, X = 3 };
     const node *n = out.node;
-    plait_shape taps = node_shape(filters.node);
-    taps.dims[FILTER] = 1;
+    const int64_t pixels = node_span(images.node, Y, X + 1),
+                  taps = node_span(filters.node, Y, X + 1);
+    const plait_shape window = PLAIT_SHAPE(1, 1, filters.node->dims[Y], filters.node->dims[X]);
     clear(out);
-    FOR_EACH_POINT(r, responses.node)
-    {
-        scalar *response = responses.at++;
-        scalar *weights = filters.at + r.on[CHANNEL] * plait_shape_count(taps);
-        FOR_EACH_POINT(tap, &taps)
-        {
-            scalar *weight = weights++;
-            scalar *pixel =
-                element(images, (point){{r.on[SAMPLE], tap.on[CHANNEL],
-                                         r.on[Y] * n->stride - n->padding + tap.on[Y],
-                                         r.on[X] * n->stride - n->padding + tap.on[X]}});
-            if (!pixel)
-                continue;
-            if (n->kind == NODE_CONV)
-                response->real += pixel->real * weight->real;
-            else if (n->kind == NODE_CONV_GRAD_IMAGES)
-                pixel->real += response->real * weight->real;
-            else
-                weight->real += pixel->real * response->real;
+    FOR_EACH_POINT (r, responses.node) {
+        FOR_EACH_POINT (tap, &window) {
+            scalar *weight = element(filters, (point){{r.on[CHANNEL], 0, tap.on[Y], tap.on[X]}});
+            scalar *pixel = element(
+                images, (point){{r.on[SAMPLE], 0, r.on[Y] * n->stride - n->padding + tap.on[Y],
+                                 r.on[X] * n->stride - n->padding + tap.on[X]}});
+            for (int64_t c = 0; pixel && c < images.node->dims[CHANNEL]; c++)
+                meet(n, pixel + c * pixels, weight + c * taps, responses.at);
         }
+        responses.at++;
     }
 }
 

@@ -134,6 +134,15 @@ plait_status file_write_text(const char *path, const char *string)
     return file_write(path, FILE_PLAIN, &(file_piece){string, strlen(string)}, 1);
 }
 
+plait_status file_append_text(const char *path, const char *string)
+{
+    const int descriptor = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return file_fail("write", path);
+    const bool written = write_pieces(descriptor, &(file_piece){string, strlen(string)}, 1);
+    return close(descriptor) || !written ? file_fail("write", path) : PLAIT_OK;
+}
+
 /* ---- Folders ---- */
 
 plait_status folder_create(arena *memory, const char *path, mode_t mode)

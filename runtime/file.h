@@ -30,6 +30,8 @@ plait_status file_read(arena *memory, const char *path, file_piece *content);
 /* Replaces `path` in one step: readers find the old file or the new one, never a part. */
 plait_status file_write(const char *path, file_kind kind, const file_piece *pieces, size_t count);
 plait_status file_write_text(const char *path, const char *string);
+/* Adds to the end of a file of any kind, which is created if need be. */
+plait_status file_append_text(const char *path, const char *string);
 
 /* Creates the folder and its parents, where they are missing. */
 plait_status folder_create(arena *memory, const char *path, mode_t mode);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "fusion/dump.h"
 #include "runtime/file.h"
 #include "runtime/guard.h"
 #include "runtime/host.h"
@@ -44,49 +45,48 @@ void profile_launch(profile *times, uint32_t launch, uint32_t tasks, bool shared
     times->clock = now;
 }
 
-static const char *kernel_shape(arena *memory, const kernel *k)
+/* The scope that does most of the work. */
+static const char *main_scope(const dump *d, const call_summary *summary)
 {
-    const plait_shape shape =
-        k->skeleton == SKELETON_CONTRACT
-            ? PLAIT_SHAPE(k->contract.batch, k->contract.m, k->contract.k, k->columns)
-            : PLAIT_SHAPE(k->outer, k->rows, k->columns);
-    return arena_string(memory, shape_format(shape).text);
+    node_group most = {0};
+    for (uint32_t i = 0; i < summary->groups.count; i++)
+        if (summary->groups.at[i].weight > most.weight)
+            most = summary->groups.at[i];
+    return dump_printable(d, dump_scope(d, most.scope));
 }
 
-/* Returns the mean, in microseconds. A launch of several calls shows the kernel of its first. */
-static double print_launch(text *out, const profile *times, uint32_t index)
+/* Returns the mean, in nanoseconds. A launch of several calls shows the kernel of its first. */
+static double print_launch(text *out, const dump *d, const profile *times, uint32_t index)
 {
-    const plan_launch planned = times->plan->launches.at[index];
-    const plan_call *calls = &times->plan->calls.at[planned.first_call];
-    const kernel *k = &times->plan->kernels.at[calls->kernel];
+    const plan_launch planned = d->plan->launches.at[index];
+    const call_summary summary = dump_summarise(d, planned.first_call, planned.call_count);
     const struct launch_times *l = &times->launches[index];
-    int64_t flops = 0, bytes = 0;
-    for (uint32_t i = 0; i < planned.call_count; i++) {
-        flops += calls[i].flops;
-        bytes += calls[i].bytes;
-    }
     const double mean = (double)max64(l->total, 1) / (double)max64(times->steps - 1, 1);
-    text_printf(out,
-                "%6u k%-5u %-9s %-24s %5u %6u %6s %12" PRId64 " %11" PRId64
-                " %10.2f %10.2f %8.1f %7.1f\n",
-                index, calls->kernel, skeleton_name(k->skeleton), kernel_shape(out->memory, k),
-                planned.call_count, l->tasks, l->shared ? "yes" : "no", flops, bytes, mean / 1e3,
-                (double)l->best / 1e3, (double)flops / mean, (double)bytes / mean);
-    return mean / 1e3;
+    text_printf(out, "%6u %9.1f %9.1f %7.1f %6.1f %5u %6u %-6s k%-5u %-36s %-8s %s\n", index,
+                mean / 1e3, (double)l->best / 1e3, (double)summary.flops / mean,
+                (double)summary.bytes / mean, planned.call_count, l->tasks,
+                l->shared ? "yes" : "no", d->plan->calls.at[planned.first_call].kernel,
+                dump_shape(d, dump_kernel(d, planned.first_call)), phase_names[summary.phase],
+                main_scope(d, &summary));
+    return mean;
 }
 
 static plait_status write_table(arena *memory, void *context)
 {
     const profile *times = context;
+    const dump d = dump_start(times->plan, memory);
     text out = {.memory = memory};
-    text_printf(&out, "%6s %-6s %-9s %-24s %5s %6s %6s %12s %11s %10s %10s %8s %7s\n", "launch",
-                "kernel", "skeleton", "shape", "calls", "tasks", "shared", "flops", "bytes",
-                "mean_us", "best_us", "GFLOP/s", "GB/s");
-    double total = 0;
-    for (uint32_t i = 0; i < times->plan->launches.count; i++)
-        total += print_launch(&out, times, i);
-    text_printf(&out, "# %" PRId64 " steps, %.2f us a step\n", times->steps, total);
-    return file_write_text(times->path, text_string(&out));
+    text_printf(&out, "%6s %9s %9s %7s %6s %5s %6s %-6s %-6s %-36s %-8s %s\n", "launch", "mean_us",
+                "best_us", "GFLOP/s", "GB/s", "calls", "tasks", "shared", "kernel", "shape",
+                "phase", "scope");
+    double mean = 0, best = 0;
+    for (uint32_t i = 0; i < times->plan->launches.count; i++) {
+        mean += print_launch(&out, &d, times, i);
+        best += (double)times->launches[i].best;
+    }
+    text_printf(&out, "%6s %9.1f %9.1f over %" PRId64 " steps\n\n", "all", mean / 1e3, best / 1e3,
+                times->steps);
+    return file_append_text(times->path, text_string(&out));
 }
 
 void profile_finish(profile *times)

@@ -17,7 +17,7 @@ profile profile_start(arena *memory, const plan *p);
 /* Call as a step begins, and then as each launch ends. */
 void profile_step(profile *times);
 void profile_launch(profile *times, uint32_t launch, uint32_t tasks, bool shared);
-/* Writes the file, if any step ran. */
+/* Appends the table to the file, if any step ran. */
 void profile_finish(profile *times);
 
 #endif

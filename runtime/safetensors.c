@@ -176,8 +176,9 @@ static plait_status read_metadata(loading *l)
     if (!json_is_object(given))
         return damaged(l, "the metadata", "is not an object");
     const char *key;
-    json_object_foreach(given, key, item) if (!json_is_string(item)) return damaged(
-        l, key, "in the metadata is not a string");
+    json_object_foreach (given, key, item)
+        if (!json_is_string(item))
+            return damaged(l, key, "in the metadata is not a string");
 
     const char *version = json_string_value(json_object_get(given, VERSION_KEY));
     if (version && strcmp(version, VERSION) != 0)
@@ -229,8 +230,7 @@ static plait_status read_records(arena *memory, loading *l)
 {
     const char *name;
     json_t *description;
-    json_object_foreach(l->header, name, description)
-    {
+    json_object_foreach (l->header, name, description) {
         if (strcmp(name, STORE_METADATA_NAME) == 0)
             continue;
         record r = {.name = name};
