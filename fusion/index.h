@@ -67,9 +67,16 @@ bool index_is_constant(const index_pool *pool, index_id id);
 bool index_uses(const index_pool *pool, index_id id, uint32_t variable);
 /* Whether `id` is stride * variable plus something that does not use the variable. */
 bool index_stride(const index_pool *pool, index_id id, uint32_t variable, int64_t *stride);
-/* The largest divisor of `run` such that, within each aligned run of that many values of the
- * variable, `id` advances by a constant stride. */
+/* Whether, within each aligned run of `run` values of the variable, `id` advances by one stride. */
+bool index_run_stride(const index_pool *pool, index_id id, uint32_t variable, int64_t run,
+                      int64_t *stride);
+/* The largest divisor of `run` for which it does. */
 int64_t index_run(const index_pool *pool, index_id id, uint32_t variable, int64_t run);
+/* Whether all its values are in [0, extent), as far as its bounds tell. */
+bool index_within(const index_pool *pool, index_id id, int64_t extent);
+/* Calls `visit` for each variable in `id`, perhaps more than once. */
+void index_visit(const index_pool *pool, index_id id, void visit(uint32_t variable, void *context),
+                 void *context);
 /* A bound on the magnitude of everything that is met while evaluating `id`. */
 int64_t index_magnitude(const index_pool *pool, index_id id);
 

@@ -125,6 +125,14 @@ typedef struct {
 /* The most arguments and parameters of one launch, together. */
 enum { KERNEL_MAX_SLOTS = 400 };
 
+static inline bool value_has_index(const value *v)
+{
+    return v->kind == VALUE_INDEX || v->kind == VALUE_INSIDE || v->kind == VALUE_LOAD;
+}
+
+/* Calls `visit` for each value that `v` is computed from, those inside its index too. */
+void value_visit(const kernel *k, const value *v, void visit(value_id operand, void *context),
+                 void *context);
 /* Sets needed[v] for `root` and all that it is computed from, stopping at (and including)
  * reductions. `needed` has a flag for each value. */
 void kernel_mark(const kernel *k, value_id root, bool *needed);
