@@ -131,7 +131,8 @@ struct plait_graph {
     ARRAY(graph_table) tables;
     ARRAY(plait_gradient_rule) rules;
     table node_ids, scope_ids, input_ids, output_ids, state_ids; /* names give their entry + 1 */
-    node_id commit;                                              /* see plait_commit_if */
+    table copy_ids; /* the same, from a source's name to a state that copies it */
+    node_id commit; /* see plait_commit_if */
     uint32_t clock;
 
     /* While `forced` is set, new nodes take this name instead of an operand's. */

@@ -20,10 +20,16 @@ static const char *source_name(plait_graph *graph, uint32_t copy, const char *na
                            name + strlen(scope->path) + 1);
 }
 
-static graph_state *find(const plait_graph *graph, const char *name)
+static graph_state *find(const plait_graph *graph, const table *ids, const char *name)
 {
-    const uint32_t found = name ? table_get(&graph->state_ids, name, strlen(name)) : 0;
+    const uint32_t found = name ? table_get(ids, name, strlen(name)) : 0;
     return found ? &graph->states.at[found - 1] : NULL;
+}
+
+/* Files the newest state under `name`, if there is one. */
+static bool remember(plait_graph *graph, table *ids, const char *name)
+{
+    return !name || table_put(&graph->memory, ids, name, strlen(name), graph->states.count);
 }
 
 static bool read_options(plait_scope scope, graph_state *state, const plait_state_options *given)
@@ -58,14 +64,15 @@ static node_id declare(plait_scope scope, graph_state state)
     plait_graph *graph = scope.graph;
     const uint32_t copy = enclosing_copy(graph, scope.id);
     state.source = copy ? source_name(graph, copy, state.name) : NULL;
-    check_agreement(scope, &state, find(graph, state.source));
+    check_agreement(scope, &state, find(graph, &graph->state_ids, state.source));
+    check_agreement(scope, &state, find(graph, &graph->copy_ids, state.name));
     node n = node_blank(NODE_STATE, state.dtype, state.shape);
     n.entry = graph->states.count;
     state.shape = node_shape(&n);
     state.start = state.next = graph_add(graph, &n).id;
     graph_allocated(graph, ARRAY_PUSH(&graph->memory, graph->states, state) &&
-                               table_put(&graph->memory, &graph->state_ids, state.name,
-                                         strlen(state.name), graph->states.count));
+                               remember(graph, &graph->state_ids, state.name) &&
+                               remember(graph, &graph->copy_ids, state.source));
     return state.start;
 }
 
@@ -79,7 +86,7 @@ plait_tensor plait_state(plait_scope scope, const char *name, plait_dtype dtype,
     if (!state.name || !graph_leaf_fits(scope, name, dtype, shape) ||
         !read_options(scope, &state, options))
         return (plait_tensor){scope.graph, 0};
-    const graph_state *known = find(scope.graph, state.name);
+    const graph_state *known = find(scope.graph, &scope.graph->state_ids, state.name);
     check_agreement(scope, &state, known);
     const plait_tensor x = {scope.graph, known ? known->start : declare(scope, state)};
     return plait_label(x, scope);
@@ -167,7 +174,7 @@ bool plait_scope_next_state(plait_scope scope, size_t *cursor, plait_state_info 
         const graph_state *state = &graph->states.at[(*cursor)++];
         if (!lies_under(state->name, plait_scope_path(scope)))
             continue;
-        const graph_state *source = find(graph, state->source);
+        const graph_state *source = find(graph, &graph->state_ids, state->source);
         *info = (plait_state_info){
             .tensor = {graph, state->start},
             .scope = {graph, state->scope},

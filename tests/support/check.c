@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 void check_status(plait_status actual, plait_status expected, const char *words, const char *file,
@@ -52,6 +53,28 @@ void *checked_calloc(size_t count, size_t size)
     if (!memory)
         fail_with("out of memory");
     return memory;
+}
+
+static size_t whole_pages(size_t bytes)
+{
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    return (bytes + page - 1) / page * page;
+}
+
+void *fenced_alloc(size_t bytes)
+{
+    const size_t usable = whole_pages(bytes), fence = whole_pages(1);
+    char *pages =
+        mmap(NULL, usable + fence, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED || mprotect(pages + usable, fence, PROT_NONE) != 0)
+        fail_with("cannot map %zu bytes", bytes);
+    return pages + usable - bytes;
+}
+
+void fenced_free(void *data, size_t bytes)
+{
+    const size_t usable = whole_pages(bytes);
+    munmap((char *)data + bytes - usable, usable + whole_pages(1));
 }
 
 static double element(plait_dtype dtype, const void *data, int64_t position)

@@ -35,6 +35,11 @@ _Noreturn void fail_with(const char *format, ...) PLAIT_PRINTF(1, 2);
 /* Zeroed memory for free(); running out fails the test. */
 __attribute__((returns_nonnull)) void *checked_calloc(size_t count, size_t size);
 
+/* Memory that ends where a page that may not be touched starts, so that a vector load past the
+ * end faults. */
+__attribute__((returns_nonnull)) void *fenced_alloc(size_t bytes);
+void fenced_free(void *data, size_t bytes);
+
 /* |actual - expected| / |expected| over two dense arrays, or |actual| if `expected` is all zero.
  * Infinite unless the two have the same NaNs and infinities in the same places. */
 double relative_l2(plait_dtype dtype, const void *actual, const void *expected, int64_t count);

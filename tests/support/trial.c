@@ -3,32 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "graph/graph.h"
 #include "tests/support/check.h"
-
-static size_t whole_pages(size_t bytes)
-{
-    return (size_t)round_up((int64_t)bytes, sysconf(_SC_PAGESIZE));
-}
-
-static void *fenced_alloc(size_t bytes)
-{
-    const size_t usable = whole_pages(bytes), fence = whole_pages(1);
-    char *pages =
-        mmap(NULL, usable + fence, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED || mprotect(pages + usable, fence, PROT_NONE) != 0)
-        fail_with("cannot map %zu bytes", bytes);
-    return pages + usable - bytes;
-}
-
-static void fenced_free(const trial_tensor *x)
-{
-    const size_t usable = whole_pages(x->bytes);
-    munmap((char *)x->data + x->bytes - usable, usable + whole_pages(1));
-}
 
 trial *trial_new(const char *name, plait_dtype dtype, uint64_t seed)
 {
@@ -46,9 +23,9 @@ trial *trial_new(const char *name, plait_dtype dtype, uint64_t seed)
 void trial_free(trial *t)
 {
     for (uint32_t i = 0; i < t->inputs.count; i++)
-        fenced_free(&t->inputs.at[i]);
+        fenced_free(t->inputs.at[i].data, t->inputs.at[i].bytes);
     for (uint32_t i = 0; i < t->states.count; i++)
-        fenced_free(&t->states.at[i]);
+        fenced_free(t->states.at[i].data, t->states.at[i].bytes);
     plait_graph_free(t->graph);
     arena memory = t->memory;
     arena_free(&memory);

@@ -13,9 +13,7 @@ typedef struct {
     plait_shape shape;
     int64_t count;
     size_t bytes;
-    /* An input's data or a state's first value. It ends where a page that may not be touched
-     * starts, so that a vector load past the end faults. */
-    void *data;
+    void *data; /* an input's data or a state's first value, from fenced_alloc */
     bool exact; /* an output that must be right to the bit */
 } trial_tensor;
 
