@@ -1,0 +1,5 @@
+$(filter $(BUILD)/tests/runtime/%,$(TESTS)): $(call objects,tests/runtime/fixture.c)
+
+# It counts the library's allocations, and makes them fail.
+$(BUILD)/tests/runtime/test_memory: TEST_LIBS += \
+	$(foreach name,malloc calloc aligned_alloc free mmap munmap,-Wl,--wrap=$(name))
