@@ -1,6 +1,7 @@
 #include "train/support.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -43,6 +44,29 @@ plait_status write_json_line(FILE *file, const char *path, json_t *object)
     const plait_status status = written ? PLAIT_OK : fail_on_file("write", path);
     json_decref(object);
     return status;
+}
+
+plait_status print_report(bool as_json, json_t *object)
+{
+    if (as_json || !object)
+        return write_json_line(stdout, "the output", object);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const json_t *value = json_object_iter_value(at);
+        printf("%-15s", json_object_iter_key(at));
+        if (json_is_string(value))
+            fputs(json_string_value(value), stdout);
+        else
+            json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(JSON_DIGITS));
+        putchar('\n');
+    }
+    json_decref(object);
+    return PLAIT_OK;
+}
+
+double round_to(double x, int decimals)
+{
+    const double scale = pow(10, decimals);
+    return round(x * scale) / scale;
 }
 
 double seconds_now(void)

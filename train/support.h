@@ -29,6 +29,11 @@ plait_status make_folder(const char *path);
 /* Writes `object` as one line, flushes it and drops the reference. NULL means memory ran out. */
 plait_status write_json_line(FILE *file, const char *path, json_t *object);
 
+/* Prints a flat object as one line of JSON, or as a table for people, and drops it likewise. */
+plait_status print_report(bool as_json, json_t *object);
+
+double round_to(double x, int decimals);
+
 /* On a clock that never goes back. */
 double seconds_now(void);
 

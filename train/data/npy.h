@@ -1,6 +1,6 @@
 /* The text at the head of a .npy file. */
-#ifndef TRAIN_NPY_H
-#define TRAIN_NPY_H
+#ifndef TRAIN_DATA_NPY_H
+#define TRAIN_DATA_NPY_H
 
 #include "plait/base.h"
 

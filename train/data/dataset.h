@@ -1,8 +1,8 @@
 /* Images in memory, from a folder of IDX files or from one IDX or .npy file. */
-#ifndef TRAIN_DATASET_H
-#define TRAIN_DATASET_H
+#ifndef TRAIN_DATA_DATASET_H
+#define TRAIN_DATA_DATASET_H
 
-#include "train/array.h"
+#include "train/data/array.h"
 
 /* Where an array of four axes has its channels. */
 typedef enum { LAYOUT_AUTO, LAYOUT_NCHW, LAYOUT_NHWC } image_layout;

@@ -1,4 +1,4 @@
-#include "train/loader.h"
+#include "train/data/loader.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

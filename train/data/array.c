@@ -1,4 +1,4 @@
-#include "train/array.h"
+#include "train/data/array.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "train/npy.h"
+#include "train/data/npy.h"
 #include "train/support.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* Arrays of bytes in IDX and .npy files, plain or gzipped. A file is known by its content. */
-#ifndef TRAIN_ARRAY_H
-#define TRAIN_ARRAY_H
+#ifndef TRAIN_DATA_ARRAY_H
+#define TRAIN_DATA_ARRAY_H
 
 #include "plait/base.h"
 

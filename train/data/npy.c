@@ -1,4 +1,4 @@
-#include "train/npy.h"
+#include "train/data/npy.h"
 
 #include <ctype.h>
 #include <stdlib.h>

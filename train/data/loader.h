@@ -2,10 +2,10 @@
  *
  * An epoch is as many whole batches as the images fill; the few left over differ every epoch.
  */
-#ifndef TRAIN_LOADER_H
-#define TRAIN_LOADER_H
+#ifndef TRAIN_DATA_LOADER_H
+#define TRAIN_DATA_LOADER_H
 
-#include "train/dataset.h"
+#include "train/data/dataset.h"
 
 typedef struct {
     const dataset *set;

@@ -1,0 +1,153 @@
+/* plait eval: scores a run's frozen encoder on labelled images. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plait/eval.h"
+#include "train/commands.h"
+#include "train/run.h"
+#include "train/settings/config.h"
+#include "train/support.h"
+
+enum { CALIBRATION_IMAGES = 10000, NEIGHBOURS = 20 };
+
+typedef struct {
+    dataset set;
+    float *features;
+    int32_t *labels;
+    plait_labelled rows;
+} split;
+
+typedef struct {
+    settings *s;
+    plait_compile_options options;
+    char weights_path[PATH_MAX];
+    plait_store *store;
+    split train, test;
+} evaluation;
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* The run says what the encoder is; where it runs, and on what, is chosen anew. */
+static plait_status read_run(evaluation *e, const char *folder)
+{
+    char path[PATH_MAX];
+    settings saved;
+    TRY(join_path(path, folder, RUN_CONFIG));
+    TRY(config_read(path, &saved));
+    if (!saved.recipe.method)
+        return plait_fail(PLAIT_E_FORMAT, "%s names no method", path);
+    settings_inherit(e->s, &saved, KEYS_METHOD | KEYS_STEP);
+    TRY(settings_default_recipe(e->s));
+
+    TRY(join_path(e->weights_path, folder, RUN_WEIGHTS));
+    TRY(plait_store_new(e->s->seed, &e->store));
+    return plait_store_load(e->store, e->weights_path);
+}
+
+static plait_status read_split(const settings *s, dataset_split which, dataset *set)
+{
+    TRY(dataset_read_images(set, s->data, which, s->layout));
+    return dataset_read_labels(set, s->data, which);
+}
+
+static plait_status read_data(evaluation *e)
+{
+    TRY(read_split(e->s, SPLIT_TRAIN, &e->train.set));
+    TRY(read_split(e->s, SPLIT_TEST, &e->test.set));
+    const int64_t *train = e->train.set.images.shape.dims, *test = e->test.set.images.shape.dims;
+    if (memcmp(train + 1, test + 1, 3 * sizeof *train) != 0)
+        return plait_fail(PLAIT_E_SHAPE,
+                          "%s has training images of %" PRId64 " x %" PRId64 " x %" PRId64
+                          ", but test images of %" PRId64 " x %" PRId64 " x %" PRId64,
+                          e->s->data, train[1], train[2], train[3], test[1], test[2], test[3]);
+    run_fit_images(e->s, &e->train.set);
+    return PLAIT_OK;
+}
+
+/* A weight that the file lacks would be initialised, and an untrained encoder scored in silence. */
+static plait_status check_weights(const evaluation *e)
+{
+    plait_graph *graph = plait_graph_new();
+    const plait_shape one_image = dataset_batch_shape(&e->train.set, 1);
+    plait_recipe_encoder(plait_input(graph, "images", PLAIT_U8, one_image), &e->s->recipe);
+    plait_status status = plait_graph_status(graph);
+    plait_state_info state;
+    size_t cursor = 0;
+    while (status == PLAIT_OK && plait_scope_next_state(plait_scope_root(graph), &cursor, &state))
+        if (plait_store_describe(e->store, state.name, NULL, NULL) != PLAIT_OK)
+            status = plait_fail(PLAIT_E_FORMAT, "%s lacks %s, so it is not the %s of " RUN_CONFIG,
+                                e->weights_path, state.name, e->s->recipe.backbone);
+    plait_graph_free(graph);
+    return status;
+}
+
+static plait_status embed(const evaluation *e, split *part)
+{
+    const int64_t count = dataset_count(&part->set);
+    int64_t width;
+    TRY(plait_recipe_width(&e->s->recipe, &width));
+    part->features = calloc((size_t)count, (size_t)width * sizeof *part->features);
+    part->labels = calloc((size_t)count, sizeof *part->labels);
+    if (!part->features || !part->labels)
+        return plait_fail(PLAIT_E_MEMORY, "no room for %" PRId64 " features of %" PRId64 " images",
+                          width, count);
+    for (int64_t i = 0; i < count; i++)
+        part->labels[i] = part->set.labels.bytes[i];
+    part->rows = (plait_labelled){part->features, part->labels, count, width};
+    return plait_recipe_embed(&e->s->recipe, e->store, &e->options, part->set.images.bytes, count,
+                              part->features);
+}
+
+static plait_status score(const evaluation *e)
+{
+    const plait_labelled train = e->train.rows, test = e->test.rows;
+    const int k = (int)least(NEIGHBOURS, train.count);
+    double knn, linear;
+    TRY(plait_knn(train, test, PLAIT_KNN(.k = k, .compile = &e->options), &knn));
+    TRY(plait_linear_probe(train, test, PLAIT_PROBE(.seed = e->s->seed, .compile = &e->options),
+                           &linear));
+    if (e->s->json)
+        return print_report(
+            true, json_pack("{sf sf}", "knn", round_to(knn, 2), "linear", round_to(linear, 2)));
+    printf("kNN %.2f%%  linear %.2f%%\n", knn, linear);
+    return PLAIT_OK;
+}
+
+static plait_status evaluate(evaluation *e, const char *folder)
+{
+    TRY(read_run(e, folder));
+    TRY(read_data(e));
+    TRY(check_weights(e));
+
+    /* Training's running statistics are those of augmented views, or of nothing yet. */
+    const dataset *train = &e->train.set;
+    TRY(plait_recipe_calibrate(&e->s->recipe, e->store, &e->options, train->images.bytes,
+                               least(CALIBRATION_IMAGES, dataset_count(train))));
+    TRY(embed(e, &e->train));
+    TRY(embed(e, &e->test));
+    return score(e);
+}
+
+static void split_free(split *part)
+{
+    dataset_free(&part->set);
+    free(part->features);
+    free(part->labels);
+}
+
+plait_status command_eval(const char *subject, settings *s)
+{
+    if (!subject)
+        return plait_fail(PLAIT_E_ARGUMENT, "a run's folder is needed: the --out of plait train");
+    TRY(settings_require(s, "data"));
+    evaluation e = {.s = s, .options = settings_compile_options(s)};
+    const plait_status status = evaluate(&e, subject);
+    split_free(&e.train);
+    split_free(&e.test);
+    plait_store_free(e.store);
+    return status;
+}

@@ -1,0 +1,106 @@
+/* The plait command: picks a subcommand, and turns its status into a message and an exit code. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "train/commands.h"
+#include "train/settings/arguments.h"
+#include "train/support.h"
+#include "train/workloads/workload.h"
+
+enum { EXIT_USAGE = 2 };
+
+typedef struct {
+    const char *name, *synopsis, *summary;
+    command_function *run;
+    unsigned groups;
+    name_list *subjects; /* if they can be listed */
+} command;
+
+static const command commands[] = {
+    {"train", "METHOD --data PATH --out DIR", "Train an encoder on unlabelled images",
+     command_train, KEYS_TRAIN, plait_method_name},
+    {"eval", "DIR --data PATH", "Score a run's encoder by kNN and a linear probe", command_eval,
+     KEYS_DATA | KEYS_MACHINE | KEYS_JSON, NULL},
+    {"plan", "METHOD|WORKLOAD", "Show a step's kernels and buffers", command_plan,
+     KEYS_TRAIN | KEYS_SHAPE | KEYS_DUMP | KEYS_BACKWARD, method_or_workload_name},
+    {"bench", "WORKLOAD", "Time a workload's step", command_bench,
+     KEYS_STEP | KEYS_MACHINE | KEYS_BACKWARD | KEYS_TIMING | KEYS_JSON, workload_name},
+};
+
+static const char *command_name(size_t position)
+{
+    return position < COUNT_OF(commands) ? commands[position].name : NULL;
+}
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: plait COMMAND ... [--key value | key=value ...]\n\n", out);
+    for (const command *c = commands; c < commands + COUNT_OF(commands); c++)
+        fprintf(out, "  %-5s %-29s %s\n", c->name, c->synopsis, c->summary);
+    fputs("\nplait COMMAND --help lists a command's keys. plait --version gives the version.\n", out);
+}
+
+static void print_help(const command *c)
+{
+    printf("Usage: plait %s %s [--key value | key=value ...]\n\n%s.\n\n", c->name, c->synopsis,
+           c->summary);
+    arguments_describe(stdout, c->groups & ~KEYS_METHOD);
+    if (!c->subjects)
+        return;
+    printf("\n%.*s is one of:\n", (int)strcspn(c->synopsis, " "), c->synopsis);
+    for (size_t i = 0; c->subjects(i); i++)
+        printf("  %s\n", c->subjects(i));
+}
+
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static plait_status run_command(const command *c, char *const *words)
+{
+    for (char *const *word = words; *word; word++)
+        if (asks_for_help(*word)) {
+            print_help(c);
+            return PLAIT_OK;
+        }
+    settings s;
+    const char *subject;
+    TRY(arguments_parse(words, c->groups, &s, &subject));
+    return c->run(subject, &s);
+}
+
+static plait_status dispatch(char *const *words)
+{
+    size_t position;
+    if (asks_for_help(words[0]) || strcmp(words[0], "help") == 0) {
+        print_overview(stdout);
+    } else if (strcmp(words[0], "--version") == 0) {
+        printf("plait %s\n", plait_version());
+    } else {
+        TRY(names_find("command", words[0], command_name, &position));
+        TRY(run_command(&commands[position], words + 1));
+    }
+    return fflush(stdout) == 0 && !ferror(stdout) ? PLAIT_OK : fail_on_file("write", "the output");
+}
+
+/* Whether the cure is to change a setting, and not a file or the machine. */
+static bool is_usage_error(plait_status status)
+{
+    return status == PLAIT_E_ARGUMENT || status == PLAIT_E_BATCH || status == PLAIT_E_TEMPERATURE ||
+           status == PLAIT_E_MOMENTUM || status == PLAIT_E_PROJECTION_DIM;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    const plait_status status = dispatch(argv + 1);
+    if (status == PLAIT_OK)
+        return EXIT_SUCCESS;
+    fflush(stdout);
+    fprintf(stderr, "plait: %s: %s\n", plait_status_name(status), plait_last_error());
+    return is_usage_error(status) ? EXIT_USAGE : EXIT_FAILURE;
+}

@@ -1,0 +1,99 @@
+/* plait plan: draws up a method's or a workload's step, and shows it. */
+#include <string.h>
+
+#include "train/commands.h"
+#include "train/program.h"
+#include "train/run.h"
+#include "train/support.h"
+#include "train/workloads/workload.h"
+
+/* Without data, epochs count as this many images. Only the schedule's constants depend on it. */
+enum { ASSUMED_IMAGES = 60000 };
+
+static bool is_workload(const char *name)
+{
+    for (size_t i = 0; name && workload_name(i); i++)
+        if (strcmp(name, workload_name(i)) == 0)
+            return true;
+    return false;
+}
+
+static plait_status build_workload(plait_graph *graph, const char *name, settings *s)
+{
+    workload w;
+    const plait_status status = workload_build(&w, name, s, graph);
+    inputs_free(&w.inputs);
+    return status;
+}
+
+static plait_status fit_data(settings *s)
+{
+    if (settings_given(s, "channels") || settings_given(s, "height") || settings_given(s, "width"))
+        return plait_fail(PLAIT_E_ARGUMENT, "give data or the images' shape, not both");
+    dataset set;
+    const plait_status status = dataset_read_images(&set, s->data, SPLIT_TRAIN, s->layout);
+    if (status == PLAIT_OK) {
+        run_fit_images(s, &set);
+        run_fit_length(s, dataset_count(&set));
+    }
+    dataset_free(&set);
+    return status;
+}
+
+static plait_status build_method(plait_graph *graph, const char *method, settings *s)
+{
+    size_t position;
+    if (method)
+        TRY(names_find("method or workload", method, method_or_workload_name, &position));
+    if (s->backward)
+        return plait_fail(PLAIT_E_ARGUMENT, "backward is for workloads that are losses");
+    TRY(run_choose_method(s, method));
+    if (*s->data)
+        TRY(fit_data(s));
+    else
+        run_fit_length(s, ASSUMED_IMAGES);
+    plait_recipe_step(graph, &s->recipe);
+    return PLAIT_OK;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static plait_status choose_target(const settings *s, const char **target)
+{
+    if (!*s->target) {
+        /* There may be no GPU to ask for its architecture. */
+        *target = starts_with(s->device, "cuda") ? "sm_90" : s->device;
+        return PLAIT_OK;
+    }
+    if (strcmp(s->target, "cpu") != 0 && !starts_with(s->target, "sm_"))
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "target is \"%.80s\", but must be cpu or an architecture such as sm_90",
+                          s->target);
+    *target = s->target;
+    return PLAIT_OK;
+}
+
+static plait_status show(program *p, const char *subject, settings *s)
+{
+    plait_compile_options options = settings_compile_options(s);
+    TRY(choose_target(s, &options.device));
+    TRY((is_workload(subject) ? build_workload : build_method)(p->graph, subject, s));
+    TRY(plait_compile(p->graph, NULL, &options, &p->plan));
+    if (*s->emit)
+        TRY(plait_plan_emit(p->plan, s->emit));
+    const char *dump;
+    TRY(plait_plan_dump(p->plan, s->format, &dump));
+    fputs(dump, stdout);
+    return PLAIT_OK;
+}
+
+plait_status command_plan(const char *subject, settings *s)
+{
+    program p = {.graph = plait_graph_new()};
+    const plait_status status = show(&p, subject, s);
+    program_free(&p);
+    return status;
+}

@@ -1,0 +1,21 @@
+#include "train/program.h"
+
+#include "train/support.h"
+
+plait_status program_compile(program *p, const settings *s)
+{
+    const plait_compile_options options = settings_compile_options(s);
+    TRY(plait_store_new(s->seed, &p->store));
+    TRY(plait_compile(p->graph, p->store, &options, &p->plan));
+    if (plait_plan_warning(p->plan))
+        fprintf(stderr, "plait: warning: %s\n", plait_plan_warning(p->plan));
+    return PLAIT_OK;
+}
+
+void program_free(program *p)
+{
+    plait_plan_free(p->plan);
+    plait_store_free(p->store);
+    plait_graph_free(p->graph);
+    *p = (program){0};
+}

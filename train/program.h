@@ -1,0 +1,17 @@
+/* A graph, with the store and the plan that run it. */
+#ifndef TRAIN_PROGRAM_H
+#define TRAIN_PROGRAM_H
+
+#include "train/settings/settings.h"
+
+typedef struct {
+    plait_graph *graph;
+    plait_store *store;
+    plait_plan *plan;
+} program;
+
+/* Compiles the graph into a new store, as the settings say, and prints any warning. */
+plait_status program_compile(program *p, const settings *s);
+void program_free(program *p);
+
+#endif

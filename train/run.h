@@ -1,0 +1,20 @@
+/* What a run is: its recipe, fitted to its data, and the files in its folder. */
+#ifndef TRAIN_RUN_H
+#define TRAIN_RUN_H
+
+#include "train/settings/settings.h"
+
+#define RUN_CONFIG "config.yaml"
+#define RUN_METRICS "metrics.jsonl"
+#define RUN_WEIGHTS "last.safetensors"
+
+/* Completes the recipe with the defaults of `method` or, if that is NULL, of the config's. */
+plait_status run_choose_method(settings *s, const char *method);
+
+/* Gives the recipe the shape of the images. */
+void run_fit_images(settings *s, const dataset *set);
+
+/* Turns epochs over `count` images into the recipe's steps, unless steps were given. */
+void run_fit_length(settings *s, int64_t count);
+
+#endif

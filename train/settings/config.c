@@ -1,0 +1,193 @@
+#include "train/settings/config.h"
+
+#include <string.h>
+#include <yaml.h>
+
+#include "train/support.h"
+
+/* ---- Reading ---- */
+
+typedef struct {
+    const char *path;
+    FILE *file;
+    size_t bytes; /* read so far */
+    yaml_parser_t parser;
+    yaml_event_t event; /* the latest */
+} reader;
+
+/* Counts as it goes, since the file may be a pipe. */
+static int read_some(void *context, unsigned char *buffer, size_t size, size_t *count)
+{
+    reader *in = context;
+    *count = fread(buffer, 1, size, in->file);
+    in->bytes += *count;
+    return !ferror(in->file) && in->bytes <= CONFIG_MOST_BYTES;
+}
+
+static plait_status fail_parsing(const reader *in)
+{
+    const yaml_parser_t *p = &in->parser;
+    if (ferror(in->file))
+        return fail_on_file("read", in->path);
+    if (in->bytes > CONFIG_MOST_BYTES)
+        return plait_fail(PLAIT_E_LIMIT, "%s has over %d bytes", in->path, CONFIG_MOST_BYTES);
+    if (p->error == YAML_MEMORY_ERROR)
+        return plait_fail(PLAIT_E_MEMORY, "out of memory while reading %s", in->path);
+    if (p->error == YAML_READER_ERROR)
+        return plait_fail(PLAIT_E_FORMAT, "%s is not text in UTF-8: %s, at byte %zu", in->path,
+                          p->problem, p->problem_offset);
+    return plait_fail(PLAIT_E_FORMAT, "%s:%zu: not YAML: %s", in->path, p->problem_mark.line + 1,
+                      p->problem);
+}
+
+static plait_status advance(reader *in)
+{
+    yaml_event_delete(&in->event);
+    return yaml_parser_parse(&in->parser, &in->event) ? PLAIT_OK : fail_parsing(in);
+}
+
+/* Puts the file and the line before the message of a failure. */
+static plait_status locate(const reader *in, plait_status status)
+{
+    if (status == PLAIT_OK)
+        return status;
+    return plait_fail(status, "%s:%zu: %s", in->path, in->event.start_mark.line + 1,
+                      plait_last_error());
+}
+
+/* The event's text, which is empty for a null; NULL if the event is anything but text. */
+static const char *scalar(const reader *in)
+{
+    if (in->event.type != YAML_SCALAR_EVENT)
+        return NULL;
+    const char *text = (const char *)in->event.data.scalar.value;
+    if (strlen(text) != in->event.data.scalar.length)
+        return NULL;
+    const bool plain = in->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    return plain && (strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0) ? "" : text;
+}
+
+static plait_status expect_key(const reader *in, const settings *s, const key **k)
+{
+    if (!scalar(in))
+        return plait_fail(PLAIT_E_FORMAT, "a key must be a name");
+    TRY(key_find(scalar(in), KEYS_TRAIN & ~KEYS_CONFIG, k));
+    if (settings_has(s, *k))
+        return plait_fail(PLAIT_E_ARGUMENT, "%s is set twice", (*k)->name);
+    return PLAIT_OK;
+}
+
+static plait_status expect_value(const reader *in, settings *s, const key *k)
+{
+    if (!scalar(in))
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "%s must have one value, not a list, a mapping or an alias", k->name);
+    return settings_set(s, k, scalar(in));
+}
+
+static plait_status read_mapping(reader *in, settings *s)
+{
+    for (;;) {
+        const key *k = NULL;
+        TRY(advance(in));
+        if (in->event.type == YAML_MAPPING_END_EVENT)
+            return PLAIT_OK;
+        TRY(locate(in, expect_key(in, s, &k)));
+        TRY(advance(in));
+        TRY(locate(in, expect_value(in, s, k)));
+    }
+}
+
+static bool is_blank(const reader *in)
+{
+    const yaml_event_type_t type = in->event.type;
+    return type == YAML_STREAM_START_EVENT || type == YAML_DOCUMENT_START_EVENT ||
+           type == YAML_DOCUMENT_END_EVENT || (scalar(in) && !*scalar(in));
+}
+
+static plait_status read_stream(reader *in, settings *s)
+{
+    for (;;) {
+        TRY(advance(in));
+        if (in->event.type == YAML_STREAM_END_EVENT)
+            return PLAIT_OK;
+        if (in->event.type == YAML_MAPPING_START_EVENT)
+            TRY(read_mapping(in, s));
+        else if (!is_blank(in))
+            return locate(in, plait_fail(PLAIT_E_FORMAT, "expected lines such as \"lr: 0.001\""));
+    }
+}
+
+plait_status config_read(const char *path, settings *s)
+{
+    settings_init(s);
+    reader in = {.path = path, .file = fopen(path, "rbe")};
+    if (!in.file)
+        return fail_on_file("read", path);
+    plait_status status;
+    if (yaml_parser_initialize(&in.parser)) {
+        yaml_parser_set_input(&in.parser, read_some, &in);
+        status = read_stream(&in, s);
+        yaml_event_delete(&in.event);
+        yaml_parser_delete(&in.parser);
+    } else {
+        status = plait_fail(PLAIT_E_MEMORY, "out of memory while reading %s", path);
+    }
+    fclose(in.file);
+    return status;
+}
+
+/* ---- Writing ---- */
+
+static int add_scalar(yaml_document_t *document, const char *text, yaml_scalar_style_t style)
+{
+    return yaml_document_add_scalar(document, NULL, (yaml_char_t *)text, -1, style);
+}
+
+static bool add_setting(yaml_document_t *document, int mapping, const settings *s, const key *k)
+{
+    value_text text;
+    settings_format(s, k, text);
+    const bool any_text = k->type.kind == VALUE_TEXT;
+    const int value = add_scalar(
+        document, text, any_text ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_PLAIN_SCALAR_STYLE);
+    /* YAML has no way to hold a path that is not UTF-8, and that is no reason to stop a run. */
+    if (!value)
+        return any_text;
+    const int name = add_scalar(document, k->name, YAML_PLAIN_SCALAR_STYLE);
+    return name && yaml_document_append_mapping_pair(document, mapping, name, value);
+}
+
+static bool emit_settings(yaml_emitter_t *emitter, const settings *s)
+{
+    yaml_document_t document;
+    if (!yaml_document_initialize(&document, NULL, NULL, NULL, true, true))
+        return false;
+    const int mapping = yaml_document_add_mapping(&document, NULL, YAML_BLOCK_MAPPING_STYLE);
+    bool ok = mapping;
+    for (size_t i = 0; ok && key_at(i); i++)
+        if (key_at(i)->group & KEYS_SAVED && settings_in_force(s, key_at(i)))
+            ok = add_setting(&document, mapping, s, key_at(i));
+    if (!ok) {
+        yaml_document_delete(&document);
+        return false;
+    }
+    yaml_emitter_set_unicode(emitter, true);
+    yaml_emitter_set_width(emitter, -1);
+    return yaml_emitter_dump(emitter, &document) && yaml_emitter_close(emitter);
+}
+
+plait_status config_write(const char *path, const settings *s)
+{
+    FILE *file = fopen(path, "wbe");
+    if (!file)
+        return fail_on_file("write", path);
+    yaml_emitter_t emitter;
+    bool written = yaml_emitter_initialize(&emitter);
+    if (written) {
+        yaml_emitter_set_output_file(&emitter, file);
+        written = emit_settings(&emitter, s);
+        yaml_emitter_delete(&emitter);
+    }
+    return fclose(file) == 0 && written ? PLAIT_OK : fail_on_file("write", path);
+}

@@ -1,0 +1,87 @@
+#include "train/settings/names.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { COMPARED_BYTES = 40, MOST_TYPOS = 2 };
+
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool alike(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+/* Letters added, dropped, changed or swapped with a neighbour, ignoring case. */
+static size_t count_edits(const char *a, const char *b)
+{
+    const size_t rows = strnlen(a, COMPARED_BYTES), columns = strnlen(b, COMPARED_BYTES);
+    size_t edits[COMPARED_BYTES + 1][COMPARED_BYTES + 1]; /* between a[0..i) and b[0..j) */
+    for (size_t i = 0; i <= rows; i++)
+        for (size_t j = 0; j <= columns; j++) {
+            size_t best = i + j;
+            if (i && j)
+                best = least(edits[i - 1][j - 1] + !alike(a[i - 1], b[j - 1]),
+                             least(edits[i - 1][j], edits[i][j - 1]) + 1);
+            if (i > 1 && j > 1 && alike(a[i - 1], b[j - 2]) && alike(a[i - 2], b[j - 1]))
+                best = least(best, edits[i - 2][j - 2] + 1);
+            edits[i][j] = best;
+        }
+    return edits[rows][columns];
+}
+
+/* Whether `name` is the first letters of the words of `word`, as lr is of learning_rate. */
+static bool abbreviates(const char *name, const char *word)
+{
+    for (; *name && alike(*name, *word); name++) {
+        word += strcspn(word, "_-");
+        word += strspn(word, "_-");
+    }
+    return !*name && !*word;
+}
+
+/* Another spelling of the same thing, such as batch_size for batch, is as near as a typo. */
+static size_t distance(const char *word, const char *name)
+{
+    const size_t edits = count_edits(word, name);
+    const bool related = strcasestr(word, name) || (strlen(word) > 2 && strcasestr(name, word)) ||
+                         abbreviates(name, word) || abbreviates(word, name);
+    return related ? least(edits, 1) : edits;
+}
+
+void nearest_consider(nearest_name *nearest, const char *name)
+{
+    const size_t edits = distance(nearest->word, name);
+    if (!nearest->name || edits < nearest->edits)
+        *nearest = (nearest_name){nearest->word, name, edits};
+}
+
+name_listing names_join(name_list *list)
+{
+    name_listing all = {""};
+    for (size_t i = 0; list(i); i++) {
+        const size_t used = strlen(all.text);
+        const char *joint = list(i + 1) ? ", " : " or ";
+        snprintf(all.text + used, sizeof all.text - used, "%s%s", i ? joint : "", list(i));
+    }
+    return all;
+}
+
+plait_status names_find(const char *what, const char *word, name_list *list, size_t *position)
+{
+    nearest_name nearest = {.word = word};
+    for (*position = 0; list(*position); ++*position) {
+        if (strcmp(word, list(*position)) == 0)
+            return PLAIT_OK;
+        nearest_consider(&nearest, list(*position));
+    }
+    const name_listing all = names_join(list);
+    if (nearest.edits <= MOST_TYPOS && nearest.edits < strlen(word) / 2)
+        return plait_fail(PLAIT_E_ARGUMENT, "unknown %s \"%.80s\" (did you mean %s?): choose %s",
+                          what, word, nearest.name, all.text);
+    return plait_fail(PLAIT_E_ARGUMENT, "unknown %s \"%.80s\": choose %s", what, word, all.text);
+}

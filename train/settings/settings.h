@@ -1,0 +1,93 @@
+/* Everything that a user can set. One table of keys drives the command line, config files and
+ * the help, so a new setting is a field here and a row in settings.c. */
+#ifndef TRAIN_SETTINGS_SETTINGS_H
+#define TRAIN_SETTINGS_SETTINGS_H
+
+#include "plait/methods.h"
+#include "train/data/dataset.h"
+#include "train/settings/value.h"
+
+enum { MOST_KEYS = 128 };
+
+typedef struct {
+    plait_recipe recipe;
+    uint64_t seed;
+
+    value_text data;
+    image_layout layout;
+
+    int64_t epochs, log_every;
+    value_text out, config;
+    bool force;
+
+    value_text device;
+    int64_t threads;
+    bool fuse;
+
+    value_text target, emit;
+    plait_format format;
+
+    double seconds;
+    bool backward, json;
+
+    bool given[MOST_KEYS]; /* by the user, as opposed to a default */
+} settings;
+
+/* Keys come in groups, and a command takes a set of groups. */
+enum {
+    KEYS_METHOD = 1 << 0,
+    KEYS_STEP = 1 << 1, /* what a training step computes */
+    KEYS_DATA = 1 << 2,
+    KEYS_RUN = 1 << 3,
+    KEYS_MACHINE = 1 << 4,
+    KEYS_OUTPUT = 1 << 5,
+    KEYS_CONFIG = 1 << 6,
+    KEYS_SHAPE = 1 << 7,
+    KEYS_DUMP = 1 << 8,
+    KEYS_BACKWARD = 1 << 9,
+    KEYS_TIMING = 1 << 10,
+    KEYS_JSON = 1 << 11,
+
+    KEYS_SAVED = KEYS_METHOD | KEYS_STEP | KEYS_DATA | KEYS_RUN | KEYS_MACHINE,
+    KEYS_TRAIN = KEYS_SAVED | KEYS_OUTPUT | KEYS_CONFIG,
+};
+
+typedef struct {
+    const char *name;
+    unsigned group;
+    size_t offset, bytes; /* in `settings` */
+    value_type type;
+    const char *help;
+} key;
+
+/* NULL past the end. */
+const key *key_at(size_t position);
+
+/* In a name, a dash stands for an underscore. A failure names the nearest key of `groups`. */
+plait_status key_find(const char *name, unsigned groups, const key **found);
+
+/* Nothing is given, and the recipe is empty until settings_default_recipe. */
+void settings_init(settings *s);
+
+plait_status settings_set(settings *s, const key *k, const char *text);
+void settings_format(const settings *s, const key *k, value_text text);
+
+bool settings_has(const settings *s, const key *k);
+bool settings_given(const settings *s, const char *name);
+/* Fails with ARGUMENT unless the key was given. */
+plait_status settings_require(const settings *s, const char *name);
+
+/* False for a key that gives way to a rival: epochs, when steps is given, and the reverse. */
+bool settings_in_force(const settings *s, const key *k);
+
+/* Takes the keys of `groups` that `other` was given and `s` was not. */
+void settings_inherit(settings *s, const settings *other, unsigned groups);
+
+/* Fills the part of the recipe that was not given from `defaults`. */
+void settings_fill_recipe(settings *s, const plait_recipe *defaults);
+/* The same, with the defaults of the method and the backbone that were given. */
+plait_status settings_default_recipe(settings *s);
+
+plait_compile_options settings_compile_options(const settings *s);
+
+#endif

@@ -1,0 +1,133 @@
+#include "train/settings/value.h"
+
+#include <errno.h>
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "train/support.h"
+
+static plait_status refuse(const char *name, const char *text, const char *wanted)
+{
+    return plait_fail(PLAIT_E_ARGUMENT, "%s is \"%.80s\", but must be %s", name, text, wanted);
+}
+
+static plait_status parse_flag(const char *name, const char *text, bool *flag)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *flag = i % 2;
+            return PLAIT_OK;
+        }
+    return refuse(name, text, "true or false");
+}
+
+static plait_status parse_whole(const char *name, const char *text, uint64_t low, uint64_t high,
+                                uint64_t *whole)
+{
+    char *end;
+    errno = 0;
+    const uint64_t number = strtoull(text, &end, 10);
+    if (*end || errno || strchr(text, '-') || number < low || number > high)
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "%s is \"%.80s\", but must be a whole number from %" PRIu64
+                          " to %" PRIu64,
+                          name, text, low, high);
+    *whole = number;
+    return PLAIT_OK;
+}
+
+static plait_status parse_real(const char *name, const char *text, double *real)
+{
+    char *end;
+    const double number = strtod(text, &end);
+    if (*end || !isfinite(number))
+        return refuse(name, text, "a finite number, such as 0.25 or 1e-3");
+    *real = number;
+    return PLAIT_OK;
+}
+
+static plait_status parse_choice(const value_type *type, const char *name, const char *text,
+                                 void *value)
+{
+    size_t position;
+    TRY(names_find(name, text, type->names, &position));
+    if (type->kind == VALUE_NAME)
+        *(const char **)value = type->names(position);
+    else
+        *(unsigned *)value = (unsigned)position;
+    return PLAIT_OK;
+}
+
+static plait_status parse_text(const char *name, const char *text, value_text copy)
+{
+    const size_t length = strlen(text);
+    if (length >= sizeof(value_text))
+        return plait_fail(PLAIT_E_ARGUMENT, "%s has %zu bytes, but the limit is %zu", name, length,
+                          sizeof(value_text) - 1);
+    memcpy(copy, text, length + 1);
+    return PLAIT_OK;
+}
+
+plait_status value_parse(const value_type *type, const char *name, const char *text, void *value)
+{
+    if (!*text)
+        return plait_fail(PLAIT_E_ARGUMENT, "%s needs a value", name);
+    switch (type->kind) {
+    case VALUE_FLAG:
+        return parse_flag(name, text, value);
+    case VALUE_INTEGER:
+        return parse_whole(name, text, (uint64_t)type->low, (uint64_t)type->high, value);
+    case VALUE_SEED:
+        return parse_whole(name, text, 0, UINT64_MAX, value);
+    case VALUE_REAL:
+        return parse_real(name, text, value);
+    case VALUE_CHOICE:
+    case VALUE_NAME:
+        return parse_choice(type, name, text, value);
+    case VALUE_TEXT:
+        break;
+    }
+    return parse_text(name, text, value);
+}
+
+static void format_real(double real, value_text text)
+{
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof(value_text), "%.*g", digits, real);
+        if (strtod(text, NULL) == real)
+            break;
+    }
+    /* To readers of YAML 1.1, such as PyYAML, 1e-05 is a string and 1.0e-05 a number. */
+    if (strchr(text, 'e') && !strchr(text, '.'))
+        snprintf(text, sizeof(value_text), "%.1e", real);
+}
+
+void value_format(const value_type *type, const void *value, value_text text)
+{
+    const char *word = value;
+    switch (type->kind) {
+    case VALUE_INTEGER:
+    case VALUE_SEED:
+        snprintf(text, sizeof(value_text), "%" PRIu64, *(const uint64_t *)value);
+        return;
+    case VALUE_REAL:
+        format_real(*(const double *)value, text);
+        return;
+    case VALUE_FLAG:
+        word = *(const bool *)value ? "true" : "false";
+        break;
+    case VALUE_CHOICE:
+        word = type->names(*(const unsigned *)value);
+        break;
+    case VALUE_NAME:
+        word = *(const char *const *)value;
+        break;
+    case VALUE_TEXT:
+        break;
+    }
+    snprintf(text, sizeof(value_text), "%s", word ? word : "");
+}

@@ -1,0 +1,158 @@
+/* plait train: runs a method's step over shuffled batches, and keeps the run in a folder. */
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "train/commands.h"
+#include "train/data/loader.h"
+#include "train/program.h"
+#include "train/progress.h"
+#include "train/run.h"
+#include "train/settings/config.h"
+#include "train/support.h"
+
+typedef struct {
+    settings *s;
+    char config_path[PATH_MAX], metrics_path[PATH_MAX], weights_path[PATH_MAX];
+    dataset set;
+    loader batches;
+    program program;
+    FILE *metrics;
+    progress meter;
+} training;
+
+/* ---- Before the first step ---- */
+
+static plait_status choose_paths(training *t)
+{
+    const char *out = t->s->out;
+    TRY(join_path(t->config_path, out, RUN_CONFIG));
+    TRY(join_path(t->metrics_path, out, RUN_METRICS));
+    TRY(join_path(t->weights_path, out, RUN_WEIGHTS));
+    if (!t->s->force && access(t->weights_path, F_OK) == 0)
+        return plait_fail(PLAIT_E_IO,
+                          "%s already holds a run; choose another --out, or replace it with --force",
+                          out);
+    return PLAIT_OK;
+}
+
+static plait_status read_data(training *t)
+{
+    settings *s = t->s;
+    TRY(dataset_read_images(&t->set, s->data, SPLIT_TRAIN, s->layout));
+    run_fit_images(s, &t->set);
+    run_fit_length(s, dataset_count(&t->set));
+
+    /* So that the config finds the data from any folder. */
+    value_text absolute;
+    if (realpath(s->data, absolute))
+        snprintf(s->data, sizeof s->data, "%s", absolute);
+    return loader_open(&t->batches, &t->set, s->recipe.batch, s->seed);
+}
+
+static plait_status compile(training *t)
+{
+    t->program.graph = plait_graph_new();
+    plait_recipe_step(t->program.graph, &t->s->recipe);
+    TRY(program_compile(&t->program, t->s));
+    return plait_plan_bind(t->program.plan, "images", t->batches.pixels, t->batches.bytes);
+}
+
+/* Comes last, so that a run that cannot start leaves the folder as it was. */
+static plait_status open_folder(training *t)
+{
+    TRY(make_folder(t->s->out));
+    if (unlink(t->weights_path) != 0 && errno != ENOENT)
+        return fail_on_file("replace", t->weights_path);
+    TRY(config_write(t->config_path, t->s));
+    t->metrics = fopen(t->metrics_path, "we");
+    return t->metrics ? PLAIT_OK : fail_on_file("write", t->metrics_path);
+}
+
+static void announce(const training *t)
+{
+    const plait_recipe *r = &t->s->recipe;
+    printf("%s with %s on %s: %" PRId64 " steps of %" PRId64 " from %" PRId64 " images of %" PRId64
+           " x %" PRId64 " x %" PRId64 "\n",
+           r->method, r->backbone, plait_plan_device(t->program.plan), r->steps, r->batch,
+           dataset_count(&t->set), r->channels, r->height, r->width);
+    fflush(stdout);
+}
+
+/* ---- The steps, counted from 1 ---- */
+
+static plait_status log_step(const training *t, int64_t step, double loss)
+{
+    const int64_t epoch = (step - 1) / t->batches.steps_per_epoch + 1;
+    return write_json_line(
+        t->metrics, t->metrics_path,
+        json_pack("{sI sI sf}", "step", (json_int_t)step, "epoch", (json_int_t)epoch, "loss", loss));
+}
+
+static plait_status take_step(training *t, int64_t step)
+{
+    double loss;
+    loader_fetch(&t->batches, step - 1);
+    TRY(plait_plan_step(t->program.plan));
+    TRY(plait_plan_read(t->program.plan, "loss", &loss, sizeof loss));
+    if (!isfinite(loss))
+        return plait_fail(PLAIT_E_NON_FINITE, "the loss of step %" PRId64 " is %s; try a lower lr",
+                          step, isnan(loss) ? "NaN" : "infinite");
+    const bool logged = step % t->s->log_every == 0 || step == t->s->recipe.steps;
+    progress_update(&t->meter, step, loss, logged);
+    return logged ? log_step(t, step, loss) : PLAIT_OK;
+}
+
+/* Whatever stopped the run, the weights so far are worth keeping. The store refuses spoiled ones. */
+static plait_status salvage(const training *t, plait_status status)
+{
+    char cause[PATH_MAX];
+    snprintf(cause, sizeof cause, "%s", plait_last_error());
+    if (plait_store_save(t->program.store, t->weights_path) != PLAIT_OK)
+        return plait_fail(status, "%s. %s", cause, plait_last_error());
+    return plait_fail(status, "%s. The weights so far are in %s", cause, t->weights_path);
+}
+
+static plait_status take_steps(training *t)
+{
+    const plait_recipe *r = &t->s->recipe;
+    plait_status status = PLAIT_OK;
+    t->meter = progress_start(stdout, r->steps, r->batch);
+    for (int64_t step = 1; step <= r->steps && status == PLAIT_OK; step++)
+        status = take_step(t, step);
+    progress_break(&t->meter);
+    if (status != PLAIT_OK)
+        return salvage(t, status);
+
+    const double seconds = seconds_now() - t->meter.started;
+    TRY(plait_store_save(t->program.store, t->weights_path));
+    printf("trained for %.1f s; the weights are in %s\n", seconds, t->weights_path);
+    return PLAIT_OK;
+}
+
+static plait_status train(training *t)
+{
+    TRY(choose_paths(t));
+    TRY(read_data(t));
+    TRY(compile(t));
+    TRY(open_folder(t));
+    announce(t);
+    return take_steps(t);
+}
+
+plait_status command_train(const char *subject, settings *s)
+{
+    TRY(run_choose_method(s, subject));
+    TRY(settings_require(s, "data"));
+    TRY(settings_require(s, "out"));
+    training t = {.s = s};
+    const plait_status status = train(&t);
+    if (t.metrics)
+        fclose(t.metrics); /* every line was flushed and checked */
+    program_free(&t.program);
+    loader_close(&t.batches);
+    dataset_free(&t.set);
+    return status;
+}

@@ -1,0 +1,38 @@
+/* The benchmarks' workloads, by name. bench/README.md defines them. */
+#ifndef TRAIN_WORKLOADS_WORKLOAD_H
+#define TRAIN_WORKLOADS_WORKLOAD_H
+
+#include "train/settings/settings.h"
+#include "train/workloads/inputs.h"
+
+/* A workload as it is built. */
+typedef struct {
+    plait_graph *graph;
+    const plait_recipe *recipe;
+    bool backward;
+    input_set inputs;
+    const char *value; /* an f64 scalar output, such as the loss, to read every step; or NULL */
+} workload;
+
+/* These list names, with NULL past the end. */
+const char *workload_name(size_t position);
+const char *method_or_workload_name(size_t position);
+
+/* Completes the recipe of `s` as the workload defines it, and builds a step in `graph`. A key that
+ * the workload would ignore is refused. Free w->inputs whether or not this succeeds. */
+plait_status workload_build(workload *w, const char *name, settings *s, plait_graph *graph);
+
+/* ---- For the builders ---- */
+
+typedef void workload_builder(workload *w);
+
+workload_builder build_recipe, build_byol_heads, build_adamw_ema, build_ema, build_projector;
+workload_builder build_ntxent, build_moco, build_barlow, build_vicreg, build_mae, build_dino,
+    build_sinkhorn;
+
+/* An input in the recipe's precision. */
+plait_tensor workload_input(workload *w, const char *name, plait_shape shape, input_draw draw);
+/* Makes `x`, of one element, the value that is read every step. */
+void workload_report(workload *w, plait_tensor x, const char *name);
+
+#endif
