@@ -37,7 +37,8 @@ static void print_overview(FILE *out)
     fputs("Usage: plait COMMAND ... [--key value | key=value ...]\n\n", out);
     for (const command *c = commands; c < commands + COUNT_OF(commands); c++)
         fprintf(out, "  %-5s %-29s %s\n", c->name, c->synopsis, c->summary);
-    fputs("\nplait COMMAND --help lists a command's keys. plait --version gives the version.\n", out);
+    fputs("\nplait COMMAND --help lists a command's keys. plait --version gives the version.\n",
+          out);
 }
 
 static void print_help(const command *c)

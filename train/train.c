@@ -32,9 +32,9 @@ static plait_status choose_paths(training *t)
     TRY(join_path(t->metrics_path, out, RUN_METRICS));
     TRY(join_path(t->weights_path, out, RUN_WEIGHTS));
     if (!t->s->force && access(t->weights_path, F_OK) == 0)
-        return plait_fail(PLAIT_E_IO,
-                          "%s already holds a run; choose another --out, or replace it with --force",
-                          out);
+        return plait_fail(
+            PLAIT_E_IO, "%s already holds a run; choose another --out, or replace it with --force",
+            out);
     return PLAIT_OK;
 }
 
@@ -86,9 +86,9 @@ static void announce(const training *t)
 static plait_status log_step(const training *t, int64_t step, double loss)
 {
     const int64_t epoch = (step - 1) / t->batches.steps_per_epoch + 1;
-    return write_json_line(
-        t->metrics, t->metrics_path,
-        json_pack("{sI sI sf}", "step", (json_int_t)step, "epoch", (json_int_t)epoch, "loss", loss));
+    return write_json_line(t->metrics, t->metrics_path,
+                           json_pack("{sI sI sf}", "step", (json_int_t)step, "epoch",
+                                     (json_int_t)epoch, "loss", loss));
 }
 
 static plait_status take_step(training *t, int64_t step)
@@ -105,7 +105,8 @@ static plait_status take_step(training *t, int64_t step)
     return logged ? log_step(t, step, loss) : PLAIT_OK;
 }
 
-/* Whatever stopped the run, the weights so far are worth keeping. The store refuses spoiled ones. */
+/* Whatever stopped the run, the weights so far are worth keeping. The store refuses spoiled ones.
+ */
 static plait_status salvage(const training *t, plait_status status)
 {
     char cause[PATH_MAX];

@@ -101,7 +101,8 @@ static plait_status read_header(const source *in, array_header *header)
                       zip ? ": it is a zip or .npz archive, so unpack it" : "");
 }
 
-/* A header is only a claim, so it is held against the file and the machine before any allocation. */
+/* A header is only a claim, so it is held against the file and the machine before any allocation.
+ */
 static plait_status check_size(const source *in, int64_t bytes)
 {
     if (bytes < 0)

@@ -80,7 +80,8 @@ static const key keys[] = {
     {"mean", KEYS_STEP, AT(recipe.mean), REAL, "of the pixels, scaled to [0, 1]"},
     {"std", KEYS_STEP, AT(recipe.std), REAL, "their standard deviation"},
 
-    {"channels", KEYS_SHAPE, AT(recipe.channels), INTEGER(0, MOST), "of the images, without --data"},
+    {"channels", KEYS_SHAPE, AT(recipe.channels), INTEGER(0, MOST),
+     "of the images, without --data"},
     {"height", KEYS_SHAPE, AT(recipe.height), INTEGER(0, MOST), "likewise"},
     {"width", KEYS_SHAPE, AT(recipe.width), INTEGER(0, MOST), "likewise"},
 

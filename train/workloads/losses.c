@@ -67,8 +67,8 @@ void build_moco(workload *w)
     const plait_tensor q = plait_scale(plait_l2_normalize(queries), 1 / 0.2);
     const plait_tensor positive = plait_sum(plait_mul(q, keys), PLAIT_AXES(1));
     const plait_tensor negatives = plait_matmul(q, plait_transpose(queue));
-    const plait_tensor labels = plait_broadcast(plait_scalar(w->graph, PLAIT_I32, 0),
-                                                PLAIT_SHAPE(w->recipe->batch));
+    const plait_tensor labels =
+        plait_broadcast(plait_scalar(w->graph, PLAIT_I32, 0), PLAIT_SHAPE(w->recipe->batch));
     finish(w, plait_cross_entropy(plait_concat(positive, negatives, 1), labels), &queries, 1);
 }
 
