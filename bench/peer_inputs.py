@@ -1,0 +1,75 @@
+"""The workloads' inputs. The losses get the numbers that train/workloads/inputs.c draws."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+# 160 tensors, 25.2M elements: 8 blocks of 4 matrices and 16 vectors.
+MATRICES: list[tuple[int, ...]] = [(1536, 512), (512, 512), (2048, 512), (512, 2048)]
+SHAPES_25M = 8 * (MATRICES + 16 * [(512,)])
+
+# How many leading inputs of each loss get a gradient.
+DIFFERENTIATED = {"ntxent": 1, "moco": 1, "barlow": 2, "vicreg": 2, "mae": 1, "dino": 1}
+
+# Inputs are drawn a piece at a time, so that drawing them does not set a peer's peak memory.
+PIECE = 1 << 16
+
+
+def random_bits(seed: int, first: int, count: int) -> np.ndarray:
+    """Numbers `first` to `first + count` of SplitMix64."""
+    z = np.arange(first + 1, first + count + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15 + seed
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
+    z = (z ^ z >> 27) * 0x94D049BB133111EB
+    return z ^ z >> 31
+
+
+def normal(seed: int, *shape: int) -> np.ndarray:
+    """Nearly normal: the sum of four uniform numbers of 16 bits, standardised."""
+    x = np.empty(math.prod(shape), np.float32)
+    for first in range(0, len(x), PIECE):
+        bits = random_bits(seed, first, min(PIECE, len(x) - first))
+        sums = bits.view(np.uint16).reshape(-1, 4).sum(1)
+        x[first : first + PIECE] = (sums / 0xFFFF - 2) * math.sqrt(3)
+    return x.reshape(shape)
+
+
+def cosines(seed: int, *shape: int) -> np.ndarray:
+    """As spread out as the cosines of random 256-d vectors."""
+    x = normal(seed, *shape)
+    x /= 16
+    return x
+
+
+def unit_rows(seed: int, rows: int, width: int) -> np.ndarray:
+    x = normal(seed, rows, width)
+    x /= np.sqrt(np.einsum("ij,ij->i", x, x))[:, None]
+    return x
+
+
+def mask(seed: int, rows: int, width: int) -> np.ndarray:
+    """In each row, a random three quarters are 1."""
+    bits = random_bits(seed, 0, rows * width).reshape(rows, width)
+    chosen = np.zeros((rows, width), np.float32)
+    for i in range(width):
+        chosen[:, i] = bits[:, i] % (width - i) < 3 * width // 4 - chosen.sum(1)
+    return chosen
+
+
+def loss_inputs(name: str) -> list[np.ndarray]:
+    """An input's seed is its position."""
+    match name:
+        case "ntxent":
+            return [normal(0, 512, 128)]
+        case "moco":
+            return [normal(0, 256, 128), unit_rows(1, 256, 128), unit_rows(2, 65536, 128)]
+        case "barlow" | "vicreg":
+            return [normal(0, 512, 256), normal(1, 512, 256)]
+        case "mae":
+            return [normal(0, 64, 196, 768), normal(1, 64, 196, 768), mask(2, 64, 196)]
+        case "sinkhorn":
+            return [cosines(0, 1024, 4096)]
+        case "dino":
+            return [cosines(0, 256, 65536), cosines(1, 256, 65536), cosines(2, 65536)]
+    raise ValueError(f"{name} is not a loss")
