@@ -23,20 +23,32 @@ trial *case_trial(const test_case *c, plait_dtype dtype)
     return t;
 }
 
+bool trials_chosen_by_hand(void)
+{
+    return getenv("PLAIT_CASE") || getenv("PLAIT_SEED");
+}
+
+bool case_chosen(int position, int first, int stride)
+{
+    const char *only = getenv("PLAIT_CASE");
+    if (trials_chosen_by_hand())
+        return only && strstr(test_cases[position].name, only);
+    return position % stride == first % stride;
+}
+
 void assert_cases_pass(trial_check *check, const void *context, plait_dtype dtype, int first,
                        int stride)
 {
-    const char *only = getenv("PLAIT_CASE");
     int checked = 0, failed = 0;
     for (int i = 0; i < test_case_count; i++) {
-        if (only ? !strstr(test_cases[i].name, only) : i % stride != first % stride)
+        if (!case_chosen(i, first, stride))
             continue;
         trial *t = case_trial(&test_cases[i], dtype);
         checked++;
         failed += !check(t, context);
         trial_free(t);
     }
-    if (failed || !checked)
+    if (failed || (!checked && !getenv("PLAIT_SEED")))
         fail_with("%d of %d cases failed; PLAIT_CASE=name runs one", failed, checked);
 }
 

@@ -23,11 +23,16 @@ extern const int test_case_count;
 trial *case_forward(const test_case *c, plait_dtype dtype);
 trial *case_trial(const test_case *c, plait_dtype dtype);
 
+/* PLAIT_CASE chooses the cases whose names contain it, and PLAIT_SEED one random graph. Nothing
+ * else runs then. */
+bool trials_chosen_by_hand(void);
+/* Whether a case is chosen so, or else is among every `stride`th, counting from `first`. */
+bool case_chosen(int position, int first, int stride);
+
 /* Whether a trial passes; if not, it prints why. */
 typedef bool trial_check(trial *t, const void *context);
 
-/* Fails the test unless every `stride`th case passes, counting from `first`. If PLAIT_CASE is set,
- * it checks the cases whose names contain that instead. */
+/* Fails the test unless every chosen case passes. */
 void assert_cases_pass(trial_check *check, const void *context, plait_dtype dtype, int first,
                        int stride);
 /* The check is that the device that `options` names gives the reference's results. */

@@ -1,5 +1,6 @@
 #include "tests/support/plans.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,16 @@ plan *trial_plan(const trial *t, const kernel_target *target, bool fuse)
         fail_with("%s: %s", t->name, plait_last_error());
     plait_graph_free(sealed);
     return p;
+}
+
+void print_plan(const plan *p)
+{
+    arena memory = {0};
+    text out = {.memory = &memory};
+    print_graph(p->graph);
+    plan_dump_text(p, &out);
+    (void)fputs(text_string(&out), stdout);
+    arena_free(&memory);
 }
 
 static void *place_buffer(trial *t, const plan_memory *memory, const plan_buffer *b)

@@ -11,6 +11,9 @@ extern const kernel_target cramped_target;
 /* The trial's plan, for plan_free. */
 plan *trial_plan(const trial *t, const kernel_target *target, bool fuse);
 
+/* Prints its graph and its text dump. */
+void print_plan(const plan *p);
+
 /* `addresses` has one for each of the plan's buffers. */
 typedef void call_runner(const void *context, const plan *p, const plan_call *call,
                          void *const *addresses);

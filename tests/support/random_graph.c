@@ -550,12 +550,23 @@ trial *random_graph(uint64_t seed)
     return t;
 }
 
-bool assert_random_graphs_pass(trial_check *check, const void *context, int first, int count)
+int seeds_chosen(int count)
+{
+    return trials_chosen_by_hand() ? getenv("PLAIT_SEED") != NULL : count;
+}
+
+uint64_t seed_chosen(int seed)
 {
     const char *only = getenv("PLAIT_SEED");
+    return only ? strtoull(only, NULL, 10) : (uint64_t)seed;
+}
+
+bool assert_random_graphs_pass(trial_check *check, const void *context, int first, int count)
+{
+    const bool only = trials_chosen_by_hand();
     int failed = 0;
-    for (int i = 0; i < (only ? 1 : count); i++) {
-        trial *t = random_graph(only ? strtoull(only, NULL, 10) : (uint64_t)first + (uint64_t)i);
+    for (int i = 0; i < seeds_chosen(count); i++) {
+        trial *t = random_graph(seed_chosen(first + i));
         if (only) {
             plait_graph *sealed = graph_seal(t->graph);
             print_graph(sealed);

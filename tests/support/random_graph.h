@@ -7,6 +7,10 @@
 /* Even seeds are in f32 and odd ones in f64. */
 trial *random_graph(uint64_t seed);
 
+/* The number of graphs to run and the seed of each, as given unless they are chosen by hand. */
+int seeds_chosen(int count);
+uint64_t seed_chosen(int seed);
+
 /* Fails the test unless the graphs of `count` seeds from `first` pass. If PLAIT_SEED is set, it
  * prints and checks that graph instead, and returns false. */
 bool assert_random_graphs_pass(trial_check *check, const void *context, int first, int count);

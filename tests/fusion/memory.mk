@@ -1,0 +1,1 @@
+$(BUILD)/tests/fusion/test_memory: TEST_LIBS += -Wl,--wrap=calloc
