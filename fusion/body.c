@@ -112,3 +112,37 @@ value_id body_convert(body *b, scalar_op op, plait_dtype to, value_id x)
 {
     return body_dtype(b, x) == to ? x : add_operation(b, op, to, x, 0, 0);
 }
+
+/* ---- Copying ---- */
+
+body_copy body_copy_start(arena *scratch, body *to, const kernel *from)
+{
+    return (body_copy){to, from, .images = ARENA_NEW(scratch, value_id, from->values.count)};
+}
+
+static index_id copy_variable(index_pool *to, const index_expr *variable, void *context)
+{
+    const body_copy *copy = context;
+    uint32_t number = variable->variable;
+    if (number == VAR_COLUMN && copy->moves_column)
+        return copy->column;
+    if (number >= VAR_VALUE)
+        number = VAR_VALUE + copy->images[number - VAR_VALUE];
+    return index_variable(to, number, variable->high + 1);
+}
+
+index_id body_copy_index(body_copy *copy, index_id index)
+{
+    return index_substitute(copy->to->kernel->indices, copy->from->indices, index, copy_variable,
+                            copy);
+}
+
+value body_copy_value(body_copy *copy, value_id id)
+{
+    value v = copy->from->values.at[id];
+    for (size_t i = 0; i < COUNT_OF(v.in); i++)
+        v.in[i] = copy->images[v.in[i]];
+    if (value_has_index(&v))
+        v.index = body_copy_index(copy, v.index);
+    return v;
+}

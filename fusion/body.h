@@ -28,6 +28,20 @@ value_id body_where(body *b, value_id condition, value_id x, value_id y);
 /* OP_CAST or OP_BITCAST. */
 value_id body_convert(body *b, scalar_op op, plait_dtype to, value_id x);
 
+/* Copies values from another kernel, in order. */
+typedef struct {
+    body *to;
+    const kernel *from;
+    value_id *images; /* what each value of `from` has become */
+    bool moves_column;
+    index_id column; /* what VAR_COLUMN becomes, if it moves */
+} body_copy;
+
+body_copy body_copy_start(arena *scratch, body *to, const kernel *from);
+index_id body_copy_index(body_copy *copy, index_id index);
+/* The value with its operands and its index translated, for the caller to add and to record. */
+value body_copy_value(body_copy *copy, value_id id);
+
 /* Any operation of a map node, with its full meaning, spelled out in those that kernels have.
  * Every back end therefore computes the same bits for exp, erf, Philox and the rest. */
 value_id body_map(body *b, scalar_op op, plait_dtype result, const value_id *operands);

@@ -36,6 +36,17 @@ void kernel_mark(const kernel *k, value_id root, bool *needed)
             value_visit(k, &k->values.at[id], set_flag, needed);
 }
 
+void kernel_mark_live(const kernel *k, bool *live)
+{
+    live[k->contract.a] = live[k->contract.b] = true;
+    live[k->scatter.position] = live[k->scatter.update] = true;
+    for (uint32_t i = 0; i < k->stores.count; i++)
+        live[k->stores.at[i].value] = true;
+    for (value_id id = k->values.count - 1; id; id--)
+        if (live[id])
+            value_visit(k, &k->values.at[id], set_flag, live);
+}
+
 typedef struct {
     const uint32_t *masks;
     uint32_t mask;

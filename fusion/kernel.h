@@ -136,6 +136,8 @@ void value_visit(const kernel *k, const value *v, void visit(value_id operand, v
 /* Sets needed[v] for `root` and all that it is computed from, stopping at (and including)
  * reductions. `needed` has a flag for each value. */
 void kernel_mark(const kernel *k, value_id root, bool *needed);
+/* Marks all that the stores, the skeleton and the values already marked are computed from. */
+void kernel_mark_live(const kernel *k, bool *live);
 /* For each value, the mask of the variables below VAR_VALUE that it depends on. A reduction does
  * not depend on VAR_ROW. */
 uint32_t *kernel_dependences(const kernel *k, arena *memory);

@@ -1,0 +1,180 @@
+/* Turns each group into a call: its nodes become buffers and its numbers parameters, which leaves a
+ * kernel that says nothing of where it came from, and may be one that the plan already has. */
+#include "fusion/planner.h"
+
+typedef struct {
+    planner *p;
+    uint32_t *buffers; /* for each node, its buffer + 1 */
+    table kernel_ids;
+} assembler;
+
+/* A kernel, and what one call binds to it. */
+typedef struct {
+    arena *memory;
+    kernel kernel;
+    ARRAY(node_id) arguments;
+    ARRAY(double) parameters;
+} binding;
+
+/* ---- From a draft to a kernel ---- */
+
+/* An assignment's memory is its state's. */
+static node_id holder(const planner *p, node_id id)
+{
+    const node *n = graph_node(p->graph, id);
+    return n->kind == NODE_ASSIGN && p->state_nodes[n->entry] ? p->state_nodes[n->entry] : id;
+}
+
+static uint32_t bind_node(const planner *p, binding *b, node_id id, bool stored)
+{
+    const node *n = graph_node(p->graph, id);
+    uint32_t slot = 0;
+    while (slot < b->arguments.count && b->arguments.at[slot] != holder(p, id))
+        slot++;
+    if (slot == b->arguments.count) {
+        ARRAY_PUSH(b->memory, b->arguments, holder(p, id));
+        ARRAY_PUSH(b->memory, b->kernel.arguments,
+                   (kernel_argument){.dtype = n->dtype, .elements = node_elements(n)});
+    }
+    b->kernel.arguments.at[slot].stored |= stored;
+    b->kernel.arguments.at[slot].loaded |= !stored;
+    return slot;
+}
+
+static value bind_value(const planner *p, binding *b, value v)
+{
+    if (v.kind == VALUE_LOAD)
+        v.slot = bind_node(p, b, v.slot, false);
+    if (v.kind == VALUE_PARAMETER) {
+        ARRAY_PUSH(b->memory, b->parameters, v.constant.real);
+        ARRAY_PUSH(b->memory, b->kernel.parameters, v.dtype);
+        v.slot = b->parameters.count - 1;
+        v.constant = (scalar){0};
+    }
+    return v;
+}
+
+static binding bind(const planner *p, arena *memory, const group *g, const kernel *draft)
+{
+    binding b = {memory, .kernel = {draft->skeleton, draft->outer, draft->rows, draft->columns,
+                                    .contract = draft->contract, .scatter = draft->scatter}};
+    kernel *k = &b.kernel;
+    body to = body_start(memory, k);
+    body_copy copy = body_copy_start(p->memory, &to, draft);
+    bool *live = ARENA_NEW(p->memory, bool, draft->values.count);
+    kernel_mark_live(draft, live);
+
+    if (k->skeleton == SKELETON_SCATTER)
+        bind_node(p, &b, g->members.at[0]->root, true);
+    for (value_id id = 1; id < draft->values.count; id++)
+        if (live[id])
+            copy.images[id] = body_add(&to, bind_value(p, &b, body_copy_value(&copy, id)));
+    for (const kernel_store *s = draft->stores.at; s < draft->stores.at + draft->stores.count; s++)
+        ARRAY_PUSH(memory, k->stores,
+                   (kernel_store){bind_node(p, &b, s->slot, true), body_copy_index(&copy, s->index),
+                                  copy.images[s->value], s->reduced});
+    value_id *named[] = {&k->contract.a, &k->contract.b, &k->scatter.position, &k->scatter.update};
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        *named[i] = copy.images[*named[i]];
+    return b;
+}
+
+/* ---- Sharing kernels ---- */
+
+#define PUT_WORDS(key, ...)                                                                        \
+    text_append(key, (const char *)(const int64_t[]){__VA_ARGS__},                                 \
+                sizeof((const int64_t[]){__VA_ARGS__}))
+
+/* Bytes that are equal only for kernels that are. */
+static text identity_of(arena *memory, const kernel *k)
+{
+    text key = {.memory = memory};
+    PUT_WORDS(&key, k->skeleton, k->outer, k->rows, k->columns, k->contract.batch, k->contract.m,
+              k->contract.k, k->contract.a, k->contract.b, k->scatter.size, k->scatter.position,
+              k->scatter.update, k->values.count, k->stores.count, k->arguments.count);
+    text_append(&key, (const char *)k->values.at, k->values.count * sizeof *k->values.at);
+    for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++)
+        PUT_WORDS(&key, s->slot, s->index, s->value, s->reduced);
+    for (uint32_t i = 0; i < k->arguments.count; i++)
+        PUT_WORDS(&key, k->arguments.at[i].elements);
+    for (index_id id = 0; id < k->indices->exprs.count; id++) {
+        const index_expr *e = index_at(k->indices, id);
+        PUT_WORDS(&key, e->kind, e->low, e->high, e->constant, e->variable, e->numerator,
+                  e->divisor, e->term_count);
+        for (uint32_t i = 0; i < e->term_count; i++)
+            PUT_WORDS(&key, e->terms[i].atom, e->terms[i].weight);
+    }
+    return key;
+}
+
+static uint32_t kernel_for(assembler *a, const group *g, const kernel *draft, const kernel *bound)
+{
+    plan *result = a->p->plan;
+    const text key = identity_of(a->p->memory, bound);
+    const uint32_t known = table_get(&a->kernel_ids, key.data, key.length);
+    if (known)
+        return known - 1;
+    ARRAY_PUSH(&result->memory, result->kernels, bind(a->p, &result->memory, g, draft).kernel);
+    table_put(a->p->memory, &a->kernel_ids, key.data, key.length, result->kernels.count);
+    return result->kernels.count - 1;
+}
+
+/* ---- Buffers ---- */
+
+static buffer_kind kind_of_buffer(const node *n)
+{
+    switch (n->kind) {
+    case NODE_INPUT:
+        return BUFFER_INPUT;
+    case NODE_STATE:
+    case NODE_ASSIGN:
+        return BUFFER_STATE;
+    case NODE_TABLE:
+        return BUFFER_TABLE;
+    case NODE_OUTPUT:
+        return BUFFER_OUTPUT;
+    default:
+        return BUFFER_TEMPORARY;
+    }
+}
+
+/* The node's buffer, which now lives at least until `launch`. */
+static uint32_t use_buffer(assembler *a, node_id id, uint32_t launch)
+{
+    plan *result = a->p->plan;
+    const node *n = graph_node(a->p->graph, id);
+    const buffer_kind kind = kind_of_buffer(n);
+    if (!a->buffers[id]) {
+        ARRAY_PUSH(&result->memory, result->buffers,
+                   (plan_buffer){kind, kind == BUFFER_TEMPORARY ? 0 : n->entry, id, node_bytes(n),
+                                 .first = launch});
+        a->buffers[id] = result->buffers.count;
+    }
+    result->buffers.at[a->buffers[id] - 1].last =
+        kind == BUFFER_OUTPUT ? result->launches.count - 1 : launch;
+    return a->buffers[id] - 1;
+}
+
+static plan_call call_for(assembler *a, const group *g)
+{
+    arena *kept = &a->p->plan->memory;
+    const kernel draft = weave_group(a->p, g);
+    const binding b = bind(a->p, a->p->memory, g, &draft);
+    plan_call call = {
+        .kernel = kernel_for(a, g, &draft, &b.kernel),
+        .buffers = ARENA_NEW(kept, uint32_t, b.arguments.count),
+        .parameters = ARENA_NEW(kept, double, b.parameters.count),
+    };
+    for (uint32_t slot = 0; slot < b.arguments.count; slot++)
+        call.buffers[slot] = use_buffer(a, b.arguments.at[slot], g->launch);
+    for (uint32_t slot = 0; slot < b.parameters.count; slot++)
+        call.parameters[slot] = b.parameters.at[slot];
+    return call;
+}
+
+void assemble_calls(planner *p)
+{
+    assembler a = {p, .buffers = ARENA_NEW(p->memory, uint32_t, p->graph->nodes.count)};
+    for (uint32_t i = 0; i < p->groups.count; i++)
+        ARRAY_PUSH(&p->plan->memory, p->plan->calls, call_for(&a, p->groups.at[i]));
+}

@@ -1,0 +1,268 @@
+/* Convolution and its gradients as implicit matrix products. The matrix of patches is a view of
+ * the padded images, so it is never stored. Everything here has its channels last. */
+#include "fusion/passes.h"
+
+enum { HEIGHT = 1, WIDTH = 2, CHANNELS = 3 };
+
+/* Along the height or the width. */
+typedef struct {
+    int64_t image, filter, output;
+    int64_t stride, padding;
+} side;
+
+typedef struct {
+    side at[CHANNELS]; /* by axis */
+    int64_t count, inputs, outputs;
+} geometry;
+
+static geometry measure(const node *conv, const node *images, const node *filters,
+                        const node *outputs)
+{
+    geometry c = {.count = images->dims[0], .inputs = images->dims[1], .outputs = outputs->dims[1]};
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        c.at[axis] = (side){images->dims[axis + 1], filters->dims[axis + 1],
+                            outputs->dims[axis + 1], conv->stride, conv->padding};
+    return c;
+}
+
+static plait_tensor channels_last(plait_tensor x)
+{
+    return plait_permute(x, PLAIT_AXES(0, 2, 3, 1));
+}
+
+static plait_tensor channels_first(plait_tensor x)
+{
+    return plait_permute(x, PLAIT_AXES(0, 3, 1, 2));
+}
+
+static plait_tensor stored(plait_tensor x)
+{
+    return build_identity(NODE_COPY, x, 0);
+}
+
+/* Rows first[HEIGHT] to last[HEIGHT], and likewise columns. Zeros outside x are stored with it, so
+ * that the product needs no test for each element. */
+static plait_tensor framed(plait_tensor x, const int64_t *first, const int64_t *last)
+{
+    bool padded = false;
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        padded |= first[axis] < 0 || last[axis] > plait_dim(x, axis);
+        x = build_range(x, axis, first[axis], last[axis]);
+    }
+    return padded ? stored(x) : x;
+}
+
+/* [N, H, W, C] as a row of height * width * C elements for each position. */
+static plait_tensor patches(plait_tensor x, int64_t height, int64_t width, int64_t stride)
+{
+    const int64_t row = height * width * plait_dim(x, CHANNELS);
+    x = plait_window(plait_window(x, WIDTH, width, stride), HEIGHT, height, stride);
+    return plait_reshape(plait_permute(x, PLAIT_AXES(0, 1, 3, 2, 4, 5)), PLAIT_SHAPE(-1, row));
+}
+
+static plait_tensor image_patches(const geometry *c, plait_tensor images)
+{
+    int64_t first[CHANNELS], last[CHANNELS];
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        const side *s = &c->at[axis];
+        first[axis] = -s->padding;
+        last[axis] = first[axis] + (s->output - 1) * s->stride + s->filter;
+    }
+    return patches(framed(channels_last(images), first, last), c->at[HEIGHT].filter,
+                   c->at[WIDTH].filter, c->at[HEIGHT].stride);
+}
+
+static plait_tensor forward(const geometry *c, plait_tensor images, plait_tensor filters)
+{
+    const plait_tensor weights = stored(plait_permute(filters, PLAIT_AXES(2, 3, 1, 0)));
+    const plait_tensor y =
+        plait_matmul(image_patches(c, images), plait_reshape(weights, PLAIT_SHAPE(-1, c->outputs)));
+    return channels_first(plait_reshape(
+        y, PLAIT_SHAPE(c->count, c->at[HEIGHT].output, c->at[WIDTH].output, c->outputs)));
+}
+
+/* ---- The images' gradient ----
+ *
+ * Along a side, write a padded position as stride * cell + phase. It gets output cell - j through
+ * filter element stride * j + phase, for each tap j that the filter has. Phases with equally many
+ * taps form a class, and there are at most two. So each pair of classes is one dense product, and
+ * nothing is multiplied by the zeros that a stride would put between the outputs.
+ */
+
+typedef struct {
+    int64_t phase, phases, taps;
+    int64_t cell, cells; /* those in which some phase of the class is inside the image */
+} phase_class;
+
+static phase_class class_of(const side *s, int64_t phase, int64_t end)
+{
+    const int64_t first = floor_div(s->padding - end + s->stride, s->stride);
+    const int64_t last = floor_div(s->padding + s->image - 1 - phase, s->stride);
+    return (phase_class){phase, end - phase, ceil_div(max64(s->filter - phase, 0), s->stride),
+                         first, max64(last - first + 1, 0)};
+}
+
+static int classes_of(const side *s, phase_class *classes)
+{
+    const int64_t split = s->filter % s->stride;
+    if (split)
+        classes[0] = class_of(s, 0, split);
+    classes[split != 0] = class_of(s, split, s->stride);
+    return 1 + (split != 0);
+}
+
+static bool does_work(const phase_class *class)
+{
+    return class->taps && class->cells;
+}
+
+/* The outputs' gradient with the border that the classes need, and where that starts. */
+static plait_tensor bordered(const geometry *c, plait_tensor dy, int64_t *first)
+{
+    int64_t last[CHANNELS];
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        phase_class classes[2];
+        first[axis] = 0;
+        last[axis] = c->at[axis].output;
+        for (int i = classes_of(&c->at[axis], classes); i--;)
+            if (does_work(&classes[i])) {
+                first[axis] = min64(first[axis], classes[i].cell - classes[i].taps + 1);
+                last[axis] = max64(last[axis], classes[i].cell + classes[i].cells);
+            }
+    }
+    return framed(channels_last(dy), first, last);
+}
+
+/* A pair of classes' filter elements as [taps down * taps across * outputs, phases down * phases
+ * across * inputs], with the taps last to first. */
+static plait_tensor class_filters(const geometry *c, plait_tensor filters, const phase_class *pair)
+{
+    for (int axis = WIDTH; axis >= HEIGHT; axis--) {
+        const phase_class *class = &pair[axis];
+        const int64_t stride = c->at[axis].stride;
+        const int64_t end = class->phase + (class->taps - 1) * stride + class->phases;
+        filters = build_range(filters, axis + 1, class->phase, end);
+        filters = plait_flip(plait_window(filters, axis + 1, class->phases, stride), axis + 1);
+    }
+    return plait_reshape(stored(plait_permute(filters, PLAIT_AXES(2, 4, 0, 3, 5, 1))),
+                         PLAIT_SHAPE(pair[HEIGHT].taps * pair[WIDTH].taps * c->outputs, -1));
+}
+
+static int64_t first_cell(const side *s)
+{
+    return s->padding / s->stride;
+}
+
+static int64_t cell_count(const side *s)
+{
+    return (s->padding + s->image - 1) / s->stride - first_cell(s) + 1;
+}
+
+/* What a pair of classes gets, as [N, cells down, cells across, phases down, phases across, C]. */
+static plait_tensor class_gradient(const geometry *c, plait_tensor dy, plait_tensor filters,
+                                   const phase_class *pair)
+{
+    const phase_class *down = &pair[HEIGHT], *across = &pair[WIDTH];
+    plait_shape shape = PLAIT_SHAPE(c->count, cell_count(&c->at[HEIGHT]), cell_count(&c->at[WIDTH]),
+                                    down->phases, across->phases, c->inputs);
+    if (!does_work(down) || !does_work(across))
+        return plait_broadcast(plait_like(dy, 0), shape);
+
+    int64_t origin[CHANNELS];
+    dy = bordered(c, dy, origin);
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        const int64_t cell = pair[axis].cell - origin[axis];
+        dy = build_range(dy, axis, cell - pair[axis].taps + 1, cell + pair[axis].cells);
+        shape.dims[axis] = pair[axis].cells;
+    }
+    plait_tensor dx = plait_reshape(
+        plait_matmul(patches(dy, down->taps, across->taps, 1), class_filters(c, filters, pair)),
+        shape);
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        const int64_t first = first_cell(&c->at[axis]) - pair[axis].cell;
+        dx = build_range(dx, axis, first, first + cell_count(&c->at[axis]));
+    }
+    return dx;
+}
+
+static plait_tensor images_gradient(const geometry *c, plait_tensor dy, plait_tensor filters)
+{
+    enum { PHASES_DOWN = 3, PHASES_ACROSS = 4 };
+    phase_class down[2], across[2];
+    const int rows = classes_of(&c->at[HEIGHT], down), columns = classes_of(&c->at[WIDTH], across);
+    plait_tensor dx = {0}, row = {0};
+    for (int i = 0; i < rows; i++) {
+        for (int j = 0; j < columns; j++) {
+            const phase_class pair[] = {[HEIGHT] = down[i], [WIDTH] = across[j]};
+            const plait_tensor part = class_gradient(c, dy, filters, pair);
+            row = j ? plait_concat(row, part, PHASES_ACROSS) : part;
+        }
+        dx = i ? plait_concat(dx, row, PHASES_DOWN) : row;
+    }
+    const int64_t stride = c->at[HEIGHT].stride;
+    dx = plait_reshape(plait_permute(dx, PLAIT_AXES(0, 1, PHASES_DOWN, 2, PHASES_ACROSS, 5)),
+                       PLAIT_SHAPE(c->count, cell_count(&c->at[HEIGHT]) * stride, -1, c->inputs));
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        dx = build_slice(dx, axis, c->at[axis].padding % stride, c->at[axis].image, 1);
+    return channels_first(dx);
+}
+
+/* ---- The filters' gradient ---- */
+
+/* The outputs' gradient, read from inside its border, so that it is stored only once. */
+static plait_tensor inside_border(const geometry *c, plait_tensor dy)
+{
+    int64_t origin[CHANNELS];
+    dy = bordered(c, dy, origin);
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        dy = build_slice(dy, axis, -origin[axis], c->at[axis].output, 1);
+    return dy;
+}
+
+static plait_tensor filters_gradient(const geometry *c, plait_tensor images, plait_tensor dy,
+                                     bool has_border)
+{
+    dy = has_border ? inside_border(c, dy) : channels_last(dy);
+    const plait_tensor dw = plait_matmul(plait_transpose(image_patches(c, images)),
+                                         plait_reshape(dy, PLAIT_SHAPE(-1, c->outputs)));
+    const plait_shape shape =
+        PLAIT_SHAPE(c->at[HEIGHT].filter, c->at[WIDTH].filter, c->inputs, c->outputs);
+    return plait_permute(plait_reshape(dw, shape), PLAIT_AXES(3, 2, 0, 1));
+}
+
+/* ---- The pass ---- */
+
+typedef struct {
+    const plait_graph *from;
+    bool *passed_back; /* for each node: an images' gradient is computed from it */
+} lowering;
+
+static plait_tensor lower(plait_graph *to, const node *old, const plait_tensor *x, void *context)
+{
+    const lowering *l = context;
+    const node *a = graph_node(l->from, old->in[0]), *b = graph_node(l->from, old->in[1]);
+    geometry c;
+    switch (old->kind) {
+    case NODE_CONV:
+        c = measure(old, a, b, old);
+        return forward(&c, x[0], x[1]);
+    case NODE_CONV_GRAD_IMAGES:
+        c = measure(old, old, b, a);
+        return images_gradient(&c, x[0], x[1]);
+    case NODE_CONV_GRAD_FILTER:
+        c = measure(old, a, old, b);
+        return filters_gradient(&c, x[0], x[1], l->passed_back[old->in[1]]);
+    default:
+        return graph_keep(to, old, x);
+    }
+}
+
+plait_graph *lower_convolutions(arena *scratch, const plait_graph *g, const kernel_target *target)
+{
+    (void)target;
+    lowering l = {g, ARENA_NEW(scratch, bool, g->nodes.count)};
+    for (node_id id = 1; id < g->nodes.count; id++)
+        if (graph_node(g, id)->kind == NODE_CONV_GRAD_IMAGES)
+            l.passed_back[graph_node(g, id)->in[0]] = true;
+    return graph_rewrite(g, lower, &l);
+}

@@ -1,0 +1,305 @@
+/* Orders the pieces and fuses them, in one list schedule. The earliest piece that is ready starts a
+ * group, which then takes in every ready piece that fits and would otherwise read from memory what
+ * the group has in hand. A piece joins only after all that it needs, so no cycle can form. */
+#include "fusion/planner.h"
+
+enum { MOST_VALUES = 1024, MOST_SLOTS = 128, MOST_REDUCTIONS = 16 };
+
+typedef struct {
+    int64_t outer, rows, columns;
+} domain;
+
+static int64_t points_of(const group *g)
+{
+    return g->outer * g->rows * g->columns;
+}
+
+static domain own_domain(const planner *p, const piece *x)
+{
+    const node *n = root_of(p, x), *operand = graph_node(p->graph, n->in[0]);
+    const int axis = n->kind == NODE_SCATTER ? (int)n->axis : 1;
+    if (n->kind == NODE_MATMUL)
+        return (domain){1, node_span(n, 0, n->rank - 1), n->dims[n->rank - 1]};
+    if (n->kind != NODE_REDUCE && n->kind != NODE_SCATTER)
+        return (domain){1, 1, x->points};
+    return (domain){node_span(operand, 0, axis), operand->dims[axis],
+                    node_span(operand, axis + 1, operand->rank)};
+}
+
+index_id point_index(index_pool *pool, const group *g, bool reduced)
+{
+    index_id line = index_variable(pool, VAR_OUTER, g->outer);
+    if (!reduced)
+        line = index_add_scaled(pool, index_variable(pool, VAR_ROW, g->rows), line, g->rows);
+    return index_add_scaled(pool, index_variable(pool, VAR_COLUMN, g->columns), line, g->columns);
+}
+
+/* ---- What may join a group ---- */
+
+static index_id to_point(index_pool *pool, const index_expr *variable, void *point)
+{
+    return variable->variable == VAR_COLUMN
+               ? *(const index_id *)point
+               : index_variable(pool, variable->variable, variable->high + 1);
+}
+
+/* Whether x works once for each (outer, column) of the group. A reduction works at every point. */
+static bool works_reduced(const group *g, const piece *x)
+{
+    return x->points != points_of(g);
+}
+
+/* Whether x reads only the element of `source` that belongs to the point where x is. */
+static bool reads_in_step(const planner *p, const group *g, const piece *x, node_id source,
+                          bool reduced)
+{
+    index_pool *pool = x->draft.indices;
+    if (root_of(p, x)->kind == NODE_MATMUL || (works_reduced(g, x) && !reduced))
+        return false;
+    index_id point = point_index(pool, g, works_reduced(g, x));
+    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++)
+        if (read->source == source && index_substitute(pool, pool, read->index, to_point, &point) !=
+                                          point_index(pool, g, reduced))
+            return false;
+    return true;
+}
+
+piece_list old_state_readers(const planner *p, const piece *x)
+{
+    const node *n = root_of(p, x);
+    return n->kind == NODE_ASSIGN ? p->readers[p->state_nodes[n->entry]] : (piece_list){0};
+}
+
+/* Gives `g` the domain that it would have with x in it. */
+static apart_reason widen_domain(const planner *p, group *g, const piece *x)
+{
+    const domain d = own_domain(p, x);
+    if (root_of(p, x)->kind != NODE_REDUCE) {
+        const bool fits = !works_reduced(g, x) ||
+                          (g->reductions && x->points == g->outer * g->columns);
+        return fits ? APART_NONE : APART_DOMAIN;
+    }
+    const bool contracts = group_kind(p, g) == NODE_MATMUL;
+    if (x->points != points_of(g) || (g->reductions && d.rows != g->rows) ||
+        ((g->reductions || contracts) && d.columns != g->columns))
+        return APART_DOMAIN;
+    if (contracts &&
+        (d.rows > p->plan->target.tile_rows || g->members.at[0]->draft.contract.m % d.rows))
+        return APART_TILE;
+    g->outer = d.outer;
+    g->rows = d.rows;
+    g->columns = d.columns;
+    return APART_NONE;
+}
+
+static apart_reason access_obstacle(const planner *p, const group *g, const group *widened,
+                                    const piece *x)
+{
+    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
+        const piece *source = p->pieces[read->source];
+        if (source && source->group == g &&
+            !reads_in_step(p, widened, x, read->source, source->reduced))
+            return APART_ACCESS;
+    }
+    const piece_list readers = old_state_readers(p, x);
+    for (uint32_t i = 0; i < readers.count; i++)
+        if (readers.at[i]->group == g &&
+            !reads_in_step(p, g, readers.at[i], p->state_nodes[root_of(p, x)->entry],
+                           works_reduced(g, x)))
+            return APART_OLD_STATE;
+    return APART_NONE;
+}
+
+/* What keeps x out of `g`, supposing that it is ready. */
+static apart_reason obstacle(const planner *p, const group *g, const piece *x)
+{
+    const node_kind kind = root_of(p, x)->kind;
+    if (!p->fuse)
+        return APART_UNFUSED;
+    if (kind == NODE_MATMUL)
+        return APART_OPERAND;
+    if (kind == NODE_SCATTER || group_kind(p, g) == NODE_SCATTER)
+        return APART_SCATTER;
+    group widened = *g;
+    apart_reason reason = widen_domain(p, &widened, x);
+    if (reason || (reason = access_obstacle(p, g, &widened, x)))
+        return reason;
+    const bool full = g->values + x->draft.values.count > MOST_VALUES ||
+                      g->slots + x->slots > MOST_SLOTS ||
+                      (kind == NODE_REDUCE && g->reductions == MOST_REDUCTIONS);
+    return full ? APART_SIZE : APART_NONE;
+}
+
+apart_reason reason_apart(const planner *p, const group *g, const piece *x)
+{
+    const apart_reason reason = obstacle(p, g, x);
+    if (reason)
+        return reason;
+    return root_of(p, x)->kind == NODE_ASSIGN ? APART_OLD_STATE : APART_LATER;
+}
+
+/* ---- The pieces that are ready, as a heap ---- */
+
+typedef struct {
+    planner *p;
+    piece_list ready;
+    piece_list candidates; /* for the group that is growing */
+    const group **offered; /* for each node, the last group that its readers were offered to */
+} scheduler;
+
+/* Scalars go first: they cost nothing, and a kernel that had to wait for one could not fuse. The
+ * rest keep the order in which they were declared, which keeps lifetimes short. */
+static bool precedes(const piece *a, const piece *b)
+{
+    return (a->points > 1) != (b->points > 1) ? a->points == 1 : a->root < b->root;
+}
+
+static void push_ready(scheduler *s, piece *x)
+{
+    ARRAY_PUSH(s->p->memory, s->ready, x);
+    uint32_t at = s->ready.count - 1;
+    for (; at && precedes(x, s->ready.at[(at - 1) / 2]); at = (at - 1) / 2)
+        s->ready.at[at] = s->ready.at[(at - 1) / 2];
+    s->ready.at[at] = x;
+}
+
+static void pop_ready(scheduler *s)
+{
+    piece **heap = s->ready.at, *last = heap[--s->ready.count];
+    uint32_t at = 0;
+    for (uint32_t child = 1; child < s->ready.count; at = child, child = 2 * at + 1) {
+        child += child + 1 < s->ready.count && precedes(heap[child + 1], heap[child]);
+        if (!precedes(heap[child], last))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+}
+
+static piece *first_ready(scheduler *s)
+{
+    while (s->ready.count && s->ready.at[0]->group)
+        pop_ready(s);
+    return s->ready.count ? s->ready.at[0] : NULL;
+}
+
+/* ---- Growing a group ---- */
+
+static void release(scheduler *s, piece *x)
+{
+    if (--x->waiting)
+        return;
+    push_ready(s, x);
+    ARRAY_PUSH(s->p->memory, s->candidates, x);
+}
+
+static bool is_first_read(const piece *x, const piece_read *read)
+{
+    for (const piece_read *earlier = x->reads.at; earlier < read; earlier++)
+        if (earlier->source == read->source)
+            return false;
+    return true;
+}
+
+static void release_successors(scheduler *s, const piece *x)
+{
+    const planner *p = s->p;
+    for (uint32_t i = p->readers[x->root].count; i--;)
+        release(s, p->readers[x->root].at[i]);
+    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
+        const node *source = graph_node(p->graph, read->source);
+        if (source->kind == NODE_STATE && p->assignments[source->entry] && is_first_read(x, read))
+            release(s, p->pieces[p->assignments[source->entry]]);
+    }
+}
+
+/* Whether x reads all of `source`, once and in order. */
+static bool streams(const planner *p, const piece *x, node_id source)
+{
+    const index_id point = index_variable(x->draft.indices, VAR_COLUMN, x->points);
+    if (root_of(p, x)->kind == NODE_MATMUL || x->points == 1 ||
+        node_elements(graph_node(p->graph, source)) != x->points)
+        return false;
+    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++)
+        if (read->source == source && read->index == point)
+            return true;
+    return false;
+}
+
+static void offer_siblings(scheduler *s, const piece *x)
+{
+    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
+        const piece_list readers = s->p->readers[read->source];
+        if (s->offered[read->source] == x->group || !streams(s->p, x, read->source))
+            continue;
+        s->offered[read->source] = x->group;
+        for (uint32_t i = readers.count; i--;)
+            if (!readers.at[i]->waiting && streams(s->p, readers.at[i], read->source))
+                ARRAY_PUSH(s->p->memory, s->candidates, readers.at[i]);
+    }
+}
+
+static void place(scheduler *s, group *g, piece *x)
+{
+    const bool reduces = root_of(s->p, x)->kind == NODE_REDUCE;
+    ARRAY_PUSH(s->p->memory, g->members, x);
+    x->group = g;
+    x->reduced = reduces || works_reduced(g, x);
+    g->values += x->draft.values.count;
+    g->slots += x->slots + 1;
+    g->reductions += reduces;
+    release_successors(s, x);
+    offer_siblings(s, x);
+}
+
+static bool join(scheduler *s, group *g, piece *x)
+{
+    if (x->group || obstacle(s->p, g, x))
+        return false;
+    widen_domain(s->p, g, x);
+    place(s, g, x);
+    return true;
+}
+
+static void grow_group(scheduler *s, piece *seed)
+{
+    const domain d = own_domain(s->p, seed);
+    group *g = ARENA_NEW(s->p->memory, group, 1);
+    *g = (group){.outer = d.outer, .rows = d.rows, .columns = d.columns};
+    ARRAY_PUSH(s->p->memory, s->p->groups, g);
+    s->candidates.count = 0;
+    place(s, g, seed);
+    for (uint32_t i = 0; i < s->candidates.count; i++)
+        join(s, g, s->candidates.at[i]);
+    /* Scalars have nothing to share but a launch, which is all that they cost. */
+    while (seed->points == 1 && first_ready(s) && join(s, g, first_ready(s)))
+        continue;
+}
+
+static void count_waits(planner *p)
+{
+    const plait_graph *graph = p->graph;
+    p->state_nodes = ARENA_NEW(p->memory, node_id, graph->states.count);
+    p->assignments = ARENA_NEW(p->memory, node_id, graph->states.count);
+    for (node_id id = 1; id < graph->nodes.count; id++) {
+        const node *n = graph_node(graph, id);
+        if (n->kind == NODE_STATE || n->kind == NODE_ASSIGN)
+            (n->kind == NODE_STATE ? p->state_nodes : p->assignments)[n->entry] = id;
+        for (uint32_t i = 0; p->pieces[id] && i < p->readers[id].count; i++)
+            p->readers[id].at[i]->waiting++;
+    }
+    for (uint32_t entry = 0; entry < graph->states.count; entry++)
+        if (p->assignments[entry])
+            p->pieces[p->assignments[entry]]->waiting += p->readers[p->state_nodes[entry]].count;
+}
+
+void fuse_pieces(planner *p)
+{
+    scheduler s = {p, .offered = ARENA_NEW(p->memory, const group *, p->graph->nodes.count)};
+    count_waits(p);
+    for (node_id id = 1; id < p->graph->nodes.count; id++)
+        if (p->pieces[id] && !p->pieces[id]->waiting)
+            push_ready(&s, p->pieces[id]);
+    while (first_ready(&s))
+        grow_group(&s, first_ready(&s));
+}

@@ -1,0 +1,103 @@
+/* The planner's insides. Some nodes are chosen as roots; each root, with all that is inlined into
+ * it, is a piece; pieces are fused into groups; and each group becomes a call. */
+#ifndef FUSION_PLANNER_H
+#define FUSION_PLANNER_H
+
+#include "fusion/body.h"
+#include "fusion/plan.h"
+
+typedef struct piece piece;
+typedef struct group group;
+
+/* One way in which a piece reads a leaf or another root. */
+typedef struct {
+    node_id source;
+    index_id index; /* in the piece's pool */
+} piece_read;
+
+/* The pieces that read a node. */
+typedef ARRAY(piece *) piece_list;
+
+/* Its body is a draft: a load's slot is the node that it reads, a parameter holds its value, and
+ * VAR_COLUMN counts all of its points. A contraction's operands have their usual variables. */
+struct piece {
+    node_id root;
+    kernel draft;
+    value_id value;  /* what is stored, reduced or scattered */
+    int64_t points;  /* its root's elements; for a reduction or a scatter, its operand's */
+    ARRAY(piece_read) reads;
+    ARRAY(node_id) nodes; /* all that it computes but views */
+    bool *live;           /* for each value of the draft */
+    uint32_t slots;       /* a bound on the arguments and parameters that it reads */
+
+    uint32_t waiting; /* how many pieces must still be placed before it */
+    group *group;     /* once it is placed */
+    bool reduced;     /* it has one result for each (outer, column) of its group */
+    value_id woven;   /* its root's value in its group's kernel */
+};
+
+struct group {
+    piece_list members; /* operands first */
+    int64_t outer, rows, columns;
+    uint32_t values, slots, reductions; /* bounds on the size of its kernel */
+    uint32_t launch;
+};
+
+typedef struct {
+    arena *memory; /* for all that the plan does not keep; it has an escape */
+    plan *plan;
+    const plait_graph *graph;
+    bool fuse;
+
+    /* For each node. */
+    bool *is_root, *is_shared;
+    piece **pieces; /* NULL but for roots */
+    piece_list *readers;
+
+    node_id *state_nodes, *assignments; /* for each state; 0 if it has none */
+    ARRAY(group *) groups;              /* in running order */
+} planner;
+
+/* ---- The steps, in order ---- */
+
+void choose_roots(planner *p);
+void draft_pieces(planner *p);
+void fuse_pieces(planner *p);
+void batch_launches(planner *p);
+void assemble_calls(planner *p);
+void assign_addresses(planner *p);
+void account_plan(planner *p);
+
+/* ---- What they share ---- */
+
+static inline const node *root_of(const planner *p, const piece *x)
+{
+    return graph_node(p->graph, x->root);
+}
+
+static inline node_kind group_kind(const planner *p, const group *g)
+{
+    return root_of(p, g->members.at[0])->kind;
+}
+
+static inline bool is_map(const planner *p, const group *g)
+{
+    return !g->reductions && group_kind(p, g) != NODE_MATMUL && group_kind(p, g) != NODE_SCATTER;
+}
+
+/* A leaf that lies in memory. */
+static inline bool is_stored_leaf(const node *n)
+{
+    return n->kind == NODE_INPUT || n->kind == NODE_STATE || n->kind == NODE_TABLE;
+}
+
+/* The pieces that read the old value of the state that x assigns; none if it is no assignment. */
+piece_list old_state_readers(const planner *p, const piece *x);
+/* Why x is not in `g`, which computes something that it reads. */
+apart_reason reason_apart(const planner *p, const group *g, const piece *x);
+/* The row-major position of a kernel's point: among all, or among the (outer, column) pairs. */
+index_id point_index(index_pool *pool, const group *g, bool reduced);
+/* A group's kernel, as a draft like a piece's. A store's slot is the root that it holds. */
+kernel weave_group(const planner *p, const group *g);
+
+#endif

@@ -1,0 +1,82 @@
+/* Weaves a group's pieces into one body. A load of another member becomes that member's value. */
+#include "fusion/planner.h"
+
+typedef struct {
+    const planner *p;
+    const group *g;
+    body body;
+} weaver;
+
+static body_copy copy_piece(weaver *w, const piece *x, index_id point)
+{
+    body_copy copy = body_copy_start(w->p->memory, &w->body, &x->draft);
+    copy.moves_column = root_of(w->p, x)->kind != NODE_MATMUL;
+    copy.column = point;
+    for (value_id id = 1; id < x->draft.values.count; id++) {
+        if (!x->live[id])
+            continue;
+        const value v = body_copy_value(&copy, id);
+        const piece *source = v.kind == VALUE_LOAD ? w->p->pieces[v.slot] : NULL;
+        copy.images[id] = source && source->group == w->g ? source->woven : body_add(&w->body, v);
+    }
+    return copy;
+}
+
+/* The value of x's root; 0 for a scatter, which has none. */
+static value_id weave_piece(weaver *w, const piece *x)
+{
+    kernel *k = w->body.kernel;
+    const node *n = root_of(w->p, x);
+    const index_id point = point_index(k->indices, w->g, x->reduced && n->kind != NODE_REDUCE);
+    const value_id *images = copy_piece(w, x, point).images;
+    switch (n->kind) {
+    case NODE_MATMUL:
+        k->contract = x->draft.contract;
+        k->contract.a = images[k->contract.a];
+        k->contract.b = images[k->contract.b];
+        return body_add(&w->body, (value){VALUE_PRODUCT, .dtype = n->dtype});
+    case NODE_REDUCE:
+        return body_add(&w->body, (value){VALUE_REDUCE, n->op == REDUCE_SUM ? OP_ADD : OP_MAX,
+                                          n->dtype, .in = {images[x->value]}});
+    case NODE_SCATTER:
+        k->scatter.size = n->dims[n->axis];
+        k->scatter.position = images[x->draft.scatter.position];
+        k->scatter.update = images[x->value];
+        return 0;
+    default:
+        return images[x->value];
+    }
+}
+
+static bool leaves_group(const planner *p, const piece *x)
+{
+    const piece_list readers = p->readers[x->root];
+    for (uint32_t i = 0; i < readers.count; i++)
+        if (readers.at[i]->group != x->group)
+            return true;
+    return node_is_result(root_of(p, x));
+}
+
+static skeleton skeleton_of(const planner *p, const group *g)
+{
+    if (group_kind(p, g) == NODE_MATMUL)
+        return SKELETON_CONTRACT;
+    if (group_kind(p, g) == NODE_SCATTER)
+        return SKELETON_SCATTER;
+    return !g->reductions ? SKELETON_MAP : g->columns == 1 ? SKELETON_ROW : SKELETON_COLUMN;
+}
+
+kernel weave_group(const planner *p, const group *g)
+{
+    kernel k = {skeleton_of(p, g), g->outer, g->rows, .columns = g->columns};
+    weaver w = {p, g, body_start(p->memory, &k)};
+    for (uint32_t i = 0; i < g->members.count; i++) {
+        piece *x = g->members.at[i];
+        x->woven = weave_piece(&w, x);
+        if (x->woven && leaves_group(p, x))
+            ARRAY_PUSH(p->memory, k.stores,
+                       (kernel_store){x->root, point_index(k.indices, g, x->reduced), x->woven,
+                                      x->reduced});
+    }
+    return k;
+}
