@@ -1,5 +1,5 @@
 /* The part of the CUDA driver API that is simulated, under the symbols that the real library
- * exports. test_driver.c compares these declarations with the toolkit's. */
+ * exports. test_declarations.c compares these declarations with the toolkit's. */
 #ifndef SIM_API_H
 #define SIM_API_H
 
@@ -16,6 +16,7 @@
     X(CUDA_ERROR_INVALID_CONTEXT, 201, "invalid device context")                                   \
     X(CUDA_ERROR_INVALID_PTX, 218, "a PTX JIT compilation failed")                                 \
     X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222, "the PTX is newer than the driver")                 \
+    X(CUDA_ERROR_FILE_NOT_FOUND, 301, "file not found")                                            \
     X(CUDA_ERROR_INVALID_HANDLE, 400, "invalid resource handle")                                   \
     X(CUDA_ERROR_NOT_FOUND, 500, "named symbol not found")                                         \
     X(CUDA_ERROR_NOT_READY, 600, "device not ready")                                               \
@@ -143,6 +144,9 @@ typedef struct {
     X(cuDevicePrimaryCtxRelease, _v2, 11000, CUdevice)                                             \
     X(cuDevicePrimaryCtxReset, _v2, 11000, CUdevice)                                               \
     X(cuDevicePrimaryCtxGetState, , 7000, CUdevice, unsigned *, int *)                             \
+    X(cuCtxCreate, _v2, 3020, CUcontext *, unsigned, CUdevice)                                     \
+    X(cuCtxCreate, _v4, 12050, CUcontext *, void *, unsigned, CUdevice)                            \
+    X(cuCtxDestroy, _v2, 4000, CUcontext)                                                          \
     X(cuCtxPushCurrent, _v2, 4000, CUcontext)                                                      \
     X(cuCtxPopCurrent, _v2, 4000, CUcontext *)                                                     \
     X(cuCtxSetCurrent, , 4000, CUcontext)                                                          \
@@ -150,10 +154,12 @@ typedef struct {
     X(cuCtxGetDevice, , 2000, CUdevice *)                                                          \
     X(cuCtxSynchronize, , 2000, void)                                                              \
     X(cuCtxSynchronize, _v2, 13000, CUcontext)                                                     \
+    X(cuModuleLoad, , 2000, CUmodule *, const char *)                                              \
     X(cuModuleLoadData, , 2000, CUmodule *, const void *)                                          \
     X(cuModuleLoadDataEx, , 2010, CUmodule *, const void *, unsigned, int *, void **)              \
     X(cuModuleUnload, , 2000, CUmodule)                                                            \
     X(cuModuleGetFunction, , 2000, CUfunction *, CUmodule, const char *)                           \
+    X(cuModuleGetGlobal, _v2, 3020, CUdeviceptr *, size_t *, CUmodule, const char *)               \
     X(cuFuncGetAttribute, , 2020, int *, int, CUfunction)                                          \
     X(cuFuncSetAttribute, , 9000, CUfunction, int, int)                                            \
     X(cuLaunchKernel, , 4000, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned,        \

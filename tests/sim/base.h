@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define COUNT(array) (sizeof(array) / sizeof(array)[0])
+#define UNUSED __attribute__((unused))
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))
 
 #define LIST(type)                                                                                 \

@@ -7,8 +7,9 @@
 
 enum { MAX_WORDS = 16 };
 
-static const form *const tables[] = {integer_forms, float_forms,   move_forms,
-                                     access_forms,  control_forms, collective_forms};
+static const form *const tables[] = {integer_forms,    float_forms,      move_forms,
+                                     access_forms,     convert_forms,    control_forms,
+                                     collective_forms, approximate_forms};
 
 static const struct {
     const char *word;
@@ -76,7 +77,7 @@ static const struct {
     {"sat", {.flags = SAT}},
     {"NaN", {.flags = KEEP_NAN}},
     {"clamp", {.flags = CLAMP}},
-    {"cc", {.flags = CARRY}},
+    {"nc", {.flags = NONCOHERENT}},
     {"acquire", {.flags = SYNCHRONISING}},
     {"release", {.flags = SYNCHRONISING}},
 };
@@ -205,7 +206,7 @@ static int64_t take_offset(parser *p)
     return accept(p, "+") || at(p, "-") ? (int64_t)take_literal(p, (type){SIGNED, 64}) : 0;
 }
 
-static row take_row(parser *p, slot s)
+static row take_row(parser *p, instruction *in, slot s)
 {
     if (s.written && accept(p, "_"))
         return 0;
@@ -216,15 +217,13 @@ static row take_row(parser *p, slot s)
     symbol *named = resolve(p, name);
     if (s.written && named->kind != REGISTER)
         reject(p, "%s cannot be written", name);
-    const row r = row_of(p, named);
-    if (named->kind == VARIABLE) {
-        const int64_t offset = take_offset(p);
-        return offset && named->size ? constant_row(p, named->value + (uint64_t)offset) : r;
-    }
+    if (named->kind == VARIABLE)
+        return address_row(p, named, take_offset(p));
+    in->wide_result |= s.written && named->type.bits > 32;
     s.may_be_wider |= named->kind == PRESET;
     if (!fits(named->type, s))
         reject(p, "%s has the wrong type for this instruction", name);
-    return r;
+    return row_of(p, named);
 }
 
 static void add_operand(parser *p, instruction *in, bool written, row r)
@@ -237,7 +236,7 @@ static void add_operand(parser *p, instruction *in, bool written, row r)
 
 static void take_operand(parser *p, instruction *in, slot s)
 {
-    add_operand(p, in, s.written, take_row(p, s));
+    add_operand(p, in, s.written, take_row(p, in, s));
 }
 
 static void take_vector(parser *p, instruction *in, slot s, int length)
@@ -294,12 +293,13 @@ static void take_address(parser *p, instruction *in)
         if (in->is.space != GENERIC && in->is.space != base->space)
             reject(p, "%s is in another state space", name);
         in->is.space = (uint8_t)base->space;
+        in->named_address = true;
     } else {
         in->narrow_address = base->type.bits == 32;
         if (base->type.class >= FLOAT || base->type.bits < (in->is.space <= GLOBAL ? 64 : 32))
             reject(p, "%s cannot hold this address", name);
     }
-    add_operand(p, in, false, row_of(p, base));
+    add_operand(p, in, false, in->named_address ? address_row(p, base, 0) : row_of(p, base));
     in->offset = take_offset(p);
     if (in->offset != (int32_t)in->offset)
         reject(p, "an address offset must fit in 32 bits");

@@ -7,7 +7,13 @@
 #include "tests/sim/order.h"
 #include "tests/sim/sim.h"
 
-enum { MAX_DEVICES = 8, MAX_THREADS = 1024, PLAIN_SHARED_BYTES = 48 << 10, MESSAGE_BYTES = 1024 };
+enum {
+    MAX_DEVICES = 8,
+    MAX_THREADS = 1024,
+    MAX_BLOCK_Z = 64,
+    PLAIN_SHARED_BYTES = 48 << 10,
+    MESSAGE_BYTES = 1024
+};
 
 typedef struct {
     int arch, first_ptx_version;
@@ -15,7 +21,16 @@ typedef struct {
 } card;
 
 /* Far from small numbers, so that a stray pointer is unlikely to pass for a handle. */
-typedef enum { DESTROYED = 0x51d0b1e0, MODULE, FUNCTION, STREAM, EVENT, GRAPH, EXECUTABLE } kind;
+typedef enum {
+    DESTROYED = 0x51d0b1e0,
+    CONTEXT,
+    MODULE,
+    FUNCTION,
+    STREAM,
+    EVENT,
+    GRAPH,
+    EXECUTABLE
+} kind;
 
 /* The start of every handle. Its memory stays until reset, so that a stale handle is recognised. */
 typedef struct object {
@@ -31,35 +46,43 @@ typedef struct stream {
 } stream;
 
 typedef struct context {
-    int retains;
-    bool active;
+    object object;
+    CUdevice device;
     CUresult fault; /* sticky */
-    size_t used_bytes;
     stream null_stream;
     moment blocking_work, all_work;
 } context;
+
+typedef struct {
+    context *primary; /* keeps its address when it is released and retained again */
+    int retains;
+    size_t used_bytes;
+} device;
+
+typedef enum { SILENT, LOG_FAULTS, LOG_REFUSALS } verbosity;
 
 typedef struct {
     const card *card;
     int version, device_count;
     size_t memory_bytes;
     uint64_t step_limit;
-    bool stub, quiet, initialised;
+    bool stub, initialised;
+    verbosity log;
     uint64_t random;
     sim_totals totals;
-    context contexts[MAX_DEVICES];
+    device devices[MAX_DEVICES];
     LIST(object *) objects;
     char message[MESSAGE_BYTES];
 } driver_state;
 
 extern driver_state driver;
 
-typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } needs;
+/* A call that ONLY_LOOKS is not counted, and never fails on request. */
+typedef enum { ONLY_LOOKS, NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } precondition;
 
 /* Holds the lock until the function returns, and returns at once if the call may not go ahead. */
-#define ENTER(what) ENTER_AS(__func__, what)
-#define ENTER_AS(name, what)                                                                       \
-    __attribute__((cleanup(driver_leave))) const CUresult entered = driver_enter(name, what);      \
+#define ENTER(what)                                                                                \
+    __attribute__((cleanup(driver_leave))) const CUresult entered = driver_enter(__func__, what);  \
     if (entered)                                                                                   \
     return entered
 
@@ -71,6 +94,12 @@ typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } needs;
 #define REQUIRE_HANDLE(handle, kind)                                                               \
     REQUIRE(object_is(handle, kind), CUDA_ERROR_INVALID_HANDLE, "not a live " #kind " handle")
 
+/* Stores a result, and has the value that the call then returns. */
+#define GIVE(out, value)                                                                           \
+    ((out) ? (*(out) = (value), CUDA_SUCCESS)                                                      \
+           : (refuse(CUDA_ERROR_INVALID_VALUE, "a required pointer is null"),                      \
+              CUDA_ERROR_INVALID_VALUE))
+
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         const CUresult tried = (call);                                                             \
@@ -78,7 +107,7 @@ typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } needs;
             return tried;                                                                          \
     } while (0)
 
-CUresult driver_enter(const char *function, needs what);
+CUresult driver_enter(const char *symbol, precondition what);
 void driver_leave(const CUresult *entered);
 
 /* Notes why the call in progress fails. */
@@ -90,12 +119,12 @@ PRINTF(1, 2) void report_fault(const char *format, ...);
 uint64_t choose(uint64_t bound);
 
 void *object_new(kind what, size_t size, void (*release)(object *));
+void object_revive(object *o, kind what);
 bool object_is(const void *handle, kind what);
 void object_destroy(void *handle);
 
 const card *find_card(int arch);
 context *current_context(void);
-void context_destroy(context *c);
 void forget_current_contexts(void);
 
 /* Turns a handle, or either name of the null stream, into a stream of the current context. */
@@ -104,8 +133,9 @@ CUresult stream_resolve(CUstream *handle);
 moment stream_front(const stream *s);
 void stream_advance(stream *s, const moment *to);
 void stream_submit(stream *s, work job);
-/* Blocks the host until `until`, and returns the current context's fault. */
-CUresult host_wait(const moment *until);
+/* Each blocks the host, and returns the context's fault. */
+CUresult stream_wait(const stream *s);
+CUresult context_wait(const context *c);
 
 /* The driver version that introduced a symbol. */
 int symbol_version(const char *symbol);

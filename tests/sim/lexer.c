@@ -174,7 +174,7 @@ uint64_t take_literal(parser *p, type as)
         if (as.class >= FLOAT)
             reject(p, "the operand cannot be the integer %s", p->token);
         value = prefix == 'b' ? integer_value(p, p->token + 2, 2) : integer_value(p, p->token, 0);
-        value = as.class == PREDICATE ? value != 0 : negative ? -value : value;
+        value = as.class == PREDICATE ? -(uint64_t)(value != 0) : negative ? -value : value;
     }
     advance(p);
     return value;

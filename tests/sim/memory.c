@@ -9,8 +9,6 @@
 
 enum { PAGE_BYTES = 4096, WORD_BITS = 64, PAGE_WORDS = PAGE_BYTES / WORD_BITS, ALIGNMENT = 256 };
 
-/* No host pointer is this high, so the host crashes if it follows a device address. */
-#define FIRST_ADDRESS (UINT64_C(1) << 60)
 #define SPACING (UINT64_C(1) << 32)
 
 typedef uint64_t byte_set[PAGE_WORDS];
@@ -68,7 +66,7 @@ const char *memory_describe(uint64_t address)
     const size_t n = rank(address + SPACING / 2);
     const allocation *a = n ? allocations.items[n - 1] : NULL;
     if (!a || address + SPACING / 2 - a->address >= a->size + SPACING)
-        return "in no live allocation";
+        return "no live allocation is near";
     snprintf(description, sizeof description,
              "offset %" PRId64 " of an allocation of %" PRIu64 " bytes",
              (int64_t)(address - a->address), a->size);
@@ -91,7 +89,7 @@ static uint64_t device_address(uint64_t size)
 static void count_in(const allocation *a, int64_t sign)
 {
     const uint64_t bytes = a->kind == PINNED_MEMORY ? 0 : (uint64_t)sign * a->size;
-    a->owner->used_bytes += bytes;
+    driver.devices[a->owner->device].used_bytes += bytes;
     driver.totals.device_bytes += bytes;
     driver.totals.live_objects += (uint64_t)sign;
 }
@@ -100,7 +98,8 @@ allocation *memory_allocate(context *owner, memory_kind what, uint64_t size)
 {
     const bool pinned = what == PINNED_MEMORY;
     void *bytes;
-    if (size > (pinned ? 16 * SPACING : driver.memory_bytes - owner->used_bytes) ||
+    const uint64_t used = driver.devices[owner->device].used_bytes;
+    if (size > (pinned ? 16 * SPACING : driver.memory_bytes - used) ||
         posix_memalign(&bytes, ALIGNMENT, size))
         return NULL;
     allocation *a = zeroed(1, sizeof *a);
@@ -276,7 +275,7 @@ static inline const char *record(span s, intent how)
 
 const char *memory_touch(allocation *a, uint64_t address, uint64_t bytes, intent how)
 {
-    a->version += how != READ;
+    a->version += (how & WRITE) != 0;
     for (uint64_t offset = address - a->address, n; bytes; offset += n, bytes -= n) {
         n = span_length(offset, bytes);
         const span s = span_at(a, offset, n);
@@ -285,6 +284,8 @@ const char *memory_touch(allocation *a, uint64_t address, uint64_t bytes, intent
             return wrong;
         if (how & READ && s.bits & ~s.page->written[s.word])
             return "is of unwritten memory";
+        if (how == READ_CONSTANT && s.bits & s.page->footprints->writes[s.word])
+            return "is an ld.global.nc of what this kernel wrote";
         s.page->written[s.word] |= s.bits;
     }
     return NULL;

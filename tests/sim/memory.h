@@ -15,7 +15,8 @@ typedef struct {
     struct page **pages;
 } allocation;
 
-typedef enum { READ = 1, WRITE = 2, UPDATE = READ | WRITE } intent;
+/* READ_CONSTANT goes through a cache that does not see the running kernel's own writes. */
+typedef enum { READ = 1, WRITE = 2, UPDATE = READ | WRITE, READ_CONSTANT = READ | 4 } intent;
 
 /* NULL if there is no room. */
 allocation *memory_allocate(struct context *owner, memory_kind what, uint64_t size);
@@ -24,6 +25,14 @@ void memory_free_all(const struct context *owner);
 allocation *memory_find(uint64_t address);
 /* Says where a stray address lies, in words. */
 const char *memory_describe(uint64_t address);
+
+/* No host pointer is this high, so the host crashes if it follows a device address. */
+#define FIRST_ADDRESS (UINT64_C(1) << 60)
+
+static inline bool is_device_address(uint64_t address)
+{
+    return address >= FIRST_ADDRESS / 2;
+}
 
 static inline bool memory_holds(const allocation *a, uint64_t address, uint64_t bytes)
 {

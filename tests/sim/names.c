@@ -154,34 +154,41 @@ symbol *resolve(parser *p, const char *name)
     return s;
 }
 
-uint32_t place_variable(parser *p, layout *in, const symbol *variable, uint32_t gap)
+uint32_t place_variable(parser *p, layout *in, const symbol *s, uint32_t gap)
 {
-    uint32_t start = (uint32_t)align_up(in->end + gap, variable->alignment);
+    uint32_t start = (uint32_t)align_up(in->end + gap, s->alignment);
     if (gap) /* no better aligned than it asked to be */
-        start |= variable->alignment;
-    if (variable->size > (512 << 10) - in->end || start > 512 << 10)
-        reject(p, "%s does not fit in its state space", variable->name);
-    PUSH(in->regions, (region){start, variable->size});
-    in->end = start + variable->size;
-    in->declared_bytes =
-        (uint32_t)align_up(in->declared_bytes, variable->alignment) + variable->size;
+        start |= s->alignment;
+    if (s->size > (512 << 10) - in->end || start > 512 << 10)
+        reject(p, "%s does not fit in its state space", s->name);
+    PUSH(in->regions, (region){start, s->size});
+    in->end = start + s->size;
+    in->declared_bytes = (uint32_t)align_up(in->declared_bytes, s->alignment) + s->size;
     return start;
 }
 
 row row_of(parser *p, symbol *s)
 {
-    if (s->kind != VARIABLE) {
-        if (!s->row)
-            s->row = new_row(p, s->name);
-        return s->row;
+    if (!s->row)
+        s->row = new_row(p, s->name);
+    return s->row;
+}
+
+row address_row(parser *p, symbol *s, int64_t offset)
+{
+    function *f = p->function;
+    if (s->space == SHARED && !s->size) {
+        char name[32];
+        snprintf(name, sizeof name, "#dynamic%+" PRId64, offset);
+        if (f->dynamic_alignment < s->alignment)
+            f->dynamic_alignment = s->alignment;
+        return preset_named(p, name, DYNAMIC_SHARED_START, (uint64_t)offset)->row;
     }
-    if (s->space == SHARED && !s->size)
-        return preset_named(p, "#dynamic", DYNAMIC_SHARED_START, 0)->row;
-    if (s->space == SHARED && s->placed_in != p->function) {
-        s->placed_in = p->function;
-        s->value = place_variable(p, &p->function->shared, s, SHARED_GAP);
+    if (s->space == SHARED && s->placed_in != f) {
+        s->placed_in = f;
+        s->value = place_variable(p, &f->shared, s, SHARED_GAP);
     }
-    return constant_row(p, s->value);
+    return constant_row(p, s->value + (uint64_t)offset);
 }
 
 void free_names(parser *p)

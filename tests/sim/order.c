@@ -119,6 +119,15 @@ void order_wait(const moment *until)
     }
 }
 
+void order_discard(void)
+{
+    for (uint32_t c = 0; c < queue.chain_count; c++)
+        while (queue.chains[c].first) {
+            queue.chains[c].first->job.context->fault = CUDA_ERROR_CONTEXT_IS_DESTROYED;
+            finish_first(c);
+        }
+}
+
 void order_reset(void)
 {
     memset(&queue, 0, sizeof queue);

@@ -16,6 +16,11 @@ typedef struct {
     uint32_t x, y, z;
 } dim3;
 
+static inline uint64_t volume(dim3 d)
+{
+    return (uint64_t)d.x * d.y * d.z;
+}
+
 /* A kernel launch, a copy or a fill; with no `run`, nothing. */
 typedef struct work {
     void (*run)(const struct work *);
@@ -29,6 +34,7 @@ typedef struct work {
     uint32_t shared_bytes;
 
     uint64_t to, from, bytes;
+    bool pageable_source, pageable_target;
     uint32_t pattern;
     uint64_t source_version; /* of a pinned source, when submitted */
 } work;
@@ -49,6 +55,8 @@ void order_submit(work job, moment *when);
 /* Runs what `until` includes, and nothing else, in a seeded legal order. */
 void order_wait(const moment *until);
 bool order_finished(const moment *m);
+/* Drops all that has not run. */
+void order_discard(void);
 void order_reset(void);
 
 /* Abandons the work that is running, and spoils its context. */

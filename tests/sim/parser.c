@@ -121,7 +121,7 @@ static void parse_module_variable(parser *p, space where)
     allocation *a = s->size ? memory_allocate(current_context(), MODULE_MEMORY, s->size) : NULL;
     if (!a)
         reject(p, "%s cannot have %u bytes", s->name, s->size);
-    PUSH(p->module->variables, a);
+    PUSH(p->module->variables, (variable){duplicate_text(s->name), a});
     memset(a->bytes, 0, s->size);
     memory_mark_written(a);
     s->value = a->address;

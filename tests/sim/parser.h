@@ -1,4 +1,5 @@
-/* Reading PTX: tokens (lexer.c), names (names.c), directives (parser.c), instructions (decode.c). */
+/* Reading PTX: tokens (lexer.c), names (names.c), directives (parser.c), instructions (decode.c).
+ */
 #ifndef SIM_PARSER_H
 #define SIM_PARSER_H
 
@@ -67,8 +68,9 @@ symbol *look_up(parser *p, const char *name, size_t scope);
 /* The register, special register or variable of that name, which must exist. */
 symbol *resolve(parser *p, const char *name);
 row row_of(parser *p, symbol *s);
+row address_row(parser *p, symbol *s, int64_t offset);
 row constant_row(parser *p, uint64_t value);
-uint32_t place_variable(parser *p, layout *in, const symbol *variable, uint32_t gap);
+uint32_t place_variable(parser *p, layout *in, const symbol *s, uint32_t gap);
 void free_names(parser *p);
 
 /* NO_TYPE for any other word. */

@@ -19,7 +19,15 @@ typedef enum { GENERIC, GLOBAL, SHARED, LOCAL, PARAM, CONST } space;
 typedef enum { NEAREST, TO_ZERO, DOWNWARD, UPWARD } rounding;
 enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
 typedef enum { NO_OPERATION, AND, OR, XOR, ADD, MIN, MAX, INC, DEC, EXCH, CAS, POPC } operation;
-enum { FTZ = 1, SAT = 2, INTEGRAL = 4, KEEP_NAN = 8, CLAMP = 16, CARRY = 32, SYNCHRONISING = 64 };
+enum {
+    FTZ = 1,
+    SAT = 2,
+    INTEGRAL = 4,
+    KEEP_NAN = 8,
+    CLAMP = 16,
+    NONCOHERENT = 32,
+    SYNCHRONISING = 64
+};
 
 typedef struct {
     uint8_t space, rounding, operation, vector, flags;
@@ -31,14 +39,17 @@ struct instruction;
 typedef void handler(struct warp *w, const struct instruction *in, lanes active);
 
 enum {
-    WHOLE_WARP = 1,     /* all of the warp's threads execute it together */
-    MOVES_UNWRITTEN = 2 /* its first source may be unwritten; the handler marks the result */
+    WHOLE_WARP = 1, /* all of the warp's threads execute it together */
+    ALIGNED = 2,    /* a barrier that all of the block's threads must reach at the same line */
+    MOVES_ONE = 4,  /* its first source may be unwritten; the handler marks the first result */
+    MOVES_TWO = 8   /* the same for the first two sources */
 };
 
 /* A line of the instruction table.
  *
  * The pattern is the name, then a group for each modifier or type: alternatives with | between
- * them, and ? after a group that may be left out. Operands have a letter each, a capital if written:
+ * them, and ? after a group that may be left out. Operands have a letter each, a capital if
+ * written:
  *
  *   t  the first type       s  the second type     w  twice the first type's width
  *   u  32-bit integer       p  predicate           n  predicate, perhaps negated
@@ -55,15 +66,22 @@ typedef struct {
     int traits;
 } form;
 
+/* The two lines of a setp. */
+#define COMPARISON(rest, handler)                                                                  \
+    {"setp " rest, "P|tt", .run = (handler)},                                                      \
+    {                                                                                              \
+        "setp and|or|xor " rest, "P|ttn", .run = (handler)                                         \
+    }
+
 /* Each ends with an empty line. */
-extern const form integer_forms[], float_forms[], move_forms[], access_forms[], control_forms[],
-    collective_forms[];
+extern const form integer_forms[], float_forms[], approximate_forms[], convert_forms[],
+    move_forms[], access_forms[], control_forms[], collective_forms[];
 
 typedef struct instruction {
     handler *run;
     row *results, *sources;
     uint8_t result_count, source_count, traits;
-    bool guard_negated, source_negated, narrow_address, has_site;
+    bool guard_negated, source_negated, narrow_address, named_address, wide_result, has_site;
     type type, second_type;
     modifiers is;
     row guard, members;
@@ -88,7 +106,7 @@ typedef enum {
 /* A row that is filled before a block starts. */
 typedef struct {
     preset_kind kind;
-    uint64_t value; /* the constant, the axis or the lane mask's relation */
+    uint64_t value; /* the constant, the axis, the lane mask's relation or an offset */
     row row;
 } preset;
 
@@ -110,15 +128,21 @@ typedef struct function {
     LIST(char *) row_names;
     layout parameters, shared, local;
     uint32_t shared_grain; /* the narrowest access that may be to shared memory */
-    bool synchronises;     /* its blocks may communicate through atomics and fences */
+    uint32_t dynamic_alignment;
+    bool synchronises; /* its blocks may communicate through atomics and fences */
     uint32_t max_threads, max_dynamic_shared;
     dim3 required_block;
 } function;
 
+typedef struct {
+    char *name;
+    allocation *memory;
+} variable;
+
 typedef struct module {
     object object;
     LIST(function *) functions;
-    LIST(allocation *) variables;
+    LIST(variable) variables;
 } module;
 
 /* Fills `m`, or says in `log` what is wrong with the text. */
