@@ -1,5 +1,6 @@
 /* The store as a safetensors file: the header's length in 8 bytes, a JSON header that gives each
  * tensor's type, shape and place, and then the tensors, with no gaps. All is little-endian. */
+#include <errno.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -162,7 +163,10 @@ static plait_status read_header(arena *memory, loading *l)
     if ((status = file_read_at(l->descriptor, l->path, LENGTH_BYTES, json, length)))
         return status;
     json_error_t error;
+    errno = 0; /* jansson reports a failed allocation as a syntax error */
     l->header = json_loadb(json, length, JSON_REJECT_DUPLICATES, &error);
+    if (errno == ENOMEM && !l->header)
+        return no_memory(l->path);
     if (!l->header)
         return damaged(l, "the header is not JSON:", error.text);
     return json_is_object(l->header) ? PLAIT_OK : damaged(l, "the header", "is not an object");

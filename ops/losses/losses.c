@@ -25,6 +25,15 @@ static plait_tensor pick_labels(plait_tensor log_p, plait_tensor labels)
     return plait_where(known, plait_sum(picked, PLAIT_AXES(1)), plait_like(log_p, NAN));
 }
 
+/* A masked logit adds nothing, as long as its probability is 0. */
+static plait_tensor weigh(plait_tensor log_p, plait_tensor probabilities)
+{
+    const plait_tensor zero = plait_like(log_p, 0);
+    const plait_tensor masked = plait_and(plait_equal(log_p, plait_like(log_p, -INFINITY)),
+                                          plait_equal(probabilities, zero));
+    return plait_sum(plait_mul(probabilities, plait_where(masked, zero, log_p)), PLAIT_AXES(1));
+}
+
 static bool accept_targets(plait_scope scope, plait_tensor targets, plait_tensor logits)
 {
     if (!accept_rank(scope, "targets", targets, 1, 2))
@@ -41,9 +50,8 @@ plait_tensor plait_cross_entropy(plait_tensor logits, plait_tensor targets)
     if (!accept_floats(scope, "logits", logits, 2, 2) || !accept_targets(scope, targets, logits))
         return poisoned(scope);
     const plait_tensor log_p = plait_label(plait_log_softmax(logits), scope);
-    const plait_tensor rows = is_float(plait_dtype_of(targets))
-                                  ? plait_sum(plait_mul(targets, log_p), PLAIT_AXES(1))
-                                  : pick_labels(log_p, targets);
+    const plait_tensor rows =
+        is_float(plait_dtype_of(targets)) ? weigh(log_p, targets) : pick_labels(log_p, targets);
     return plait_neg(plait_batch_mean(rows, PLAIT_ALL_AXES));
 }
 

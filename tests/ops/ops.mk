@@ -1,0 +1,1 @@
+$(filter $(BUILD)/tests/ops/%,$(TESTS)): $(call objects,tests/ops/example.c)
