@@ -4,6 +4,7 @@
 
 #include "graph/graph.h"
 
+/* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): it cannot see the arities in op_table */
 static bool types_fit(scalar_op op, const plait_tensor *operands)
 {
     const op_info *info = &op_table[op];
@@ -46,6 +47,7 @@ plait_tensor build_map(scalar_op op, plait_dtype cast_to, const plait_tensor *op
         n.in[i] = plait_broadcast(operands[i], shape).id;
     return graph_add(operands[0].graph, &n);
 }
+/* NOLINTEND(clang-analyzer-core.CallAndMessage) */
 
 #define MAP(op, ...) build_map(op, PLAIT_F32, (const plait_tensor[NODE_OPERANDS]){__VA_ARGS__})
 #define UNARY(name, op)                                                                            \

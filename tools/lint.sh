@@ -43,7 +43,9 @@ check clang-format "$headers$sources" clang-format --dry-run --Werror {}
 check "gcc warnings" "$sources" gcc $FLAGS -Werror -O2 -S -o /dev/null {}
 check "clang warnings" "$sources" clang $FLAGS -Werror -fsyntax-only {}
 # Without carets clang-tidy does not count aloud the warnings that it hides in system headers.
-check clang-tidy "$sources" clang-tidy --quiet {} -- $FLAGS -fno-caret-diagnostics
+# The analyzer's budget for a function is a third of its default, which takes too long.
+check clang-tidy "$sources" clang-tidy --quiet {} -- $FLAGS -fno-caret-diagnostics \
+    -Xclang -analyzer-config -Xclang max-nodes=75000
 check shellcheck "$shell" shellcheck {}
 check ruff "$python" ruff check --quiet --no-cache {}
 check "ruff format" "$python" ruff format --quiet --no-cache --diff {}

@@ -118,6 +118,7 @@ static scalar compute(machine *m, const value *v)
         return load(m, v);
     case VALUE_PRODUCT: {
         const int64_t row = at[VAR_OUTER] * m->k->rows + at[VAR_ROW];
+        require(m, m->products, "only a contraction has a product");
         return scalar_of(v->dtype, m->products[row * m->k->columns + at[VAR_COLUMN]]);
     }
     default:
