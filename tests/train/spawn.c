@@ -53,7 +53,7 @@ ending plait(const char *folder, const char *words)
     err = get_file(folder, "stderr", NULL);
     /* A sanitizer exits with 1, as a named error does. */
     if (!WIFEXITED(status) || strstr(err, "Sanitizer") || strstr(err, "runtime error"))
-        fail_with("plait %s crashed:\n%s", words, err);
+        fail_with("plait %s crashed, with wait status %d:\n%s", words, status, err);
     return (ending){WEXITSTATUS(status), out, err};
 }
 

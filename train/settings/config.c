@@ -69,32 +69,33 @@ static const char *scalar(const reader *in)
 
 static plait_status expect_key(const reader *in, const settings *s, const key **k)
 {
-    if (!scalar(in))
-        return plait_fail(PLAIT_E_FORMAT, "a key must be a name");
     TRY(key_find(scalar(in), KEYS_TRAIN & ~KEYS_CONFIG, k));
     if (settings_has(s, *k))
         return plait_fail(PLAIT_E_ARGUMENT, "%s is set twice", (*k)->name);
     return PLAIT_OK;
 }
 
-static plait_status expect_value(const reader *in, settings *s, const key *k)
+static plait_status read_value(reader *in, settings *s, const key *k)
 {
-    if (!scalar(in))
-        return plait_fail(PLAIT_E_ARGUMENT,
-                          "%s must have one value, not a list, a mapping or an alias", k->name);
-    return settings_set(s, k, scalar(in));
+    TRY(advance(in));
+    if (scalar(in))
+        return locate(in, settings_set(s, k, scalar(in)));
+    return locate(in,
+                  plait_fail(PLAIT_E_ARGUMENT,
+                             "%s must have one value, not a list, a mapping or an alias", k->name));
 }
 
 static plait_status read_mapping(reader *in, settings *s)
 {
     for (;;) {
-        const key *k = NULL;
         TRY(advance(in));
         if (in->event.type == YAML_MAPPING_END_EVENT)
             return PLAIT_OK;
-        TRY(locate(in, expect_key(in, s, &k)));
-        TRY(advance(in));
-        TRY(locate(in, expect_value(in, s, k)));
+        if (!scalar(in))
+            return locate(in, plait_fail(PLAIT_E_FORMAT, "a key must be a name"));
+        const key *k;
+        const plait_status status = expect_key(in, s, &k);
+        TRY(status == PLAIT_OK ? read_value(in, s, k) : locate(in, status));
     }
 }
 

@@ -1,6 +1,7 @@
 #include "train/settings/names.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -44,18 +45,18 @@ static bool abbreviates(const char *name, const char *word)
     return !*name && !*word;
 }
 
-/* Another spelling of the same thing, such as batch_size for batch, is as near as a typo. */
-static size_t distance(const char *word, const char *name)
+/* Another spelling of the same thing, such as batch_size for batch, is nearer than two typos. */
+static double distance(const char *word, const char *name)
 {
-    const size_t edits = count_edits(word, name);
+    const double edits = (double)count_edits(word, name);
     const bool related = strcasestr(word, name) || (strlen(word) > 2 && strcasestr(name, word)) ||
                          abbreviates(name, word) || abbreviates(word, name);
-    return related ? least(edits, 1) : edits;
+    return related ? fmin(edits, 1.5) : edits;
 }
 
 void nearest_consider(nearest_name *nearest, const char *name)
 {
-    const size_t edits = distance(nearest->word, name);
+    const double edits = distance(nearest->word, name);
     if (!nearest->name || edits < nearest->edits)
         *nearest = (nearest_name){nearest->word, name, edits};
 }
@@ -80,7 +81,7 @@ plait_status names_find(const char *what, const char *word, name_list *list, siz
         nearest_consider(&nearest, list(*position));
     }
     const name_listing all = names_join(list);
-    if (nearest.edits <= MOST_TYPOS && nearest.edits < strlen(word) / 2)
+    if (nearest.edits <= MOST_TYPOS && 2 * nearest.edits < (double)strlen(word))
         return plait_fail(PLAIT_E_ARGUMENT, "unknown %s \"%.80s\" (did you mean %s?): choose %s",
                           what, word, nearest.name, all.text);
     return plait_fail(PLAIT_E_ARGUMENT, "unknown %s \"%.80s\": choose %s", what, word, all.text);

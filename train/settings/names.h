@@ -10,7 +10,7 @@ typedef const char *name_list(size_t position);
 /* Keeps the name that is the fewest edits from `word`. Start with only `word` set. */
 typedef struct {
     const char *word, *name;
-    size_t edits;
+    double edits;
 } nearest_name;
 
 void nearest_consider(nearest_name *nearest, const char *name);
