@@ -23,7 +23,8 @@ bool ptx_supports(int sm);
 kernel_target ptx_target(int sm);
 
 /* An entry's parameters are, for each of its kernels in turn, the addresses of the arguments and
- * then the float parameters, each of its own type. Its grid and its blocks have one dimension. */
+ * then the float parameters, each of its own type. Every address must be a multiple of 16. Its grid
+ * and its blocks have one dimension. */
 typedef struct {
     const char *name;
     int64_t blocks;

@@ -20,14 +20,4 @@ WEAK kernel_target cpu_target(int threads) { return (kernel_target){0}; }
 WEAK const cpu_isa *cpu_host_isa(void) { return NULL; }
 WEAK const char *cpu_prelude(arena *memory, const cpu_isa *isa) { return ""; }
 WEAK cpu_code cpu_emit(arena *m, const cpu_isa *i, int t, const kernel *k, const char *name) { return (cpu_code){0}; }
-WEAK const ptx_architecture ptx_architectures[PTX_ARCHITECTURES] = {{0}};
-WEAK bool ptx_supports(int sm) { return false; }
-WEAK kernel_target ptx_target(int sm) { return (kernel_target){0}; }
-WEAK ptx_module ptx_module_start(arena *memory, int sm) { return (ptx_module){0}; }
-WEAK uint32_t ptx_module_add(ptx_module *m, const kernel *const *k, uint32_t count) { return 0; }
-static plait_status no_cuda(int number, void **self, kernel_target *target)
-{
-    return plait_fail(PLAIT_E_NO_DEVICE, "this build has no CUDA back end");
-}
-WEAK const backend cuda_backend = {.open = no_cuda};
 /* NOLINTEND */

@@ -1,6 +1,6 @@
 /* Looking inside a plan: its dumps and its generated code. */
-#include "ptx/ptx.h"
 #include "runtime/cpu.h"
+#include "runtime/cuda.h"
 #include "runtime/file.h"
 #include "runtime/guard.h"
 #include "runtime/plan.h"
@@ -88,16 +88,9 @@ static plait_status emit_c(arena *memory, const emitting *e)
 
 static plait_status emit_ptx(arena *memory, const emitting *e)
 {
-    const plan *p = e->plan;
-    ptx_module module = ptx_module_start(memory, p->target.sm);
-    const kernel **kernels = ARENA_NEW(memory, const kernel *, p->calls.count);
-    for (uint32_t i = 0; i < p->calls.count; i++)
-        kernels[i] = &p->kernels.at[p->calls.at[i].kernel];
-    for (uint32_t i = 0; i < p->launches.count; i++)
-        ptx_module_add(&module, kernels + p->launches.at[i].first_call,
-                       p->launches.at[i].call_count);
+    const cuda_code code = cuda_generate(memory, e->plan);
     return file_write_text(arena_printf(memory, "%s/plan.ptx", e->folder),
-                           text_string(&module.source));
+                           text_string(&code.module.source));
 }
 
 static plait_status emit(arena *memory, void *context)

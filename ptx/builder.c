@@ -1,0 +1,464 @@
+/* Scopes, registers and the text of instructions. Lines are put together without printf, which
+ * would take most of the time. */
+#include "ptx/builder.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { ROOT_SERIAL = 1 };
+
+static const struct {
+    const char *suffix, *declared, *prefix;
+    const char *vectors[PTX_MAX_VECTOR + 1]; /* the suffix for each count of elements */
+} types[] = {
+    [PLAIT_F32] = {".f32", ".f32", "%f", {[1] = ".f32", [2] = ".v2.f32", [4] = ".v4.f32"}},
+    [PLAIT_F64] = {".f64", ".f64", "%fd", {[1] = ".f64", [2] = ".v2.f64"}},
+    [PLAIT_I32] = {".s32", ".b32", "%r", {[1] = ".b32", [2] = ".v2.b32", [4] = ".v4.b32"}},
+    [PLAIT_I64] = {".s64", ".b64", "%rd", {[1] = ".b64", [2] = ".v2.b64"}},
+    [PLAIT_U8] = {".s32", ".b32", "%rb", {[1] = ".u8", [2] = ".v2.u8", [4] = ".v4.u8"}},
+    [PLAIT_BOOL] = {".pred", ".pred", "%p", {0}},
+};
+
+const char *ptx_suffix(plait_dtype type)
+{
+    return types[type].suffix;
+}
+
+/* ---- Registers and constants ---- */
+
+static reg new_register(ptx_builder *b, plait_dtype type, int depth)
+{
+    return (reg){type, false, depth, b->scopes[depth].serial, b->register_counts[type]++};
+}
+
+reg ptx_integer(plait_dtype type, int64_t number)
+{
+    return (reg){type, true, 0, ROOT_SERIAL, type == PLAIT_I32 ? (int32_t)number : number};
+}
+
+reg ptx_truth(bool holds)
+{
+    return ptx_integer(PLAIT_BOOL, holds);
+}
+
+reg ptx_constant(plait_dtype type, scalar x)
+{
+    if (type == PLAIT_F32)
+        x = op_evaluate(OP_BITCAST, PLAIT_F32, PLAIT_I32, &x);
+    return ptx_integer(type, x.integer);
+}
+
+bool ptx_reaches(const ptx_builder *b, reg x)
+{
+    return x.depth <= b->depth && b->scopes[x.depth].serial == x.scope;
+}
+
+/* ---- Lines ---- */
+
+typedef struct {
+    char text[256];
+    size_t length;
+    int depth, operands;
+} line;
+
+static void put(line *l, const char *string)
+{
+    while (*string)
+        l->text[l->length++] = *string++;
+}
+
+static void put_decimal(line *l, int64_t number)
+{
+    char digits[21], *first = &digits[sizeof digits - 1];
+    *first = '\0';
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--first = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (number < 0)
+        *--first = '-';
+    put(l, first);
+}
+
+static void put_hexadecimal(line *l, const char *prefix, int digits, int64_t bits)
+{
+    put(l, prefix);
+    while (digits--)
+        l->text[l->length++] = "0123456789ABCDEF"[(uint64_t)bits >> 4 * digits & 15];
+}
+
+static void put_reg(line *l, reg x)
+{
+    if (!x.constant)
+        put(l, types[x.type].prefix);
+    if (x.constant && x.type == PLAIT_F32)
+        put_hexadecimal(l, "0f", 8, x.bits);
+    else if (x.constant && x.type == PLAIT_F64)
+        put_hexadecimal(l, "0d", 16, x.bits);
+    else
+        put_decimal(l, x.bits);
+}
+
+static void begin(line *l, int depth, reg guard, const char *opcode, const char *suffix)
+{
+    l->depth = depth;
+    l->operands = 0;
+    l->length = (size_t)depth + 1;
+    memset(l->text, '\t', l->length);
+    if (!guard.constant) {
+        put(l, "@");
+        put_reg(l, guard);
+        put(l, " ");
+    }
+    put(l, opcode);
+    put(l, suffix);
+}
+
+static void next_operand(line *l)
+{
+    put(l, l->operands++ ? ", " : " ");
+}
+
+static void add_vector(line *l, int count, const reg *x)
+{
+    next_operand(l);
+    for (int i = 0; i < count; i++) {
+        put(l, count == 1 ? "" : i ? ", " : "{");
+        put_reg(l, x[i]);
+    }
+    put(l, count == 1 ? "" : "}");
+}
+
+static void add_address(line *l, ptx_address address)
+{
+    next_operand(l);
+    put(l, "[");
+    put_reg(l, address.base);
+    if (address.offset) {
+        put(l, "+");
+        put_decimal(l, address.offset);
+    }
+    put(l, "]");
+}
+
+static void finish(ptx_builder *b, line *l)
+{
+    put(l, ";\n");
+    text_append(&b->scopes[l->depth].code, l->text, l->length);
+}
+
+/* An instruction whose operands are all plain. */
+static void emit(ptx_builder *b, int depth, const char *opcode, const char *suffix, int count,
+                 const reg *operands)
+{
+    line l;
+    begin(&l, depth, ptx_truth(true), opcode, suffix);
+    for (int i = 0; i < count && operands[i].scope; i++)
+        add_vector(&l, 1, &operands[i]);
+    finish(b, &l);
+}
+
+static void move(ptx_builder *b, int depth, reg to, reg from)
+{
+    emit(b, depth, "mov", ptx_suffix(to.type), 2, (reg[]){to, from});
+}
+
+/* Reads something that has a name: `before`, then `number` unless it is negative, then `after`. */
+static reg read_named(ptx_builder *b, int depth, const char *opcode, plait_dtype type,
+                      const char *before, int64_t number, const char *after)
+{
+    const reg result = new_register(b, type, depth);
+    line l;
+    begin(&l, depth, ptx_truth(true), opcode, types[type].declared);
+    add_vector(&l, 1, &result);
+    next_operand(&l);
+    put(&l, before);
+    if (number >= 0)
+        put_decimal(&l, number);
+    put(&l, after);
+    finish(b, &l);
+    return result;
+}
+
+/* ---- Sharing and hoisting ---- */
+
+typedef struct {
+    const char *opcode, *suffix;
+    reg in[3];
+} operation;
+
+static bool recall(const ptx_builder *b, const operation *o, reg *result)
+{
+    const uint32_t id = table_get(&b->result_ids, o, sizeof *o);
+    if (id)
+        *result = b->results.at[id - 1];
+    return id && ptx_reaches(b, *result);
+}
+
+static void remember(ptx_builder *b, const operation *o, reg result)
+{
+    ARRAY_PUSH(b->memory, b->results, result);
+    table_put(b->memory, &b->result_ids, arena_copy(b->memory, o, sizeof *o), sizeof *o,
+              b->results.count);
+}
+
+/* The outermost scope that has all the operands. */
+static int home_of(const ptx_builder *b, const operation *o)
+{
+    int64_t depth = b->scopes[b->depth].floor;
+    for (size_t i = 0; i < COUNT_OF(o->in); i++)
+        depth = max64(depth, o->in[i].depth);
+    return (int)min64(depth, b->depth);
+}
+
+reg ptx_instruction(ptx_builder *b, const char *opcode, const char *suffix, plait_dtype result,
+                    reg x, reg y, reg z)
+{
+    const operation o = {opcode, suffix, {x, y, z}};
+    reg made;
+    if (recall(b, &o, &made))
+        return made;
+    made = new_register(b, result, home_of(b, &o));
+    emit(b, made.depth, opcode, suffix, 4, (reg[]){made, x, y, z});
+    remember(b, &o, made);
+    return made;
+}
+
+static reg in_register(ptx_builder *b, reg x)
+{
+    const reg none = {0};
+    return x.constant ? ptx_instruction(b, "mov", ptx_suffix(x.type), x.type, x, none, none) : x;
+}
+
+/* ---- Memory ---- */
+
+void ptx_load(ptx_builder *b, ptx_address from, plait_dtype type, reg guard, int count, reg *x)
+{
+    static const char *const opcodes[] = {"ld.global.nc", "ld.global", "ld.global", "ld.shared"};
+    const reg zero = ptx_integer(type, 0);
+    const bool pure = from.space <= PTX_IN_PLACE;
+    const operation o = {opcodes[from.space],
+                         types[type].vectors[count],
+                         {from.base, ptx_integer(PLAIT_I32, from.offset), guard}};
+    if (ptx_same(guard, ptx_truth(false))) {
+        for (int i = 0; i < count; i++)
+            x[i] = zero;
+        return;
+    }
+    if (pure && recall(b, &o, &x[0])) {
+        for (int i = 1; i < count; i++) {
+            x[i] = x[0];
+            x[i].bits += i;
+        }
+        return;
+    }
+    const int depth = pure ? home_of(b, &o) : b->depth;
+    for (int i = 0; i < count; i++) {
+        x[i] = new_register(b, type, depth);
+        if (!guard.constant)
+            move(b, depth, x[i], zero);
+    }
+    line l;
+    begin(&l, depth, guard, o.opcode, o.suffix);
+    add_vector(&l, count, x);
+    add_address(&l, from);
+    finish(b, &l);
+    if (pure)
+        remember(b, &o, x[0]);
+}
+
+void ptx_store(ptx_builder *b, ptx_address to, reg guard, int count, const reg *x)
+{
+    if (ptx_same(guard, ptx_truth(false)))
+        return;
+    reg held[PTX_MAX_VECTOR];
+    for (int i = 0; i < count; i++)
+        held[i] = in_register(b, x[i]);
+    line l;
+    begin(&l, b->depth, guard, to.space == PTX_SHARED ? "st.shared" : "st.global",
+          types[x[0].type].vectors[count]);
+    add_address(&l, to);
+    add_vector(&l, count, held);
+    finish(b, &l);
+}
+
+/* Shuffles move 32 bits, so a wider value goes as two halves. */
+static reg shuffle_halves(ptx_builder *b, reg x, int mask)
+{
+    reg halves[2];
+    for (int i = 0; i < 2; i++)
+        halves[i] = new_register(b, PLAIT_I32, b->depth);
+    line l;
+    begin(&l, b->depth, ptx_truth(true), "mov", ".b64");
+    add_vector(&l, 2, halves);
+    add_vector(&l, 1, &x);
+    finish(b, &l);
+    for (int i = 0; i < 2; i++)
+        halves[i] = ptx_shuffle(b, halves[i], mask);
+    const reg result = new_register(b, x.type, b->depth);
+    begin(&l, b->depth, ptx_truth(true), "mov", ".b64");
+    add_vector(&l, 1, &result);
+    add_vector(&l, 2, halves);
+    finish(b, &l);
+    return result;
+}
+
+reg ptx_shuffle(ptx_builder *b, reg x, int mask)
+{
+    if (x.constant)
+        return x;
+    if (plait_dtype_size(x.type) == 8)
+        return shuffle_halves(b, x, mask);
+    const reg result = new_register(b, x.type, b->depth);
+    const reg last_lane = ptx_integer(PLAIT_I32, PTX_WARP - 1), all = ptx_integer(PLAIT_I32, -1);
+    emit(b, b->depth, "shfl.sync.bfly", ".b32", 5,
+         (reg[]){result, x, ptx_integer(PLAIT_I32, mask), last_lane, all});
+    return result;
+}
+
+/* ---- Control ---- */
+
+static ptx_scope *open_scope(ptx_builder *b, int floor, int64_t trips)
+{
+    ptx_scope *s = &b->scopes[++b->depth];
+    s->code.length = 0;
+    s->serial = ++b->scope_count;
+    s->floor = floor;
+    s->trips = trips;
+    return s;
+}
+
+reg ptx_loop(ptx_builder *b, int64_t trips)
+{
+    ptx_scope *s = open_scope(b, b->scopes[b->depth].floor, trips);
+    s->control = trips == 1 ? ptx_integer(PLAIT_I32, 0)
+                            : new_register(b, trips > INT32_MAX ? PLAIT_I64 : PLAIT_I32, b->depth);
+    return s->control;
+}
+
+void ptx_if(ptx_builder *b, reg condition)
+{
+    const reg skip = ptx_not(b, condition);
+    open_scope(b, b->depth + 1, 0)->control = skip;
+}
+
+static void jump(ptx_builder *b, reg condition, const ptx_scope *target)
+{
+    line l;
+    begin(&l, b->depth, condition, "bra", " $L");
+    put_decimal(&l, target->serial);
+    finish(b, &l);
+}
+
+static void place_label(ptx_builder *b, const ptx_scope *s)
+{
+    text_printf(&b->scopes[b->depth].code, "$L%u:\n", s->serial);
+}
+
+static void place_code(ptx_builder *b, const ptx_scope *s)
+{
+    text_append(&b->scopes[b->depth].code, text_string(&s->code), s->code.length);
+}
+
+static void place_loop(ptx_builder *b, const ptx_scope *s)
+{
+    const reg counter = s->control, again = new_register(b, PLAIT_BOOL, b->depth);
+    const plait_dtype type = counter.type;
+    move(b, b->depth, counter, ptx_integer(type, 0));
+    place_label(b, s);
+    place_code(b, s);
+    emit(b, b->depth, "add", ptx_suffix(type), 3, (reg[]){counter, counter, ptx_integer(type, 1)});
+    emit(b, b->depth, "setp.lt", ptx_suffix(type), 3,
+         (reg[]){again, counter, ptx_integer(type, s->trips)});
+    jump(b, again, s);
+}
+
+/* A scope joins its parent only now, after all that was hoisted out of it. */
+void ptx_end(ptx_builder *b)
+{
+    const ptx_scope *s = &b->scopes[b->depth--];
+    if (s->control.constant) {
+        if (!s->control.bits) /* one trip, or never skipped */
+            place_code(b, s);
+    } else if (s->trips) {
+        place_loop(b, s);
+    } else {
+        jump(b, s->control, s);
+        place_code(b, s);
+        place_label(b, s);
+    }
+}
+
+void ptx_barrier(ptx_builder *b)
+{
+    emit(b, b->depth, "bar.sync", " 0", 0, NULL);
+}
+
+reg ptx_variable(ptx_builder *b, reg initial)
+{
+    reg variable = new_register(b, initial.type, b->depth);
+    move(b, b->depth, variable, initial);
+    variable.depth++; /* so that its uses stay inside the loop */
+    return variable;
+}
+
+void ptx_assign(ptx_builder *b, reg variable, reg x)
+{
+    move(b, b->depth, variable, x);
+}
+
+void ptx_accumulate(ptx_builder *b, reg sum, reg x, reg y)
+{
+    emit(b, b->depth, "fma.rn", ptx_suffix(sum.type), 4, (reg[]){sum, x, y, sum});
+}
+
+/* ---- The entry ---- */
+
+ptx_builder *ptx_builder_new(arena *memory)
+{
+    ptx_builder *b = ARENA_NEW(memory, ptx_builder, 1);
+    b->memory = memory;
+    for (int i = 0; i < PTX_MAX_DEPTH; i++)
+        b->scopes[i].code.memory = memory;
+    b->scopes[0].serial = b->scope_count = ROOT_SERIAL;
+    b->thread = read_named(b, 0, "mov", PLAIT_I32, "%tid.x", -1, "");
+    b->block = read_named(b, 0, "mov", PLAIT_I32, "%ctaid.x", -1, "");
+    return b;
+}
+
+reg ptx_parameter(ptx_builder *b, plait_dtype type)
+{
+    ARRAY_PUSH(b->memory, b->parameters, type);
+    return read_named(b, b->depth, "ld.param", type, "[param", b->parameters.count - 1, "]");
+}
+
+reg ptx_pointer_parameter(ptx_builder *b)
+{
+    const reg none = {0}, generic = ptx_parameter(b, PLAIT_I64);
+    return ptx_instruction(b, "cvta.to.global", ".u64", PLAIT_I64, generic, none, none);
+}
+
+reg ptx_shared(ptx_builder *b, int64_t bytes)
+{
+    ARRAY_PUSH(b->memory, b->shared_bytes, bytes);
+    return read_named(b, 0, "mov", PLAIT_I32, "shared", b->shared_bytes.count - 1, "");
+}
+
+void ptx_write_entry(const ptx_builder *b, const char *name, int threads, text *out)
+{
+    text_printf(out, "\n.visible .entry %s(", name);
+    for (uint32_t i = 0; i < b->parameters.count; i++)
+        text_printf(out, "%s\n\t.param %s param%u", i ? "," : "",
+                    types[b->parameters.at[i]].declared, i);
+    /* Asking for one block lets the assembler take the registers that it needs, and not spill. */
+    text_printf(out, ")\n.maxntid %d, 1, 1\n.minnctapersm 1\n{\n", threads);
+    for (size_t type = 0; type < COUNT_OF(types); type++)
+        if (b->register_counts[type])
+            text_printf(out, "\t.reg %s %s<%u>;\n", types[type].declared, types[type].prefix,
+                        b->register_counts[type]);
+    for (uint32_t i = 0; i < b->shared_bytes.count; i++)
+        text_printf(out, "\t.shared .align %d .b8 shared%u[%" PRId64 "];\n", PTX_VECTOR_BYTES, i,
+                    b->shared_bytes.at[i]);
+    text_append(out, b->scopes[0].code.data, b->scopes[0].code.length);
+    text_put(out, "\tret;\n}\n");
+}

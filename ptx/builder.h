@@ -1,0 +1,126 @@
+/* Writes the code of one PTX entry. Operations take typed registers and give one back.
+ *
+ * An operation without side effects is written once, and outside every loop that it does not
+ * depend on. So a skeleton asks for what it needs where it needs it, and keeps no books.
+ */
+#ifndef PTX_BUILDER_H
+#define PTX_BUILDER_H
+
+#include "fusion/kernel.h"
+
+enum { PTX_WARP = 32, PTX_VECTOR_BYTES = 16, PTX_MAX_VECTOR = 4, PTX_MAX_DEPTH = 16 };
+
+/* A register or a constant. A bool is a predicate, and a u8 is held in 32 bits. */
+typedef struct {
+    uint8_t type; /* plait_dtype */
+    bool constant;
+    uint16_t depth; /* of the scope that defines it */
+    uint32_t scope; /* that scope's serial number; 0 in a zeroed reg, which means "none" */
+    int64_t bits;   /* the register's number, or the constant */
+} reg;
+
+/* The entry's body, a loop or a branch. */
+typedef struct {
+    text code;
+    uint32_t serial;
+    int floor;     /* the depth of the nearest branch, out of which nothing moves */
+    reg control;   /* a loop's counter, or a branch's condition */
+    int64_t trips; /* 0 unless it is a loop */
+} ptx_scope;
+
+typedef struct {
+    arena *memory;
+    ptx_scope scopes[PTX_MAX_DEPTH];
+    int depth;
+    uint32_t scope_count, register_counts[PLAIT_BOOL + 1];
+    ARRAY(plait_dtype) parameters;
+    ARRAY(int64_t) shared_bytes;
+    ARRAY(reg) results;
+    table result_ids;
+    reg thread, block;
+} ptx_builder;
+
+ptx_builder *ptx_builder_new(arena *memory);
+void ptx_write_entry(const ptx_builder *b, const char *name, int threads, text *out);
+
+/* ---- Operands ---- */
+
+reg ptx_constant(plait_dtype type, scalar x);
+reg ptx_integer(plait_dtype type, int64_t number);
+reg ptx_truth(bool holds);
+/* Declares the entry's next parameter, and reads it. */
+reg ptx_parameter(ptx_builder *b, plait_dtype type);
+reg ptx_pointer_parameter(ptx_builder *b);
+/* Declares shared memory, and gives its address. */
+reg ptx_shared(ptx_builder *b, int64_t bytes);
+
+/* Whether `x` is defined in a scope that is still open. */
+bool ptx_reaches(const ptx_builder *b, reg x);
+
+static inline bool ptx_same(reg x, reg y)
+{
+    return x.bits == y.bits && x.type == y.type && x.constant == y.constant;
+}
+
+/* ---- Control ---- */
+
+/* Each opens a scope, which ptx_end closes. A loop gives its counter, and has at least one trip. */
+reg ptx_loop(ptx_builder *b, int64_t trips);
+void ptx_if(ptx_builder *b, reg condition);
+void ptx_end(ptx_builder *b);
+void ptx_barrier(ptx_builder *b);
+
+/* A register that the next loop carries. That loop assigns it after its last use of it. */
+reg ptx_variable(ptx_builder *b, reg initial);
+void ptx_assign(ptx_builder *b, reg variable, reg x);
+/* sum += x * y, for a variable that is used in no other way until the sum is complete. */
+void ptx_accumulate(ptx_builder *b, reg sum, reg x, reg y);
+
+/* ---- Memory ---- */
+
+typedef enum {
+    PTX_READ_ONLY, /* global, and not written by this launch */
+    PTX_IN_PLACE,  /* global, and every load comes before the store to its element */
+    PTX_GLOBAL,
+    PTX_SHARED,
+} ptx_space;
+
+typedef struct {
+    ptx_space space;
+    reg base;
+    int32_t offset;
+} ptx_address;
+
+/* `count` adjacent numbers or bytes, aligned to their whole size. Where `guard` is false, memory
+ * is not touched and a load gives zeros. */
+void ptx_load(ptx_builder *b, ptx_address from, plait_dtype type, reg guard, int count, reg *x);
+void ptx_store(ptx_builder *b, ptx_address to, reg guard, int count, const reg *x);
+/* The `x` of the lane whose number differs by `mask`. The whole warp takes part. */
+reg ptx_shuffle(ptx_builder *b, reg x, int mask);
+
+/* ---- Arithmetic ---- */
+
+/* `opcode` and `suffix` are literals, and operands that it lacks are zeroed. */
+reg ptx_instruction(ptx_builder *b, const char *opcode, const char *suffix, plait_dtype result,
+                    reg x, reg y, reg z);
+/* ".f32", ".s64", ".pred" and so on. */
+const char *ptx_suffix(plait_dtype type);
+
+/* These have the meanings of a VALUE_OP. */
+reg ptx_unary(ptx_builder *b, scalar_op op, reg x);
+reg ptx_binary(ptx_builder *b, scalar_op op, reg x, reg y);
+reg ptx_fma(ptx_builder *b, reg x, reg y, reg z); /* of integers too */
+reg ptx_select(ptx_builder *b, reg condition, reg x, reg y);
+reg ptx_cast(ptx_builder *b, plait_dtype to, reg x); /* to bool too, from i32 or u8 */
+reg ptx_bitcast(ptx_builder *b, plait_dtype to, reg x);
+
+reg ptx_and(ptx_builder *b, reg x, reg y);
+reg ptx_not(ptx_builder *b, reg x);
+/* x < y, as unsigned numbers. */
+reg ptx_below(ptx_builder *b, reg x, reg y);
+/* For x >= 0 and a positive divisor that fits in its type. */
+reg ptx_quotient(ptx_builder *b, reg x, int64_t divisor);
+/* base + position * size, in the type of `base`. */
+reg ptx_advance(ptx_builder *b, reg base, reg position, int size);
+
+#endif

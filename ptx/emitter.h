@@ -1,0 +1,195 @@
+/* What the skeletons share. A skeleton says which points of the kernel's range a thread owns, as
+ * index expressions of its thread, block and loop counters. Substituted into the body's indices,
+ * those show which accesses are adjacent and aligned, and which bounds need no check. */
+#ifndef PTX_EMITTER_H
+#define PTX_EMITTER_H
+
+#include "ptx/builder.h"
+
+/* Elements of one type, from an address that is aligned for any vector. */
+typedef struct {
+    ptx_space space;
+    plait_dtype dtype;
+    int64_t elements;
+    reg base;
+} ptx_array;
+
+/* One kernel on its way into an entry. */
+typedef struct {
+    arena *memory;
+    ptx_builder *b;
+    const kernel *k;
+    int multiprocessors;
+    const uint32_t *dependences;
+    ptx_array *arguments;
+    reg *parameters;
+
+    index_pool *indices;
+    ARRAY(reg) variables; /* the register behind each variable of `indices` */
+    table variable_ids;
+    ARRAY(reg) known; /* for each index, where it was last computed */
+
+    ptx_array exchange[2]; /* shared memory through which warps add up, used in turn */
+    unsigned exchanges;
+} emitter;
+
+typedef struct {
+    int64_t blocks;
+    int threads;
+} ptx_grid;
+
+static inline int64_t power_of_two_above(int64_t x)
+{
+    return x <= 1 ? 1 : INT64_C(2) << (63 - __builtin_clzll((uint64_t)x - 1));
+}
+
+/* ---- Indices (index.c) ---- */
+
+/* An index that stands for `x`, which must be in [0, extent) wherever that matters. */
+index_id ptx_bind(emitter *e, reg x, int64_t extent);
+/* The same for the value of an index. */
+index_id ptx_narrow(emitter *e, index_id index, int64_t extent);
+/* Splits off the lowest digit of a number in mixed radix. */
+index_id ptx_take_digit(emitter *e, index_id *number, int64_t radix);
+/* Opens a loop, for ptx_end, and gives its counter. */
+index_id ptx_repeat(emitter *e, int64_t trips);
+
+/* whole * radix + digit */
+static inline index_id ptx_join(emitter *e, index_id whole, int64_t radix, index_id digit)
+{
+    return index_add_scaled(e->indices, digit, whole, radix);
+}
+
+/* An index as terms + constant, where the terms are a multiple of `step`, or 0 if that is. */
+typedef struct {
+    index_id terms;
+    int64_t constant, step;
+} index_parts;
+
+index_parts ptx_index_parts(emitter *e, index_id index);
+/* As an i32 it is right if it fits, whatever the size of its terms. */
+reg ptx_index(emitter *e, index_id index, plait_dtype type);
+/* 0 <= index < extent. Neighbours that cannot differ in this get the same register. */
+reg ptx_inside(emitter *e, index_id index, int64_t extent);
+
+/* ---- Memory (access.c) ---- */
+
+typedef struct {
+    index_id index;
+    reg guard, value;
+} ptx_element;
+
+enum { PTX_MAX_POINTS = 64 };
+
+/* Adjacent, aligned elements with one guard move as vectors. At most PTX_MAX_POINTS of them. */
+void ptx_read(emitter *e, const ptx_array *from, int count, ptx_element *elements);
+void ptx_write(emitter *e, const ptx_array *to, int count, const ptx_element *elements);
+ptx_array ptx_shared_array(emitter *e, plait_dtype dtype, int64_t elements);
+
+/* ---- Which way accesses run (flow.c) ---- */
+
+/* One of the kernel's variables, taken in steps. */
+typedef struct {
+    uint32_t variable;
+    int64_t step, count;
+} ptx_axis;
+
+typedef struct {
+    int64_t bytes; /* of the arguments that are accessed element by element along the axis */
+    int width;     /* how many adjacent points a thread should own; it divides the axis's count */
+} ptx_flow;
+
+/* Of the loads that `operand` needs, or if that is 0, of those that the stores need, and theirs. */
+ptx_flow ptx_flow_along(emitter *e, value_id operand, ptx_axis axis);
+
+/* Whether `flow` is too large to be neglected beside `other`. */
+static inline bool ptx_matters(ptx_flow flow, ptx_flow other)
+{
+    return flow.bytes > other.bytes / 8;
+}
+
+/* ---- The body (bundle.c) ---- */
+
+/* Where `live` is false the coordinate is out of range: memory is left alone, and values are
+ * garbage. */
+typedef struct {
+    index_id index;
+    reg live;
+} coordinate;
+
+typedef struct {
+    coordinate at[VAR_SPARE];
+} point;
+
+/* Points that a thread evaluates side by side. */
+typedef struct {
+    emitter *e;
+    int count;
+    point *points;
+    reg **values; /* for each value, a register a point. Reductions and products are given. */
+    index_id **indices;
+} bundle;
+
+/* Its points start at the origin. */
+bundle *bundle_new(emitter *e, int count);
+/* A coordinate that is live in [0, extent). */
+coordinate coordinate_within(emitter *e, index_id index, int64_t extent);
+const reg *bundle_value(bundle *u, value_id id);
+/* Issues the loads that `id` needs, so that other work can hide their latency. */
+void bundle_prefetch(bundle *u, value_id id);
+/* Does either kind of the kernel's stores. */
+void bundle_store(bundle *u, bool reduced);
+
+/* ---- Sweeps over rows (sweep.c) ---- */
+
+/* A thread's number is (slot, member, lane). Lanes have adjacent columns, and the members of a
+ * team share the rows of one slot. All are powers of two. */
+typedef struct {
+    int row_width, column_width; /* adjacent points that a thread owns */
+    int lanes, team, slots;
+} sweep_shape;
+
+/* The part of the range that a thread's slot covers. */
+typedef struct {
+    sweep_shape shape;
+    index_id lane, member, slot;
+    coordinate outer;
+    index_id column; /* the thread's first */
+
+    /* The kernel's row is origin + first_row + i for i in [0, rows), if first_row + i < limit. */
+    index_id origin, first_row;
+    int64_t rows, limit;
+
+    /* A contraction's result for row i and the thread's column j is at product + i * pitch + j. */
+    const ptx_array *products;
+    index_id product;
+    int pitch;
+} sweep;
+
+/* Chooses the widths, and the most lanes that suit the accesses, for `rows` x `columns`. */
+sweep_shape sweep_fit(emitter *e, int64_t rows, int64_t columns);
+sweep sweep_start(emitter *e, sweep_shape shape);
+/* Every pass and every store. All the threads of the block take part. */
+void sweep_run(emitter *e, const sweep *s);
+
+/* ---- Skeletons ---- */
+
+enum { PTX_MAP_THREADS = 256 };
+
+/* The columns as a matrix, of which each thread owns a patch. */
+typedef struct {
+    int64_t rows, columns;
+    int height, width;
+    int lanes;            /* of a warp that are side by side */
+    int64_t warps_across; /* one row of patches */
+    int64_t blocks;
+} map_shape;
+
+map_shape ptx_map_shape(emitter *e);
+void ptx_map(emitter *e, const map_shape *shape, int64_t first_block);
+
+ptx_grid ptx_reduce(emitter *e); /* rows and columns */
+ptx_grid ptx_contract(emitter *e);
+ptx_grid ptx_scatter(emitter *e);
+
+#endif

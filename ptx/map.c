@@ -1,0 +1,87 @@
+/* The map skeleton. A thread owns a run of adjacent elements. If some accesses are transposed it
+ * owns a small tile instead, which it reads as vectors one way and writes as vectors the other,
+ * and the tiles of a warp lie so that both ways fill whole sectors. */
+#include "ptx/emitter.h"
+
+enum {
+    WARPS = PTX_MAP_THREADS / PTX_WARP,
+    TRANSPOSING_LANES = 8,
+    SHORTEST_TRANSPOSED_ROW = 16, /* below this, a warp spans several rows as it is */
+    MOST_INSTRUCTIONS = 4096,     /* a longer body is not repeated for several points */
+};
+
+/* A transposed access divides the column by the length of a row. Gives that length, or 0. */
+static int64_t find_transposition(emitter *e, ptx_flow straight, ptx_flow *down)
+{
+    const kernel *k = e->k;
+    int64_t length = 0;
+    *down = (ptx_flow){0, 1};
+    for (index_id id = 0; id < k->indices->exprs.count; id++) {
+        const index_expr *x = index_at(k->indices, id);
+        if (x->kind != INDEX_QUOTIENT || x->divisor < SHORTEST_TRANSPOSED_ROW ||
+            k->columns % x->divisor)
+            continue;
+        const ptx_axis axis = {VAR_COLUMN, x->divisor, k->columns / x->divisor};
+        const ptx_flow flow = ptx_flow_along(e, 0, axis);
+        if (flow.bytes > down->bytes && ptx_matters(flow, straight)) {
+            *down = flow;
+            length = x->divisor;
+        }
+    }
+    return length;
+}
+
+map_shape ptx_map_shape(emitter *e)
+{
+    const int64_t count = e->k->columns;
+    map_shape s = {.rows = 1, .columns = count, .height = 1, .width = 1, .lanes = PTX_WARP};
+    if (count > PTX_WARP) {
+        ptx_flow across = ptx_flow_along(e, 0, (ptx_axis){VAR_COLUMN, 1, count}), down;
+        const int64_t length = find_transposition(e, across, &down);
+        if (length) {
+            across = ptx_flow_along(e, 0, (ptx_axis){VAR_COLUMN, 1, length});
+            s = (map_shape){count / length, length, .lanes = TRANSPOSING_LANES};
+        }
+        const bool brief = e->k->values.count * down.width * across.width <= MOST_INSTRUCTIONS;
+        s.height = brief ? down.width : 1;
+        s.width = brief ? across.width : 1;
+    }
+    s.warps_across = ceil_div(s.columns / s.width, s.lanes);
+    if (s.rows == 1) /* so that the row of every warp is seen to be 0 */
+        s.warps_across = round_up(s.warps_across, WARPS);
+    s.blocks = ceil_div(s.warps_across * ceil_div(s.rows / s.height, PTX_WARP / s.lanes), WARPS);
+    return s;
+}
+
+/* The patch at (x, y), which is in range. */
+static void map_patch(emitter *e, const map_shape *s, index_id x, index_id y)
+{
+    const index_id corner = ptx_join(e, y, s->height * s->columns, ptx_join(e, x, s->width, 0));
+    bundle *u = bundle_new(e, s->height * s->width);
+    for (int i = 0; i < u->count; i++)
+        u->points[i].at[VAR_COLUMN].index =
+            index_offset(e->indices, corner, i / s->width * s->columns + i % s->width);
+    bundle_store(u, false);
+}
+
+void ptx_map(emitter *e, const map_shape *s, int64_t first_block)
+{
+    ptx_builder *b = e->b;
+    index_pool *pool = e->indices;
+    const reg one = ptx_integer(PLAIT_I32, 1), before = ptx_integer(PLAIT_I32, -first_block);
+    const index_id block = ptx_bind(e, ptx_fma(b, b->block, one, before), s->blocks);
+    const index_id thread = ptx_bind(e, b->thread, PTX_MAP_THREADS);
+    const index_id warp = ptx_join(e, block, WARPS, index_divide(pool, thread, PTX_WARP));
+    const index_id lane = index_modulo(pool, thread, PTX_WARP);
+    const index_id x = ptx_join(e, index_modulo(pool, warp, s->warps_across), s->lanes,
+                                index_modulo(pool, lane, s->lanes));
+    const index_id y = ptx_join(e, index_divide(pool, warp, s->warps_across), PTX_WARP / s->lanes,
+                                index_divide(pool, lane, s->lanes));
+
+    const int64_t across = s->columns / s->width, down = s->rows / s->height;
+    const reg within_row = ptx_inside(e, x, across);
+    ptx_if(b, ptx_and(b, within_row, ptx_inside(e, y, down)));
+    const index_id live_x = ptx_narrow(e, x, across);
+    map_patch(e, s, live_x, ptx_narrow(e, y, down));
+    ptx_end(b);
+}

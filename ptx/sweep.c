@@ -1,0 +1,304 @@
+/* A team of threads sweeps rows: once for each pass of reductions, and once more to store. This is
+ * the whole of a row or column kernel, and a contraction's epilogue. A thread's share of the rows
+ * stays in registers if it is small, and is otherwise loaded again in each sweep. The order of
+ * additions depends on the shape alone. */
+#include "ptx/emitter.h"
+
+#include <math.h>
+
+/* Limits on the points that a thread evaluates at once, against spills and long code. */
+enum { RESIDENT_POINTS = 32, STREAMED_POINTS = 16, MOST_LOADED = 64, MOST_INSTRUCTIONS = 2048 };
+
+typedef struct {
+    emitter *e;
+    const sweep *s;
+    int width;     /* in columns */
+    int runs;      /* of adjacent rows, in each trip */
+    int64_t trips; /* of a sweep */
+    bundle *resident;
+    reg (*totals)[PTX_MAX_VECTOR]; /* for each finished reduction, by column */
+} sweeper;
+
+/* ---- Shapes ---- */
+
+sweep_shape sweep_fit(emitter *e, int64_t rows, int64_t columns)
+{
+    const ptx_flow down = ptx_flow_along(e, 0, (ptx_axis){VAR_ROW, 1, rows});
+    const ptx_flow across = ptx_flow_along(e, 0, (ptx_axis){VAR_COLUMN, 1, columns});
+    sweep_shape shape = {.row_width = 1, .column_width = across.width, .lanes = PTX_WARP};
+    if (ptx_matters(down, across)) { /* leave lanes of each warp for the rows */
+        shape.row_width = down.width;
+        shape.lanes = ptx_matters(across, down) ? 8 : 4;
+    }
+    shape.lanes = (int)min64(shape.lanes, power_of_two_above(columns / shape.column_width));
+    return shape;
+}
+
+sweep sweep_start(emitter *e, sweep_shape shape)
+{
+    sweep s = {.shape = shape, .rows = e->k->rows, .limit = e->k->rows};
+    s.slot = ptx_bind(e, e->b->thread, shape.lanes * shape.team * shape.slots);
+    s.lane = ptx_take_digit(e, &s.slot, shape.lanes);
+    s.member = ptx_take_digit(e, &s.slot, shape.team);
+    return s;
+}
+
+static int64_t affordable_points(const emitter *e)
+{
+    const kernel *k = e->k;
+    int64_t words = 1; /* that each point keeps in registers */
+    for (value_id id = 1; id < k->values.count; id++)
+        if (k->values.at[id].kind == VALUE_LOAD && e->dependences[id] >> VAR_ROW & 1)
+            words += ceil_div((int64_t)plait_dtype_size(k->values.at[id].dtype), 4);
+    return min64(MOST_LOADED / words, MOST_INSTRUCTIONS / k->values.count);
+}
+
+static void choose_trips(sweeper *w)
+{
+    const sweep_shape shape = w->s->shape;
+    const int64_t runs = ceil_div(w->s->rows, shape.team * shape.row_width);
+    const int64_t points = shape.row_width * shape.column_width, most = affordable_points(w->e);
+    const int64_t limit = runs * points <= min64(most, RESIDENT_POINTS)
+                              ? runs
+                              : max64(min64(most, STREAMED_POINTS) / points, 1);
+    w->trips = ceil_div(runs, limit);
+    w->runs = (int)ceil_div(runs, w->trips);
+}
+
+/* ---- Points ---- */
+
+/* `rows` rows, each of the thread's columns. */
+static bundle *new_points(const sweeper *w, int rows)
+{
+    emitter *e = w->e;
+    bundle *u = bundle_new(e, rows * w->width);
+    for (int i = 0; i < u->count; i++) {
+        const index_id column = index_offset(e->indices, w->s->column, i % w->width);
+        u->points[i].at[VAR_OUTER] = w->s->outer;
+        u->points[i].at[VAR_COLUMN] = coordinate_within(e, column, e->k->columns);
+    }
+    return u;
+}
+
+static void give_totals(const sweeper *w, bundle *u)
+{
+    for (value_id id = 1; id < w->e->k->values.count; id++) {
+        if (!w->totals[id][0].scope || u->values[id])
+            continue;
+        u->values[id] = ARENA_NEW(w->e->memory, reg, u->count);
+        for (int i = 0; i < u->count; i++)
+            u->values[id][i] = w->totals[id][i % w->width];
+    }
+}
+
+/* `rows` has each point's row, counted from the start of the sweep. */
+static void give_products(const sweeper *w, bundle *u, const index_id *rows)
+{
+    emitter *e = w->e;
+    ptx_element elements[PTX_MAX_POINTS];
+    for (int i = 0; i < u->count; i++) {
+        const index_id first = ptx_join(e, rows[i], w->s->pitch, w->s->product);
+        elements[i].index = index_offset(e->indices, first, i % w->width);
+        elements[i].guard = ptx_and(e->b, w->s->outer.live, ptx_inside(e, rows[i], w->s->rows));
+    }
+    ptx_read(e, w->s->products, u->count, elements);
+    reg *products = ARENA_NEW(e->memory, reg, u->count);
+    for (int i = 0; i < u->count; i++)
+        products[i] = elements[i].value;
+    for (value_id id = 1; id < e->k->values.count; id++)
+        if (e->k->values.at[id].kind == VALUE_PRODUCT)
+            u->values[id] = products;
+}
+
+static coordinate row_coordinate(const sweeper *w, index_id row)
+{
+    emitter *e = w->e;
+    const index_id position = ptx_join(e, row, 1, w->s->first_row);
+    const reg swept = ptx_inside(e, row, w->s->rows);
+    return (coordinate){ptx_join(e, position, 1, w->s->origin),
+                        ptx_and(e->b, swept, ptx_inside(e, position, w->s->limit))};
+}
+
+/* Members take runs of rows in turn. */
+static bundle *points_of_trip(const sweeper *w, index_id trip)
+{
+    emitter *e = w->e;
+    const int height = w->s->shape.row_width, stride = w->s->shape.team * height;
+    const index_id first =
+        ptx_join(e, trip, w->runs * stride, ptx_join(e, w->s->member, height, 0));
+    bundle *u = new_points(w, w->runs * height);
+    index_id rows[PTX_MAX_POINTS] = {0};
+    for (int i = 0; i < u->count; i++) {
+        const int row = i / w->width;
+        rows[i] = index_offset(e->indices, first, row / height * stride + row % height);
+        u->points[i].at[VAR_ROW] =
+            i % w->width ? u->points[i - 1].at[VAR_ROW] : row_coordinate(w, rows[i]);
+    }
+    if (w->s->products)
+        give_products(w, u, rows);
+    return u;
+}
+
+static bundle *begin_sweep(const sweeper *w)
+{
+    bundle *u = w->resident ? w->resident : points_of_trip(w, ptx_repeat(w->e, w->trips));
+    give_totals(w, u);
+    return u;
+}
+
+static void end_sweep(const sweeper *w)
+{
+    if (!w->resident)
+        ptx_end(w->e->b);
+}
+
+/* ---- Reductions ---- */
+
+static reg identity(const value *v)
+{
+    return ptx_constant(v->dtype, scalar_of(v->dtype, v->op == OP_MAX ? -INFINITY : 0));
+}
+
+static void accumulate(const sweeper *w, bundle *u, const value *v, reg *sums)
+{
+    ptx_builder *b = w->e->b;
+    const reg *x = bundle_value(u, v->in[0]);
+    for (int column = 0; column < w->width; column++) {
+        reg sum = sums[column];
+        for (int i = column; i < u->count; i += w->width) {
+            const reg term = ptx_select(b, u->points[i].at[VAR_ROW].live, x[i], identity(v));
+            sum = ptx_binary(b, v->op, sum, term);
+        }
+        if (w->resident)
+            sums[column] = sum;
+        else
+            ptx_assign(b, sums[column], sum);
+    }
+}
+
+/* With two buffers in turn, one barrier is enough for each exchange. */
+static ptx_array next_exchange(emitter *e, plait_dtype dtype, int64_t elements)
+{
+    ptx_array *buffer = &e->exchange[e->exchanges++ % 2];
+    if (!buffer->elements)
+        *buffer = ptx_shared_array(e, PLAIT_I64, elements);
+    return (ptx_array){PTX_SHARED, dtype, elements, buffer->base};
+}
+
+/* Each warp posts its sums, and then every thread adds up those of its team's warps. */
+static void combine_warps(const sweeper *w, const value *v, reg *sums)
+{
+    emitter *e = w->e;
+    const sweep *s = w->s;
+    const int members = PTX_WARP / s->shape.lanes, warps = s->shape.team / members;
+    const int span = s->shape.lanes * w->width;
+    const ptx_array board = next_exchange(e, v->dtype, s->shape.slots * warps * span);
+    const index_id first = ptx_join(e, s->slot, warps * span, ptx_join(e, s->lane, w->width, 0));
+
+    index_id warp = s->member;
+    const reg posts = ptx_inside(e, ptx_take_digit(e, &warp, members), 1);
+    ptx_element elements[PTX_MAX_POINTS];
+    for (int i = 0; i < w->width; i++)
+        elements[i] = (ptx_element){index_offset(e->indices, ptx_join(e, warp, span, first), i),
+                                    posts, sums[i]};
+    ptx_write(e, &board, w->width, elements);
+    ptx_barrier(e->b);
+
+    for (int i = 0; i < warps * w->width; i++)
+        elements[i] =
+            (ptx_element){index_offset(e->indices, first, i / w->width * span + i % w->width),
+                          .guard = ptx_truth(true)};
+    ptx_read(e, &board, warps * w->width, elements);
+    for (int i = 0; i < warps * w->width; i++) {
+        reg *sum = &sums[i % w->width];
+        *sum = i < w->width ? elements[i].value : ptx_binary(e->b, v->op, *sum, elements[i].value);
+    }
+}
+
+/* Leaves the team's total with every member. */
+static void combine(const sweeper *w, const value *v, reg *sums)
+{
+    ptx_builder *b = w->e->b;
+    const int lanes = w->s->shape.lanes, threads = lanes * w->s->shape.team;
+    for (int mask = lanes; mask < min64(threads, PTX_WARP); mask *= 2)
+        for (int i = 0; i < w->width; i++)
+            sums[i] = ptx_binary(b, v->op, sums[i], ptx_shuffle(b, sums[i], mask));
+    if (threads > PTX_WARP)
+        combine_warps(w, v, sums);
+}
+
+static void reduce(const sweeper *w, int pass)
+{
+    emitter *e = w->e;
+    typedef struct {
+        value_id id;
+        reg sums[PTX_MAX_VECTOR];
+    } reduction;
+    ARRAY(reduction) all = {0};
+    for (value_id id = 1; id < e->k->values.count; id++) {
+        const value *v = &e->k->values.at[id];
+        if (v->kind != VALUE_REDUCE || v->pass != pass)
+            continue;
+        reduction r = {.id = id};
+        for (int i = 0; i < w->width; i++)
+            r.sums[i] = w->resident ? identity(v) : ptx_variable(e->b, identity(v));
+        ARRAY_PUSH(e->memory, all, r);
+    }
+    bundle *u = begin_sweep(w);
+    for (uint32_t i = 0; i < all.count; i++)
+        accumulate(w, u, &e->k->values.at[all.at[i].id], all.at[i].sums);
+    end_sweep(w);
+    for (uint32_t i = 0; i < all.count; i++) {
+        combine(w, &e->k->values.at[all.at[i].id], all.at[i].sums);
+        for (int j = 0; j < w->width; j++)
+            w->totals[all.at[i].id][j] = all.at[i].sums[j];
+    }
+}
+
+/* ---- Stores ---- */
+
+/* Whoever has row 0 stores, once no other member can still want the old value. */
+static void store_reduced(const sweeper *w, bool in_place)
+{
+    emitter *e = w->e;
+    const sweep *s = w->s;
+    if (in_place && s->shape.team > 1)
+        ptx_barrier(e->b);
+    const index_id start = ptx_join(e, s->first_row, 1, s->origin);
+    ptx_if(e->b, ptx_inside(e, ptx_join(e, s->member, 1, start), 1));
+    bundle *u = new_points(w, 1);
+    give_totals(w, u);
+    if (s->products)
+        give_products(w, u, (index_id[PTX_MAX_VECTOR]){0});
+    bundle_store(u, true);
+    ptx_end(e->b);
+}
+
+static void store(const sweeper *w)
+{
+    const kernel *k = w->e->k;
+    bool for_rows = false, reduced = false, in_place = false;
+    for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++) {
+        for_rows |= !s->reduced;
+        reduced |= s->reduced;
+        in_place |= s->reduced && k->arguments.at[s->slot].loaded;
+    }
+    if (for_rows) {
+        bundle_store(begin_sweep(w), false);
+        end_sweep(w);
+    }
+    if (reduced)
+        store_reduced(w, in_place);
+}
+
+void sweep_run(emitter *e, const sweep *s)
+{
+    sweeper w = {.e = e, .s = s, .width = s->shape.column_width};
+    w.totals = arena_alloc(e->memory, e->k->values.count, sizeof *w.totals);
+    choose_trips(&w);
+    if (w.trips == 1)
+        w.resident = points_of_trip(&w, 0);
+    for (int pass = 1; pass <= e->k->passes; pass++)
+        reduce(&w, pass);
+    store(&w);
+}

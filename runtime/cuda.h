@@ -1,0 +1,16 @@
+/* What the CUDA back end shares with the dumps. */
+#ifndef RUNTIME_CUDA_H
+#define RUNTIME_CUDA_H
+
+#include "fusion/plan.h"
+#include "ptx/ptx.h"
+
+typedef struct {
+    ptx_module module;
+    uint32_t *entries; /* for each launch, its position in the module's */
+} cuda_code;
+
+/* The arena must have an escape. */
+cuda_code cuda_generate(arena *memory, const plan *p);
+
+#endif

@@ -1,0 +1,84 @@
+/* The CUDA driver, opened at run time, and one GPU on it. Building needs no toolkit. */
+#ifndef RUNTIME_CUDA_DRIVER_H
+#define RUNTIME_CUDA_DRIVER_H
+
+#include "plait/base.h"
+
+/* The ABI that is declared here, and the oldest driver that is accepted. */
+enum { CUDA_ABI = 12000 };
+
+typedef int cuda_result;
+typedef unsigned long long cuda_address;
+typedef struct cuda_context *cuda_context;
+typedef struct cuda_module *cuda_module;
+typedef struct cuda_function *cuda_function;
+typedef struct cuda_stream *cuda_stream;
+
+enum {
+    CUDA_OUT_OF_MEMORY = 2,
+    CUDA_STUB_LIBRARY = 34,
+
+    CUDA_CAPABILITY_MAJOR = 75,
+    CUDA_CAPABILITY_MINOR = 76,
+
+    CUDA_JIT_ERROR_LOG = 5,
+    CUDA_JIT_ERROR_LOG_BYTES = 6,
+};
+
+/* X(name, the symbol's suffix, parameters...). Without the suffix, a symbol is an older ABI. */
+#define CUDA_FUNCTIONS(X)                                                                          \
+    X(cuInit, , unsigned)                                                                          \
+    X(cuDriverGetVersion, , int *)                                                                 \
+    X(cuGetErrorName, , cuda_result, const char **)                                                \
+    X(cuGetErrorString, , cuda_result, const char **)                                              \
+    X(cuDeviceGetCount, , int *)                                                                   \
+    X(cuDeviceGet, , int *, int)                                                                   \
+    X(cuDeviceGetName, , char *, int, int)                                                         \
+    X(cuDeviceGetAttribute, , int *, int, int)                                                     \
+    X(cuDevicePrimaryCtxRetain, , cuda_context *, int)                                             \
+    X(cuDevicePrimaryCtxRelease, _v2, int)                                                         \
+    X(cuCtxPushCurrent, _v2, cuda_context)                                                         \
+    X(cuCtxPopCurrent, _v2, cuda_context *)                                                        \
+    X(cuModuleLoadDataEx, , cuda_module *, const void *, unsigned, int *, void **)                 \
+    X(cuModuleGetFunction, , cuda_function *, cuda_module, const char *)                           \
+    X(cuModuleUnload, , cuda_module)                                                               \
+    X(cuMemGetInfo, _v2, size_t *, size_t *)                                                       \
+    X(cuMemAlloc, _v2, cuda_address *, size_t)                                                     \
+    X(cuMemFree, _v2, cuda_address)                                                                \
+    X(cuMemcpyHtoD, _v2, cuda_address, const void *, size_t)                                       \
+    X(cuMemcpyDtoH, _v2, void *, cuda_address, size_t)                                             \
+    X(cuStreamSynchronize, , cuda_stream)                                                          \
+    X(cuLaunchKernel, , cuda_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+      unsigned, cuda_stream, void **, void **)
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define CUDA_POINTER(name, suffix, ...) cuda_result (*name)(__VA_ARGS__);
+
+/* It shares the device's primary context with whatever else the process runs. */
+typedef struct {
+    CUDA_FUNCTIONS(CUDA_POINTER)
+    int ordinal, device, sm;
+    char name[128];
+    cuda_context context;
+    size_t references;
+} gpu;
+
+/* Fails with NO_DEVICE, and the cause, unless the driver and the card are usable. */
+plait_status gpu_open(int ordinal, gpu **result);
+gpu *gpu_retain(gpu *g);
+/* Gives up a reference. First, once the GPU is idle, `tidy` frees what the holder has on it. This
+ * cannot fail, and leaves the thread's error message alone. */
+void gpu_release(gpu *g, void tidy(const gpu *g, void *holder), void *holder);
+
+/* A context is current for one thread, so every way into the back end goes through these. Leaving
+ * passes `status` on. */
+plait_status gpu_enter(const gpu *g);
+plait_status gpu_leave(const gpu *g, plait_status status);
+
+/* OK for a success; else MEMORY or DEVICE, with what was being done and the driver's words. */
+plait_status gpu_check(const gpu *g, cuda_result result, const char *doing);
+
+/* For a GPU that is entered. Fails with COMPILE and the driver's log if the text is refused. */
+plait_status gpu_load_module(const gpu *g, const char *ptx, cuda_module *module);
+
+#endif

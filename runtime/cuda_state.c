@@ -1,0 +1,76 @@
+#include "runtime/cuda_state.h"
+
+#include <stdlib.h>
+
+static plait_status check_whole(const cuda_state *s)
+{
+    if (!s->torn)
+        return PLAIT_OK;
+    return plait_fail(PLAIT_E_DEVICE,
+                      "%s was lost when a step failed on cuda:%d; load a checkpoint",
+                      s->entry->name, s->gpu->ordinal);
+}
+
+static plait_status download(store_mirror *mirror, void *host, size_t bytes)
+{
+    const cuda_state *s = (cuda_state *)mirror;
+    const gpu *g = s->gpu;
+    plait_status status = check_whole(s);
+    if (status || (status = gpu_enter(g)))
+        return status;
+    return gpu_leave(g, gpu_check(g, g->cuMemcpyDtoH(host, mirror->address, bytes),
+                                  "finishing a step and reading a state"));
+}
+
+static void free_on_device(const gpu *g, void *mirror)
+{
+    g->cuMemFree(((store_mirror *)mirror)->address);
+}
+
+static void release(store_mirror *mirror)
+{
+    gpu_release(((cuda_state *)mirror)->gpu, free_on_device, mirror);
+    free(mirror);
+}
+
+cuda_state *cuda_state_find(const gpu *g, const store_entry *entry)
+{
+    store_mirror *mirror = entry->mirrors;
+    while (mirror && mirror->device != g->ordinal)
+        mirror = mirror->next;
+    return (cuda_state *)mirror;
+}
+
+plait_status cuda_state_add(gpu *g, store_entry *entry, cuda_state **result)
+{
+    cuda_state *s = calloc(1, sizeof *s);
+    if (!s)
+        return plait_fail(PLAIT_E_MEMORY, "%s: no memory to keep it on a GPU", entry->name);
+    cuda_address address = 0;
+    const plait_status status =
+        gpu_check(g, g->cuMemAlloc(&address, entry->bytes), "allocating a state");
+    if (status) {
+        free(s);
+        return status;
+    }
+    s->mirror = (store_mirror){entry->mirrors, g->ordinal, address, false, download, release};
+    s->entry = entry;
+    s->gpu = gpu_retain(g);
+    entry->mirrors = &s->mirror;
+    *result = s;
+    return PLAIT_OK;
+}
+
+plait_status cuda_state_refresh(cuda_state *s)
+{
+    if (s->mirror.fresh)
+        return check_whole(s);
+    const gpu *g = s->gpu;
+    plait_status status = store_fetch(s->entry);
+    if (!status)
+        status = gpu_check(g, g->cuMemcpyHtoD(s->mirror.address, s->entry->host, s->entry->bytes),
+                           "uploading a state");
+    s->mirror.fresh = !status;
+    s->torn = false;
+    return status;
+}
