@@ -13,7 +13,7 @@ enum { ASSUMED_IMAGES = 60000 };
 static bool is_workload(const char *name)
 {
     for (size_t i = 0; name && workload_name(i); i++)
-        if (strcmp(name, workload_name(i)) == 0)
+        if (strcasecmp(name, workload_name(i)) == 0)
             return true;
     return false;
 }

@@ -23,6 +23,10 @@ TEST(every_spelling_sets_the_key)
     assert_true(s.force && !s.fuse && s.seed == UINT64_MAX);
     assert_string_equal(s.out, "runs/lr=1");
 
+    assert_ok(PARSE("optimizer=LARS", "method=SimCLR"));
+    assert_int_equal(s.recipe.optimizer, PLAIT_OPTIMIZER_LARS);
+    assert_string_equal(s.recipe.method, "simclr");
+
     assert_ok(PARSE("runs/lr=1"));
     assert_string_equal(subject, "runs/lr=1");
 }
@@ -123,7 +127,7 @@ static void bad_configs_name_the_line(void **state)
         {"out: \"a\\0b\"\n", PLAIT_E_ARGUMENT, "must have one value"},
         {"optimizer:\n  lr: 1\n", PLAIT_E_ARGUMENT, ":2: optimizer must have one value"},
         {"config: c.yaml\n", PLAIT_E_ARGUMENT, "config has no use here"},
-        {"lr=1\n", PLAIT_E_FORMAT, ":1: expected lines such as"},
+        {"lr=1\n", PLAIT_E_FORMAT, ":1: expected lines of \"key: value\""},
         {"lr: 1\nout: \"cut", PLAIT_E_FORMAT, ":2: not YAML"},
         {"out: caf\xE9\n", PLAIT_E_FORMAT, "not text in UTF-8"},
     };

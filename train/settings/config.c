@@ -115,7 +115,10 @@ static plait_status read_stream(reader *in, settings *s)
         if (in->event.type == YAML_MAPPING_START_EVENT)
             TRY(read_mapping(in, s));
         else if (!is_blank(in))
-            return locate(in, plait_fail(PLAIT_E_FORMAT, "expected lines such as \"lr: 0.001\""));
+            return locate(
+                in,
+                plait_fail(PLAIT_E_FORMAT,
+                           "expected lines of \"key: value\", with a plain space after the colon"));
     }
 }
 

@@ -76,7 +76,7 @@ plait_status names_find(const char *what, const char *word, name_list *list, siz
 {
     nearest_name nearest = {.word = word};
     for (*position = 0; list(*position); ++*position) {
-        if (strcmp(word, list(*position)) == 0)
+        if (strcasecmp(word, list(*position)) == 0)
             return PLAIT_OK;
         nearest_consider(&nearest, list(*position));
     }

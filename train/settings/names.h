@@ -22,7 +22,8 @@ typedef struct {
 
 name_listing names_join(name_list *list);
 
-/* Fails with ARGUMENT, listing the names that a `what` may have. */
+/* Ignores case, since papers write SimCLR and AdamW. Fails with ARGUMENT, listing the names that a
+ * `what` may have. */
 plait_status names_find(const char *what, const char *word, name_list *list, size_t *position);
 
 #endif
