@@ -1,0 +1,11 @@
+/* Puts the simulated driver in the place of the real one. */
+#ifndef TESTS_PTX_SIMULATOR_H
+#define TESTS_PTX_SIMULATOR_H
+
+#include "tests/sim/sim.h"
+
+/* Starts it afresh as a card of this architecture, with the other PLAIT_SIM_* switches as they
+ * are set. With `apart`, the runtime gives each buffer an allocation of its own. */
+const sim_controls *simulate(int sm, bool apart);
+
+#endif
