@@ -1,6 +1,7 @@
 #include "fusion/dump.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 const char *const phase_names[PHASE_COUNT] = {
@@ -193,13 +194,13 @@ static const char *quantity(const dump *d, int64_t amount, int base, const char 
     int64_t size = 1;
     for (; unit < 4 && amount / size >= 1000; unit++)
         size *= base;
-    const int64_t hundredths = (int64_t)((double)amount * 100 / (double)size + 0.5);
-    if (unit == 0 || hundredths >= 9995)
-        return arena_printf(d->memory, "%" PRId64 " %s", (hundredths + 50) / 100, units[unit]);
-    const int decimals = hundredths >= 1000 ? 1 : 2, scale = decimals == 1 ? 10 : 100;
-    const int64_t digits = decimals == 1 ? (hundredths + 5) / 10 : hundredths;
-    return arena_printf(d->memory, "%" PRId64 ".%0*" PRId64 " %s", digits / scale, decimals,
-                        digits % scale, units[unit]);
+    int decimals = unit ? 2 : 0, scale = unit ? 100 : 1;
+    const double exact = (double)amount / (double)size;
+    for (; decimals && llround(exact * scale) >= 1000; decimals--)
+        scale /= 10;
+    const int64_t digits = llround(exact * scale);
+    return arena_printf(d->memory, "%" PRId64 "%s%.*" PRId64 " %s", digits / scale,
+                        decimals ? "." : "", decimals, digits % scale, units[unit]);
 }
 
 const char *dump_bytes(const dump *d, int64_t bytes)

@@ -163,19 +163,6 @@ TEST(finite_differences_catch_a_wrong_gradient)
 
 #define LIST(...)                                                                                  \
     trial_reals(t, PLAIT_SHAPE(COUNT_OF(((double[]){__VA_ARGS__}))), (double[]){__VA_ARGS__})
-#define trial_test(name) cmocka_unit_test_setup_teardown(name, trial_setup, trial_teardown)
-
-static int trial_setup(void **state)
-{
-    *state = trial_new("gradients", PLAIT_F64, 1);
-    return 0;
-}
-
-static int trial_teardown(void **state)
-{
-    trial_free(*state);
-    return 0;
-}
 
 static plait_tensor grad(plait_tensor y, plait_tensor x)
 {

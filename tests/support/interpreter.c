@@ -20,12 +20,13 @@ typedef struct {
     bool in_operand;
 } machine;
 
-static void require(const machine *m, bool holds, const char *promise)
+static _Noreturn void broken(const machine *m, const char *promise)
 {
-    if (!holds)
-        fail_with("%s: in kernel %u (%s), it is not so that %s", m->name, m->call->kernel,
-                  skeleton_name(m->k->skeleton), promise);
+    fail_with("%s: in kernel %u (%s), it is not so that %s", m->name, m->call->kernel,
+              skeleton_name(m->k->skeleton), promise);
 }
+
+#define require(m, holds, promise) ((holds) ? (void)0 : broken(m, promise))
 
 static void move_to(machine *m, int variable, int64_t position)
 {

@@ -31,6 +31,18 @@ void trial_free(trial *t)
     arena_free(&memory);
 }
 
+int trial_setup(void **state)
+{
+    *state = trial_new("the graph", PLAIT_F64, 1);
+    return 0;
+}
+
+int trial_teardown(void **state)
+{
+    trial_free(*state);
+    return 0;
+}
+
 static trial_tensor describe(trial *t, char letter, uint32_t number, plait_dtype dtype,
                              plait_shape shape)
 {

@@ -32,6 +32,11 @@ typedef struct {
 trial *trial_new(const char *name, plait_dtype dtype, uint64_t seed);
 void trial_free(trial *t);
 
+/* A cmocka fixture, whose state is an empty trial in f64. */
+int trial_setup(void **state);
+int trial_teardown(void **state);
+#define trial_test(name) cmocka_unit_test_setup_teardown(name, trial_setup, trial_teardown)
+
 /* Inputs: floats in [-1, 1) or in [low, high), integers in [low, high], or the given elements. */
 plait_tensor trial_input(trial *t, plait_shape shape);
 plait_tensor trial_between(trial *t, plait_shape shape, double low, double high);
