@@ -6,14 +6,9 @@
 
 enum { LIST_BYTES = 512, NUMBERED_NAME_BYTES = 64 };
 
-static bool refused(plait_tensor poison)
-{
-    return plait_valid(poison);
-}
-
 bool accept_status(plait_scope scope, plait_status status)
 {
-    return status == PLAIT_OK || refused(plait_refuse(scope, status, "%s", plait_last_error()));
+    return status == PLAIT_OK || REFUSE(scope, status, "%s", plait_last_error());
 }
 
 bool accept_options(plait_scope scope, void *defaults, const void *given)
@@ -25,30 +20,28 @@ bool accept_range(plait_scope scope, plait_status status, const char *name, doub
                   double low, double high)
 {
     return (value >= low && value <= high) ||
-           refused(plait_refuse(scope, status, "%s is %.15g, but must be within [%.15g, %.15g]",
-                                name, value, low, high));
+           REFUSE(scope, status, "%s is %.15g, but must be within [%.15g, %.15g]", name, value, low,
+                  high);
 }
 
 bool accept_at_least(plait_scope scope, plait_status status, const char *name, double value,
                      double low)
 {
     return (value >= low && isfinite(value)) ||
-           refused(plait_refuse(scope, status, "%s is %.15g, but must be %sat least %.15g", name,
-                                value, isfinite(value) ? "" : "finite and ", low));
+           REFUSE(scope, status, "%s is %.15g, but must be %sat least %.15g", name, value,
+                  isfinite(value) ? "" : "finite and ", low);
 }
 
 bool accept_positive(plait_scope scope, plait_status status, const char *name, double value)
 {
     return (value > 0 && isfinite(value)) ||
-           refused(plait_refuse(scope, status, "%s is %.15g, but must be positive and finite", name,
-                                value));
+           REFUSE(scope, status, "%s is %.15g, but must be positive and finite", name, value);
 }
 
 bool accept_float_type(plait_scope scope, const char *name, plait_dtype dtype)
 {
-    return is_float(dtype) ||
-           refused(plait_refuse(scope, PLAIT_E_PRECISION, "%s is %s, but must be f32 or f64", name,
-                                plait_dtype_name(dtype)));
+    return is_float(dtype) || REFUSE(scope, PLAIT_E_PRECISION, "%s is %s, but must be f32 or f64",
+                                     name, plait_dtype_name(dtype));
 }
 
 typedef struct {
@@ -70,14 +63,14 @@ static listing list_dims(plait_tensor x)
 bool accept_rank(plait_scope scope, const char *name, plait_tensor x, int low, int high)
 {
     if (!plait_valid(x))
-        return refused(plait_refuse(scope, PLAIT_E_ARGUMENT, "%s is not a valid tensor", name));
+        return REFUSE(scope, PLAIT_E_ARGUMENT, "%s is not a valid tensor", name);
     const int rank = rank_of(x);
     if (rank >= low && rank <= high)
         return true;
     const listing dims = list_dims(x);
     const char *bound = rank < low ? "at least " : "at most ";
-    return refused(plait_refuse(scope, PLAIT_E_SHAPE, "%s is [%s], but must have rank %s%d", name,
-                                dims.text, low == high ? "" : bound, rank < low ? low : high));
+    return REFUSE(scope, PLAIT_E_SHAPE, "%s is [%s], but must have rank %s%d", name, dims.text,
+                  low == high ? "" : bound, rank < low ? low : high);
 }
 
 bool accept_floats(plait_scope scope, const char *name, plait_tensor x, int low, int high)
@@ -91,8 +84,8 @@ bool accept_same_shape(plait_scope scope, const char *name, plait_tensor x, cons
 {
     const listing dims = list_dims(x), other_dims = list_dims(other);
     return strcmp(dims.text, other_dims.text) == 0 ||
-           refused(plait_refuse(scope, PLAIT_E_SHAPE, "%s is [%s], but must match %s, [%s]", name,
-                                dims.text, other_name, other_dims.text));
+           REFUSE(scope, PLAIT_E_SHAPE, "%s is [%s], but must match %s, [%s]", name, dims.text,
+                  other_name, other_dims.text);
 }
 
 plait_status find_name(const char *what, const char *name, const char *list(size_t),

@@ -10,6 +10,8 @@
 
 /* Each check gives false if it fails, having stuck an error to the graph of `scope`. */
 
+#define REFUSE(scope, status, ...) (plait_refuse(scope, status, __VA_ARGS__), false)
+
 /* Passes on a status whose cause is in plait_last_error(). */
 bool accept_status(plait_scope scope, plait_status status);
 /* Reads the caller's options over `defaults`. */

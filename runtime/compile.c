@@ -79,11 +79,11 @@ static plait_status draw_up(plait_plan *p, device d)
 
 /* Memory is promised freely, and the process killed if too much of it is then touched. So a plan
  * that cannot fit is refused before it asks. */
-static int64_t host_bytes_needed(const plait_plan *p)
+static int64_t host_bytes_needed(const backend_job *job)
 {
-    int64_t bytes = p->backend == &cpu_backend ? p->plan->arena_bytes : 0;
-    for (uint32_t i = 0; i < p->sealed->states.count && bytes < INT64_MAX / 2; i++) {
-        const graph_state *state = &p->sealed->states.at[i];
+    int64_t bytes = job->plan && !job->plan->target.sm ? job->plan->arena_bytes : 0;
+    for (uint32_t i = 0; i < job->graph->states.count && bytes < INT64_MAX / 2; i++) {
+        const graph_state *state = &job->graph->states.at[i];
         bytes += plait_shape_count(state->shape) * (int64_t)plait_dtype_size(state->dtype);
     }
     return bytes;
@@ -107,7 +107,7 @@ static plait_status load(arena *memory, plait_plan *p, device d)
     const plait_graph *graph = kernels ? kernels->graph : p->sealed;
     store_entry **states = ARENA_NEW(memory, store_entry *, graph->states.count);
     p->job = (backend_job){graph, kernels, states, &p->warning};
-    const int64_t bytes = host_bytes_needed(p);
+    const int64_t bytes = host_bytes_needed(&p->job);
     if (bytes > host_memory() ||
         (status = store_declare(p->store, graph, states)) == PLAIT_E_MEMORY)
         return host_lacks(bytes);

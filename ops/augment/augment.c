@@ -23,8 +23,7 @@ static bool accept_normalisation(plait_scope scope, int64_t channels,
     for (int64_t c = 0; c < (o->means || o->stds ? channels : 1); c++) {
         const double mean = o->means ? o->means[c] : o->mean;
         if (!isfinite(mean))
-            return accept_status(
-                scope, plait_fail(PLAIT_E_ARGUMENT, "mean is %g, but must be finite", mean));
+            return REFUSE(scope, PLAIT_E_ARGUMENT, "mean is %g, but must be finite", mean);
         if (!accept_positive(scope, PLAIT_E_ARGUMENT, "std", o->stds ? o->stds[c] : o->std))
             return false;
     }
@@ -39,9 +38,8 @@ static bool accept_images(plait_scope scope, plait_tensor images, plait_augment_
         return false;
     const plait_dtype stored = plait_dtype_of(images);
     if (stored != PLAIT_U8 && !is_float(stored))
-        return accept_status(scope, plait_fail(PLAIT_E_PRECISION,
-                                               "images are %s, but must be u8, f32 or f64",
-                                               plait_dtype_name(stored)));
+        return REFUSE(scope, PLAIT_E_PRECISION, "images are %s, but must be u8, f32 or f64",
+                      plait_dtype_name(stored));
     const int64_t height = plait_dim(images, 2), width = plait_dim(images, 3);
     o->height = o->height ? o->height : height;
     o->width = o->width ? o->width : width;

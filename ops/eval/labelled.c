@@ -5,17 +5,15 @@
 static bool accept_row(job *j, const char *name, plait_labelled set, int64_t row)
 {
     if (set.labels[row] < 0 || set.labels[row] >= PLAIT_MAX_CLASSES)
-        return accept_status(j->root, plait_fail(PLAIT_E_CLASSES,
-                                                 "%s: the label of row %" PRId64 " is %" PRId32
-                                                 ", but must be within [0, %d)",
-                                                 name, row, set.labels[row], PLAIT_MAX_CLASSES));
+        return REFUSE(j->root, PLAIT_E_CLASSES,
+                      "%s: the label of row %" PRId64 " is %" PRId32 ", but must be within [0, %d)",
+                      name, row, set.labels[row], PLAIT_MAX_CLASSES);
     const float *features = set.features + row * set.width;
     for (int64_t i = 0; i < set.width; i++)
         if (!isfinite(features[i]))
-            return accept_status(j->root, plait_fail(PLAIT_E_NON_FINITE,
-                                                     "%s: feature %" PRId64 " of row %" PRId64
-                                                     " is %g, but must be finite",
-                                                     name, i, row, (double)features[i]));
+            return REFUSE(j->root, PLAIT_E_NON_FINITE,
+                          "%s: feature %" PRId64 " of row %" PRId64 " is %g, but must be finite",
+                          name, i, row, (double)features[i]);
     return true;
 }
 

@@ -128,14 +128,14 @@ const char *plait_optimizer_name(plait_optimizer_kind kind)
 static bool accept_beta(plait_scope scope, const char *name, double beta)
 {
     return (beta >= 0 && beta < 1) ||
-           accept_status(scope, plait_fail(PLAIT_E_MOMENTUM, "%s is %g, but must be within [0, 1)",
-                                           name, beta));
+           REFUSE(scope, PLAIT_E_MOMENTUM, "%s is %g, but must be within [0, 1)", name, beta);
 }
 
 static bool accept_optimizer(plait_scope scope, const plait_optimizer *o)
 {
     const plait_status bad = PLAIT_E_ARGUMENT;
-    if (!accept_range(scope, bad, "kind", o->kind, 0, LENGTH_OF(optimizers) - 1.0) ||
+    const int kinds = LENGTH_OF(optimizers);
+    if (!accept_range(scope, bad, "kind", o->kind, 0, kinds - 1) ||
         !accept_at_least(scope, bad, "lr", o->lr, 0) ||
         !accept_at_least(scope, bad, "weight_decay", o->weight_decay, 0))
         return false;
@@ -147,15 +147,14 @@ static bool accept_optimizer(plait_scope scope, const plait_optimizer *o)
            accept_positive(scope, bad, "trust", o->trust);
 }
 
-/* Searches on from the last find, then from the start, so a list in declared order takes one pass.
- */
+/* Searches on from the last find, so a list in declared order takes one pass. */
 static bool find_state(plait_scope scope, plait_tensor x, size_t *cursor, plait_state_info *state)
 {
     for (int pass = 0; pass < 2 && x.graph == scope.graph; pass++, *cursor = 0)
         while (plait_scope_next_state(plait_scope_root(scope.graph), cursor, state))
             if (state->tensor.id == x.id)
                 return true;
-    return accept_status(scope, plait_fail(PLAIT_E_ARGUMENT, "a parameter is not a state"));
+    return REFUSE(scope, PLAIT_E_ARGUMENT, "a parameter is not a state");
 }
 
 static void update_state(update u, const plait_state_info *state, plait_tensor gradient)

@@ -7,9 +7,8 @@ static bool accept_schedule(plait_scope scope, const plait_schedule_options *o)
 {
     const plait_status bad = PLAIT_E_ARGUMENT;
     if (!isfinite(o->from) || !isfinite(o->to))
-        return accept_status(
-            scope,
-            plait_fail(bad, "from is %g and to is %g, but both must be finite", o->from, o->to));
+        return REFUSE(scope, bad, "from is %g and to is %g, but both must be finite", o->from,
+                      o->to);
     return accept_range(scope, bad, "curve", o->curve, PLAIT_CURVE_COSINE, PLAIT_CURVE_LINEAR) &&
            accept_at_least(scope, bad, "steps", (double)o->steps, 0) &&
            accept_range(scope, bad, "warmup", (double)o->warmup, 0,
