@@ -58,7 +58,7 @@ static plait_status add_entry(plait_store *store, const char *name, plait_dtype 
     if (!entry || !own_name || !host ||
         !table_put(&store->memory, &store->positions, own_name, strlen(name),
                    store->entries.count + 1) ||
-        !ARRAY_PUSH(&store->memory, store->entries, entry))
+        !ARRAY_PUSH(&store->memory, store->entries, entry)) /* NOLINT(bugprone-sizeof-expression) */
         return plait_fail(PLAIT_E_MEMORY, "%s: no memory for its %zu bytes", name, bytes);
 
     *entry = (store_entry){own_name, dtype, shape, bytes, .host = host, .host_fresh = true};

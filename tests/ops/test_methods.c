@@ -77,7 +77,7 @@ TEST(every_method_learns_with_every_optimizer)
         [PLAIT_OPTIMIZER_ADAMW] = 3e-3, [PLAIT_OPTIMIZER_SGD] = 0.05, [PLAIT_OPTIMIZER_LARS] = 0.5};
     int turn = 0;
     for (size_t m = 0; plait_method_name(m); m++) {
-        for (plait_optimizer_kind kind = 0; plait_optimizer_name(kind); kind++) {
+        for (plait_optimizer_kind kind = 0; kind < COUNT_OF(rates); kind++) {
             if (turn++ % sample_or_soak(2, 1))
                 continue;
             example *e = example_new(PLAIT_F32);
