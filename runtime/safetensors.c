@@ -192,13 +192,19 @@ static plait_status read_metadata(loading *l)
     return l->metadata ? PLAIT_OK : no_memory(l->path);
 }
 
+/* -1 if it is something else. */
+static int64_t integer_at(const json_t *array, int position)
+{
+    const json_t *item = json_array_get(array, (size_t)position);
+    return json_is_integer(item) ? json_integer_value(item) : -1;
+}
+
 static plait_status read_record(const loading *l, json_t *description, record *r)
 {
     const char *dtype = json_string_value(json_object_get(description, "dtype"));
     json_t *dims = json_object_get(description, "shape");
-    json_int_t begin, end;
-    if (!dtype || !json_is_array(dims) ||
-        json_unpack(description, "{s:[II!]}", "data_offsets", &begin, &end))
+    json_t *offsets = json_object_get(description, "data_offsets");
+    if (!dtype || !json_is_array(dims) || json_array_size(offsets) != 2)
         return damaged(l, r->name, "needs a dtype, a shape and two data_offsets");
 
     while (strcmp(dtype, dtype_names[r->dtype]) != 0)
@@ -208,12 +214,14 @@ static plait_status read_record(const loading *l, json_t *description, record *r
     if (json_array_size(dims) > PLAIT_MAX_RANK)
         return plait_fail(PLAIT_E_LIMIT, "%s: %s has %zu axes; the limit is %d", l->path, r->name,
                           json_array_size(dims), PLAIT_MAX_RANK);
-    for (const json_t *size; (size = json_array_get(dims, (size_t)r->shape.rank));)
-        r->shape.dims[r->shape.rank++] = json_is_integer(size) ? json_integer_value(size) : -1;
+    r->shape.rank = (int)json_array_size(dims);
+    for (int axis = 0; axis < r->shape.rank; axis++)
+        r->shape.dims[axis] = integer_at(dims, axis);
 
     const int64_t count = plait_shape_count(r->shape);
     if (count < 0)
         return damaged(l, r->name, "has an impossible shape");
+    const int64_t begin = integer_at(offsets, 0), end = integer_at(offsets, 1);
     if (begin < 0 || end < begin || end - begin != count * (int64_t)plait_dtype_size(r->dtype))
         return damaged(l, r->name, "has data_offsets that do not fit its type and shape");
     r->begin = (size_t)begin;
