@@ -49,28 +49,42 @@ static phase starting_phase(const plait_graph *g, const plan_buffer *b)
     return g->states.at[b->entry].source ? PHASE_FROZEN : PHASE_FORWARD;
 }
 
-static phase call_phase(const dump *d, uint32_t id, const phase *buffer_phases)
+static phase inflow(const dump *d, uint32_t id, const phase *buffer_phases)
 {
-    const plan *p = d->plan;
-    const plan_call *call = &p->calls.at[id];
-    const kernel *k = dump_kernel(d, id);
+    const plan_call *call = &d->plan->calls.at[id];
     phase result = PHASE_PREPARE;
     for (uint32_t i = 0; i < call->nodes.count; i++)
-        if (graph_node(p->graph, call->nodes.at[i])->backward)
+        if (graph_node(d->plan->graph, call->nodes.at[i])->backward)
             result = PHASE_BACKWARD;
-    for (uint32_t slot = 0; slot < k->arguments.count; slot++) {
-        const phase held = buffer_phases[call->buffers[slot]];
-        if (k->arguments.at[slot].stored && held != PHASE_PREPARE)
-            return PHASE_UPDATE;
-        result = later(result, held);
-    }
+    for (uint32_t slot = 0; slot < dump_kernel(d, id)->arguments.count; slot++)
+        result = later(result, buffer_phases[call->buffers[slot]]);
     return result;
+}
+
+/* Also notes what the call writes, and passes its phase on to that. */
+static void trace_call(dump *d, uint32_t launch, uint32_t id, phase *buffer_phases)
+{
+    const plan_call *call = &d->plan->calls.at[id];
+    const kernel *k = dump_kernel(d, id);
+    const phase flow = inflow(d, id, buffer_phases);
+    int64_t surplus = 0; /* of the state that it writes over all else */
+    for (uint32_t slot = 0; slot < k->arguments.count; slot++) {
+        const plan_buffer *b = &d->plan->buffers.at[call->buffers[slot]];
+        if (!k->arguments.at[slot].stored)
+            continue;
+        surplus += b->kind == BUFFER_STATE ? b->bytes : -b->bytes;
+        buffer_phases[call->buffers[slot]] = flow;
+        d->writers[call->buffers[slot]] = launch;
+    }
+    d->call_phases[id] = flow == PHASE_BACKWARD && surplus > 0 ? PHASE_UPDATE : flow;
+    for (uint32_t i = 0; i < call->refusals.count; i++)
+        d->reasons |= 1U << call->refusals.at[i].reason;
 }
 
 dump dump_start(const plan *p, arena *memory)
 {
-    const dump d = {p, memory, ARENA_NEW(memory, phase, p->calls.count),
-                    ARENA_NEW(memory, uint32_t, p->buffers.count)};
+    dump d = {p, memory, ARENA_NEW(memory, phase, p->calls.count),
+              .writers = ARENA_NEW(memory, uint32_t, p->buffers.count)};
     phase *buffer_phases = ARENA_NEW(memory, phase, p->buffers.count);
     for (uint32_t i = 0; i < p->buffers.count; i++) {
         buffer_phases[i] = starting_phase(p->graph, &p->buffers.at[i]);
@@ -78,16 +92,8 @@ dump dump_start(const plan *p, arena *memory)
     }
     for (uint32_t launch = 0; launch < p->launches.count; launch++) {
         const plan_launch l = p->launches.at[launch];
-        for (uint32_t call = l.first_call; call < l.first_call + l.call_count; call++) {
-            const kernel *k = dump_kernel(&d, call);
-            d.call_phases[call] = call_phase(&d, call, buffer_phases);
-            for (uint32_t slot = 0; slot < k->arguments.count; slot++) {
-                if (!k->arguments.at[slot].stored)
-                    continue;
-                buffer_phases[p->calls.at[call].buffers[slot]] = d.call_phases[call];
-                d.writers[p->calls.at[call].buffers[slot]] = launch;
-            }
-        }
+        for (uint32_t call = l.first_call; call < l.first_call + l.call_count; call++)
+            trace_call(&d, launch, call, buffer_phases);
     }
     return d;
 }
@@ -124,9 +130,12 @@ call_summary dump_summarise(const dump *d, uint32_t first_call, uint32_t call_co
 {
     call_summary summary = {0};
     table groups = {0};
+    int64_t heaviest = -1;
     for (uint32_t id = first_call; id < first_call + call_count; id++) {
         const plan_call *call = &d->plan->calls.at[id];
-        summary.phase = later(summary.phase, d->call_phases[id]);
+        if (call->bytes > heaviest)
+            summary.phase = d->call_phases[id];
+        heaviest = max64(heaviest, call->bytes);
         summary.fusions |= call->fusions;
         summary.bytes += call->bytes;
         summary.flops += call->flops;

@@ -10,7 +10,7 @@ typedef enum {
     PHASE_FROZEN,   /* needs parameters of copied scopes, and no others */
     PHASE_FORWARD,  /* needs trainable parameters */
     PHASE_BACKWARD, /* computes or needs a gradient */
-    PHASE_UPDATE,   /* assigns a parameter */
+    PHASE_UPDATE,   /* the same, and writes mostly state */
     PHASE_COUNT,
 } phase;
 
@@ -21,6 +21,7 @@ typedef struct {
     arena *memory;
     phase *call_phases;
     uint32_t *writers; /* each buffer's launch, or NO_LAUNCH */
+    unsigned reasons;  /* a mask of the apart_reasons that occur */
 } dump;
 
 typedef struct {
@@ -38,7 +39,7 @@ typedef struct {
 
 /* Some consecutive calls, taken together. */
 typedef struct {
-    phase phase; /* the latest among them */
+    phase phase; /* that of the one that moves most */
     unsigned fusions;
     int64_t bytes, flops;
     ARRAY(node_group) groups; /* in order of appearance */

@@ -1,11 +1,16 @@
-/* A plan for Graphviz to draw: a box for each kernel, and an arrow wherever one reads what another
- * wrote. A box says only what fits at a glance; the other dumps leave nothing out. */
+/* A plan for Graphviz to draw: a box for each kernel, in running order, in columns like a
+ * newspaper's. A free layout of a training step is a thicket, since the backward pass reads from
+ * all over the forward one. So a box names all its producers, and only near ones get an arrow too.
+ */
 #include "fusion/dump.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_GROUPS = 4, MOST_BUFFERS = 3, MOST_CHARACTERS = 40 };
+enum { COLUMN_KERNELS = 12, ARROW_REACH = 4 };
+/* A box says only what fits at a glance; the other dumps leave nothing out. */
+enum { MOST_GROUPS = 3, MOST_BUFFERS = 2, MOST_PRODUCERS = 8, MOST_CHARACTERS = 48 };
 
 static const char *const phase_colours[PHASE_COUNT] = {
     [PHASE_PREPARE] = "#e4e4e4",  [PHASE_FROZEN] = "#dccff0", [PHASE_FORWARD] = "#c4ddf5",
@@ -15,11 +20,10 @@ static const char *const phase_colours[PHASE_COUNT] = {
 /* ---- Text ---- */
 
 /* The start of a long string, cut between characters. */
-static const char *clipped(const dump *d, const char *string)
+static const char *clipped(const dump *d, const char *string, int64_t room)
 {
-    int characters = 0;
     for (const char *at = string; *at; at++)
-        if ((*at & 0xc0) != 0x80 && ++characters > MOST_CHARACTERS)
+        if ((*at & 0xc0) != 0x80 && room-- <= 0)
             return arena_printf(d->memory, "%.*s...", (int)(at - string), string);
     return string;
 }
@@ -28,7 +32,7 @@ static const char *clipped(const dump *d, const char *string)
 static const char *escaped(const dump *d, const char *name)
 {
     text out = {.memory = d->memory};
-    for (const char *at = dump_printable(d, clipped(d, name)); *at; at++) {
+    for (const char *at = dump_printable(d, clipped(d, name, MOST_CHARACTERS)); *at; at++) {
         if (strchr("&<>\"'[]", *at))
             text_printf(&out, "&#%d;", *at);
         else if (*at == '\\')
@@ -49,18 +53,13 @@ PLAIT_PRINTF(2, 3) static void put_row(text *out, const char *format, ...)
     va_end(arguments);
 }
 
-static const char *faint(const dump *d, const char *words)
-{
-    return arena_printf(d->memory, "<font color=\"#555555\">%s</font>", words);
-}
-
-static void open_box(text *out, const char *id, const char *colour, const char *title)
+static void open_box(text *out, const char *colour, const char *title)
 {
     text_printf(out,
-                "  %s [label=<<table border=\"1\" cellborder=\"0\" cellspacing=\"0\" "
-                "cellpadding=\"2\" color=\"#777777\" bgcolor=\"white\">\n"
-                "    <tr><td align=\"left\" bgcolor=\"%s\"><b>%s</b></td></tr>\n",
-                id, colour, title);
+                "label=<<table border=\"1\" cellborder=\"0\" cellspacing=\"0\" cellpadding=\"2\" "
+                "color=\"#777777\">\n"
+                "    <tr><td align=\"left\" width=\"340\" bgcolor=\"%s\"><b>%s</b></td></tr>\n",
+                colour, title);
 }
 
 static void close_box(text *out)
@@ -84,81 +83,129 @@ static void put_groups(const dump *d, text *out, const call_summary *summary)
 {
     for (uint32_t i = 0; i < summary->groups.count; i++) {
         const node_group *group = &summary->groups.at[i];
-        if (among_heaviest(summary, i))
-            put_row(out, "%s%s: %s", group->backward ? "d " : "",
-                    group->scope ? escaped(d, dump_scope(d, group->scope)) : "(root)",
-                    faint(d, clipped(d, dump_operations(d, group))));
+        if (!among_heaviest(summary, i))
+            continue;
+        const char *scope = group->scope ? dump_scope(d, group->scope) : "(root)";
+        const int64_t room = MOST_CHARACTERS - (int64_t)strlen(scope);
+        put_row(out, "%s%s: %s", group->backward ? "&#8711;" : "", escaped(d, scope),
+                clipped(d, dump_operations(d, group), room));
     }
     if (summary->groups.count > MOST_GROUPS)
         put_row(out, "and %u more", summary->groups.count - MOST_GROUPS);
 }
 
+static int largest_first(const void *left, const void *right, void *all)
+{
+    const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    const plan_buffer *buffers = all;
+    if (buffers[a].bytes != buffers[b].bytes)
+        return buffers[a].bytes > buffers[b].bytes ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
 static void put_writes(const dump *d, text *out, plan_launch l)
 {
-    uint32_t states = 0, others = 0;
+    ARRAY(uint32_t) placed = {0};
+    uint32_t states = 0;
     for (uint32_t call = l.first_call; call < l.first_call + l.call_count; call++) {
         const kernel *k = dump_kernel(d, call);
         for (uint32_t slot = 0; slot < k->arguments.count; slot++) {
             const uint32_t id = d->plan->calls.at[call].buffers[slot];
-            const plan_buffer *b = &d->plan->buffers.at[id];
-            if (!k->arguments.at[slot].stored)
-                continue;
-            if (b->kind == BUFFER_STATE)
+            if (k->arguments.at[slot].stored && d->plan->buffers.at[id].kind == BUFFER_STATE)
                 states++;
-            else if (others++ < MOST_BUFFERS)
-                put_row(out, "writes b%u: %s at %" PRId64 ", until k%u", id,
-                        dump_bytes(d, b->bytes), b->offset, b->last);
+            else if (k->arguments.at[slot].stored)
+                ARRAY_PUSH(d->memory, placed, id);
         }
     }
-    if (others > MOST_BUFFERS)
-        put_row(out, "and %u more", others - MOST_BUFFERS);
+    if (placed.count)
+        qsort_r(placed.at, placed.count, sizeof *placed.at, largest_first, d->plan->buffers.at);
+    for (uint32_t i = 0; i < placed.count && i < MOST_BUFFERS; i++) {
+        const plan_buffer *b = &d->plan->buffers.at[placed.at[i]];
+        const bool more = i + 1 == MOST_BUFFERS && placed.count > MOST_BUFFERS;
+        put_row(out, "b%u: %s at %" PRId64 " until k%u%s", placed.at[i], dump_bytes(d, b->bytes),
+                b->offset, b->last,
+                more ? arena_printf(d->memory, ", and %u more", placed.count - MOST_BUFFERS) : "");
+    }
     if (states)
         put_row(out, "assigns %u %s", states, states == 1 ? "state" : "states");
+}
+
+/* ---- Producers ---- */
+
+typedef struct {
+    uint32_t launch;
+    apart_reason reason; /* for the largest buffer that comes from it */
+    int64_t bytes;
+} producer;
+
+typedef ARRAY(producer) producer_list;
+
+static producer_list producers_of(const dump *d, plan_launch l)
+{
+    producer_list list = {0};
+    for (uint32_t call = l.first_call; call < l.first_call + l.call_count; call++) {
+        for (uint32_t i = 0; i < d->plan->calls.at[call].refusals.count; i++) {
+            const plan_refusal *r = &d->plan->calls.at[call].refusals.at[i];
+            const producer found = {d->writers[r->buffer], r->reason,
+                                    d->plan->buffers.at[r->buffer].bytes};
+            uint32_t at = 0;
+            while (at < list.count && list.at[at].launch != found.launch)
+                at++;
+            if (at == list.count)
+                ARRAY_PUSH(d->memory, list, found);
+            else if (found.bytes > list.at[at].bytes)
+                list.at[at] = found;
+        }
+    }
+    return list;
+}
+
+static void put_producers(const dump *d, text *out, producer_list list)
+{
+    for (apart_reason reason = 0; reason < APART_COUNT; reason++) {
+        text names = {.memory = d->memory};
+        int count = 0;
+        for (uint32_t i = 0; i < list.count; i++)
+            if (list.at[i].reason == reason && count++ < MOST_PRODUCERS)
+                text_printf(&names, " k%u", list.at[i].launch);
+        if (count)
+            put_row(out, "<font color=\"#a02020\">%s:%s%s</font>", apart_reasons[reason].name,
+                    names.data, count > MOST_PRODUCERS ? " ..." : "");
+    }
+}
+
+/* An invisible arrow holds a kernel under one that it does not need. */
+static void put_arrows(text *out, uint32_t id, producer_list list)
+{
+    const uint32_t reach = (uint32_t)min64(id % COLUMN_KERNELS, ARROW_REACH);
+    bool held = !reach;
+    for (const producer *from = list.at; from && from < list.at + list.count; from++) {
+        if (id - from->launch > reach)
+            continue;
+        held |= from->launch + 1 == id;
+        text_printf(out, "  k%u -> k%u%s;\n", from->launch, id,
+                    from->launch + 1 == id ? " [weight=100]" : "");
+    }
+    if (!held)
+        text_printf(out, "  k%u -> k%u [weight=100, style=invis];\n", id - 1, id);
 }
 
 static void put_kernel(const dump *d, text *out, uint32_t id)
 {
     const plan_launch l = d->plan->launches.at[id];
     const call_summary summary = dump_summarise(d, l.first_call, l.call_count);
-    const char *name = arena_printf(d->memory, "k%u", id);
+    const producer_list producers = producers_of(d, l);
     const char *shape = l.call_count > 1 ? arena_printf(d->memory, "%u maps", l.call_count)
                                          : dump_shape(d, dump_kernel(d, l.first_call));
-    open_box(out, name, phase_colours[summary.phase],
-             arena_printf(d->memory, "%s %s", name, shape));
+    text_printf(out, "  k%u [", id);
+    open_box(out, phase_colours[summary.phase], arena_printf(d->memory, "k%u: %s", id, shape));
     put_groups(d, out, &summary);
-    text_put(out, summary.groups.count ? "    <hr/>\n" : "");
-    put_row(out, "%s, %s", dump_bytes(d, summary.bytes), dump_flops(d, summary.flops));
+    text_put(out, "    <hr/>\n");
+    put_row(out, "%s moved, %s", dump_bytes(d, summary.bytes), dump_flops(d, summary.flops));
     put_writes(d, out, l);
+    put_producers(d, out, producers);
     close_box(out);
-}
-
-/* ---- Arrows ---- */
-
-/* Returns the reasons that it met, as a mask. `reasons` is all zero, before and after. */
-static unsigned put_arrows(const dump *d, text *out, uint32_t id, unsigned *reasons)
-{
-    const plan_launch l = d->plan->launches.at[id];
-    ARRAY(uint32_t) sources = {0};
-    for (uint32_t call = l.first_call; call < l.first_call + l.call_count; call++) {
-        for (uint32_t i = 0; i < d->plan->calls.at[call].refusals.count; i++) {
-            const plan_refusal *r = &d->plan->calls.at[call].refusals.at[i];
-            if (!reasons[d->writers[r->buffer]])
-                ARRAY_PUSH(d->memory, sources, d->writers[r->buffer]);
-            reasons[d->writers[r->buffer]] |= 1U << r->reason;
-        }
-    }
-    unsigned met = 0;
-    for (uint32_t i = 0; i < sources.count; i++) {
-        const uint32_t from = sources.at[i];
-        text_printf(out, "  k%u -> k%u [label=\"", from, id);
-        for (int reason = 0; reason < APART_COUNT; reason++)
-            if (reasons[from] >> reason & 1)
-                text_printf(out, " %s\\l", apart_reasons[reason].name);
-        text_put(out, "\"];\n");
-        met |= reasons[from];
-        reasons[from] = 0;
-    }
-    return met;
+    put_arrows(out, id, producers);
 }
 
 /* ---- The legend ---- */
@@ -170,9 +217,10 @@ static void put_totals(const dump *d, text *out, const char *title, const plan_t
             dump_bytes(d, totals->temporary_bytes));
 }
 
-static void put_legend(const dump *d, text *out, unsigned reasons)
+static void put_legend(const dump *d, text *out)
 {
-    open_box(out, "legend", "white",
+    text_put(out, "  graph [labelloc=t, labeljust=l, ");
+    open_box(out, "white",
              arena_printf(d->memory, "Plan for %s, in an arena of %s", dump_target(d),
                           dump_bytes(d, d->plan->arena_bytes)));
     put_totals(d, out, "Before fusion", &d->plan->unfused);
@@ -181,11 +229,11 @@ static void put_legend(const dump *d, text *out, unsigned reasons)
     for (int i = 0; i < PHASE_COUNT; i++)
         text_printf(out, "<td bgcolor=\"%s\">%s</td>", phase_colours[i], phase_names[i]);
     text_put(out, "</tr></table></td></tr>\n");
-    put_row(out, "\"d\" marks the gradient of a scope.%s",
-            reasons ? " An arrow says why its ends are not one kernel:" : "");
+    put_row(out, "Kernels run down each column, left to right. &#8711; marks a gradient.");
+    put_row(out, "Red names the kernels that one reads from, and why they are not fused with it.");
     for (int reason = 0; reason < APART_COUNT; reason++)
-        if (reasons >> reason & 1)
-            put_row(out, "<b>%s</b>: %s", apart_reasons[reason].name,
+        if (d->reasons >> reason & 1)
+            put_row(out, "<font color=\"#a02020\">%s: %s</font>", apart_reasons[reason].name,
                     apart_reasons[reason].explanation);
     close_box(out);
 }
@@ -194,15 +242,11 @@ void plan_dump_dot(const plan *p, text *out)
 {
     const dump d = dump_start(p, out->memory);
     text_put(out, "digraph plan {\n"
-                  "  graph [ranksep=0.2, nodesep=0.2];\n"
-                  "  node [shape=plain, fontname=\"Helvetica\", fontsize=10];\n"
-                  "  edge [color=\"#666666\", arrowsize=0.6, fontname=\"Helvetica\", fontsize=9, "
-                  "fontcolor=\"#a02020\"];\n");
-    unsigned *scratch = ARENA_NEW(d.memory, unsigned, p->launches.count), reasons = 0;
-    for (uint32_t i = 0; i < p->launches.count; i++) {
+                  "  graph [ranksep=0.25, nodesep=0.15, fontname=Helvetica, fontsize=15];\n"
+                  "  node [shape=plain, fontname=Helvetica, fontsize=12];\n"
+                  "  edge [color=\"#666666\", arrowsize=0.6];\n");
+    put_legend(&d, out);
+    for (uint32_t i = 0; i < p->launches.count; i++)
         put_kernel(&d, out, i);
-        reasons |= put_arrows(&d, out, i, scratch);
-    }
-    put_legend(&d, out, reasons);
     text_put(out, "}\n");
 }

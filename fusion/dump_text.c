@@ -35,6 +35,11 @@ static void put_overview(const dump *d, text *out)
     text_printf(out, "\n%-16s %8s\n", "Passes", "nodes");
     for (uint32_t i = 0; i < p->passes.count; i++)
         text_printf(out, "  %-14s %8u\n", p->passes.at[i].name, p->passes.at[i].nodes);
+    text_put(out, d->reasons ? "\nWhy a temporary's producer is apart from its user\n" : "");
+    for (int reason = 0; reason < APART_COUNT; reason++)
+        if (d->reasons >> reason & 1)
+            text_printf(out, "  %-10s %s\n", apart_reasons[reason].name,
+                        apart_reasons[reason].explanation);
 }
 
 static void put_arguments(const dump *d, text *out, uint32_t call, bool stored)
@@ -60,6 +65,24 @@ static void put_fusions(text *out, unsigned fusions)
     text_put(out, fusions ? "\n" : "");
 }
 
+static void put_refusals(const dump *d, text *out, const plan_call *call)
+{
+    const char *title = "apart";
+    for (apart_reason reason = 0; reason < APART_COUNT; reason++) {
+        text list = {.memory = d->memory};
+        for (uint32_t i = 0; i < call->refusals.count; i++) {
+            const plan_refusal *r = &call->refusals.at[i];
+            if (r->reason == reason)
+                text_printf(&list, "%s b%u of k%u", list.length ? "," : "", r->buffer,
+                            d->writers[r->buffer]);
+        }
+        if (list.length) {
+            text_printf(out, "      %-6s %s:%s\n", title, apart_reasons[reason].name, list.data);
+            title = "";
+        }
+    }
+}
+
 static void put_call(const dump *d, text *out, uint32_t id)
 {
     const plan_call *call = &d->plan->calls.at[id];
@@ -74,12 +97,7 @@ static void put_call(const dump *d, text *out, uint32_t id)
     put_fusions(out, call->fusions);
     put_arguments(d, out, id, false);
     put_arguments(d, out, id, true);
-    for (uint32_t i = 0; i < call->refusals.count; i++) {
-        const plan_refusal *r = &call->refusals.at[i];
-        text_printf(out, "      %-6s b%u of k%u, for %s: %s\n", i ? "" : "apart", r->buffer,
-                    d->writers[r->buffer], node_name(graph_node(d->plan->graph, r->user)),
-                    apart_reasons[r->reason].explanation);
-    }
+    put_refusals(d, out, call);
 }
 
 static void put_launch(const dump *d, text *out, uint32_t id)

@@ -213,7 +213,7 @@ TEST(names_stay_text_in_json_and_on_a_terminal)
     }
 }
 
-/* Graphviz draws a box for each kernel and the legend, and shows `words`. */
+/* Graphviz draws a box for each kernel, and shows `words`. */
 static void assert_drawn(const char *name, const char *words)
 {
     plait_plan *compiled = planned(name, NULL);
@@ -221,7 +221,7 @@ static void assert_drawn(const char *name, const char *words)
     const char *picture = dumped(compiled, PLAIT_FORMAT_SVG);
     assert_contains(picture, words);
     assert_int_equal(occurrences(picture, "class=\"node\""),
-                     json_array_size(field(root, "kernels")) + 1);
+                     json_array_size(field(root, "kernels")));
     json_decref(root);
     plait_plan_free(compiled);
 }
@@ -235,7 +235,7 @@ TEST(names_stay_text_in_a_picture)
     char long_name[PLAIT_MAX_NAME] = "x";
     for (int at = 1; at < 1000; at += 3)
         memcpy(long_name + at, "\xe2\x82\xac", sizeof "\xe2\x82\xac");
-    assert_drawn(long_name, "\xe2\x82\xac...");
+    assert_drawn(long_name, "\xe2\x82\xac...: ");
 }
 
 int main(void)
