@@ -89,25 +89,43 @@ static bool fills_vectors(emitter *e, const access *a, ptx_axis axis, int width)
            min64(first.constant, last.constant) % width == 0;
 }
 
-/* An access that runs along the axis but fills no vectors wastes sectors when threads own several
- * adjacent points, so nearly all must fill them. */
+typedef struct {
+    const uint32_t *dependences;
+    uint32_t mask;
+} lookup;
+
+static void note_value(uint32_t variable, void *context)
+{
+    lookup *l = context;
+    if (variable >= VAR_VALUE)
+        l->mask |= l->dependences[variable - VAR_VALUE];
+}
+
+/* Whether the index comes from data that changes along the axis. */
+static bool gathers_along(const emitter *e, index_id index, ptx_axis axis)
+{
+    lookup l = {e->dependences, 0};
+    index_visit(e->k->indices, index, note_value, &l);
+    return l.mask >> axis.variable & 1;
+}
+
+/* Wide threads put a warp's lanes far apart, which wastes sectors unless each lane takes a whole
+ * vector. So every access that runs along the axis must fill one, and none may gather along it. */
 ptx_flow ptx_flow_along(emitter *e, value_id operand, ptx_axis axis)
 {
-    ptx_flow flow = {0, 1};
     if (axis.count == 1)
-        return flow;
+        return (ptx_flow){0, 1};
     const accesses list = list_accesses(e, operand);
     int64_t *origin = ARENA_NEW(e->memory, int64_t, VAR_VALUE + e->k->values.count);
-    int64_t narrower[PTX_MAX_VECTOR + 1] = {0}; /* the bytes that do not fill each width */
+    ptx_flow flow = {0, PTX_MAX_VECTOR};
     for (const access *a = list.at; a < list.at + list.count; a++) {
-        if (!runs_along(e->k, a->index, axis, origin))
-            continue;
-        flow.bytes += a->bytes;
-        for (int width = PTX_MAX_VECTOR; width > 1 && !fills_vectors(e, a, axis, width); width /= 2)
-            narrower[width] += a->bytes;
+        if (runs_along(e->k, a->index, axis, origin)) {
+            flow.bytes += a->bytes;
+            while (flow.width > 1 && !fills_vectors(e, a, axis, flow.width))
+                flow.width /= 2;
+        } else if (gathers_along(e, a->index, axis)) {
+            flow.width = 1;
+        }
     }
-    for (int width = 2; width <= PTX_MAX_VECTOR; width *= 2)
-        if (narrower[width] < flow.bytes / 16)
-            flow.width = width;
-    return flow;
+    return flow.bytes ? flow : (ptx_flow){0, 1};
 }

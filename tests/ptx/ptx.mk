@@ -1,3 +1,10 @@
-PTX_TESTS := $(filter $(BUILD)/tests/ptx/%,$(TESTS))
-$(PTX_TESTS): $(call objects,$(filter-out tests/ptx/test_%,$(wildcard tests/ptx/*.c)))
-$(PTX_TESTS): | $(BUILD)/sim/libcuda.so.1
+PTX_HELPERS := $(call objects,$(filter-out tests/ptx/test_%,$(wildcard tests/ptx/*.c)))
+$(filter $(BUILD)/tests/ptx/%,$(TESTS)): $(PTX_HELPERS) | $(BUILD)/sim/libcuda.so.1
+
+$(BUILD)/gpu-report: $(PTX_HELPERS) $(BUILD)/libplait.a $(call objects,tests/ptx/report/main.c \
+		tests/support/check.c $(filter-out train/main.c,$(COMMAND)))
+	$(call show,LINK) $(LINK) -lcmocka $(COMMAND_LIBS) $(LIBS)
+
+.PHONY: gpu-report
+gpu-report: $(BUILD)/gpu-report sim
+	@PLAIT_BUILD=$(abspath $(BUILD)) $< $(WORKLOADS)

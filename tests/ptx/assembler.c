@@ -1,0 +1,66 @@
+#include "tests/ptx/assembler.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runtime/file.h"
+#include "tests/support/check.h"
+
+static bool run_ptxas(arena *memory, const char *folder, int sm)
+{
+    const file_path source = path_in(folder, "plan.ptx"), result = path_in(folder, "plan.cubin");
+    const char *words[] = {"ptxas", "-v", "-Werror", arena_printf(memory, "-arch=sm_%d", sm),
+                           "-o", result.text, source.text, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, path_in(folder, "log").text,
+                                     O_WRONLY | O_CREAT, 0600);
+    pid_t child;
+    int status;
+    if (posix_spawnp(&child, words[0], &actions, NULL, (char **)words, environ) ||
+        waitpid(child, &status, 0) != child)
+        fail_with("ptxas could not be run");
+    posix_spawn_file_actions_destroy(&actions);
+    return status == 0;
+}
+
+/* The number in front of `words` in a line, or 0. */
+static int number_before(const char *line, const char *words)
+{
+    const char *at = strstr(line, words);
+    if (!at)
+        return 0;
+    while (at > line && at[-1] >= '0' && at[-1] <= '9')
+        at--;
+    return (int)strtol(at, NULL, 10);
+}
+
+static void read_line(assembly *a, const char *line)
+{
+    a->entries += strstr(line, "Compiling entry") != NULL;
+    a->most_registers = (int)max64(a->most_registers, number_before(line, " registers"));
+    a->local_bytes +=
+        number_before(line, " bytes stack frame") + number_before(line, " bytes spill stores");
+    if (!a->accepted && !strstr(line, "ptxas info") && line[0] != ' ')
+        print_error("%s\n", line);
+}
+
+assembly assemble(plait_plan *compiled, int sm)
+{
+    arena memory = {0};
+    const file_path folder = temporary_folder();
+    assert_ok(plait_plan_emit(compiled, folder.text));
+    assembly a = {.accepted = run_ptxas(&memory, folder.text, sm)};
+    file_piece log;
+    assert_ok(file_read(&memory, path_in(folder.text, "log").text, &log));
+    char *rest = arena_string(&memory, log.data);
+    while (rest)
+        read_line(&a, strsep(&rest, "\n"));
+    remove_folder(folder.text);
+    arena_free(&memory);
+    return a;
+}

@@ -1,0 +1,17 @@
+/* Runs ptxas, and reads what it says of the entries. */
+#ifndef TESTS_PTX_ASSEMBLER_H
+#define TESTS_PTX_ASSEMBLER_H
+
+#include "plait/plan.h"
+
+typedef struct {
+    bool accepted;       /* without a warning; if not, the messages have been printed */
+    int entries;         /* that it compiled */
+    int most_registers;  /* of any entry */
+    int64_t local_bytes; /* stack frames and spills, summed */
+} assembly;
+
+/* The plan must be for this architecture. */
+assembly assemble(plait_plan *compiled, int sm);
+
+#endif

@@ -1,0 +1,57 @@
+#include "tests/ptx/traffic.h"
+
+#include <string.h>
+
+enum { SECTOR_BYTES = 32 };
+
+static bool starts_with(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+bool is_streaming(const sim_profile *kernel)
+{
+    return !starts_with(kernel->name, "contract") && !starts_with(kernel->name, "scatter");
+}
+
+double sector_use(sim_traffic t)
+{
+    return t.sectors ? (double)t.bytes_used / (double)(t.sectors * SECTOR_BYTES) : 1;
+}
+
+static void add(sim_traffic *sum, sim_traffic t)
+{
+    sum->global_requests += t.global_requests;
+    sum->sectors += t.sectors;
+    sum->bytes_used += t.bytes_used;
+    sum->shared_requests += t.shared_requests;
+    sum->bank_conflicts += t.bank_conflicts;
+}
+
+/* The multiplication is over at the first shared store outside a loop that follows a shared load:
+ * that one posts the finished tile. */
+static void add_multiplication(sim_traffic *sum, const sim_profile *kernel)
+{
+    bool multiplied = false;
+    for (const sim_site *s = kernel->sites; s < kernel->sites + kernel->site_count; s++) {
+        if (multiplied && !s->loop_depth && starts_with(s->mnemonic, "st.shared"))
+            return;
+        multiplied |= starts_with(s->mnemonic, "ld.shared");
+        add(sum, s->traffic);
+    }
+}
+
+traffic traffic_so_far(const sim_controls *sim)
+{
+    traffic t = {0};
+    for (size_t i = 0; sim->profile(i); i++) {
+        const sim_profile *kernel = sim->profile(i);
+        if (is_streaming(kernel))
+            add(&t.streaming, kernel->traffic);
+        if (starts_with(kernel->name, "contract")) {
+            add(&t.contracting, kernel->traffic);
+            add_multiplication(&t.multiplying, kernel);
+        }
+    }
+    return t;
+}
