@@ -50,7 +50,7 @@ LIBRARY := $(call files,graph ops fusion ptx cpu runtime,*.c)
 COMMAND := $(call files,train,*.c)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
-all: $(BUILD)/libplait.a $(BUILD)/libplait.so $(if $(wildcard train/main.c),$(BUILD)/plait) $(EXAMPLES)
+all: $(BUILD)/libplait.a $(BUILD)/libplait.so $(BUILD)/plait $(EXAMPLES)
 
 $(BUILD)/obj/%.o: %.c Makefile
 	$(call show,CC,$<) $(COMPILE) -MMD -MP -c $< -o $@
@@ -88,7 +88,7 @@ COMMAND_TESTS := $(filter $(BUILD)/tests/train/%,$(TESTS))
 $(COMMAND_TESTS): $(call objects,$(filter-out train/main.c,$(COMMAND)))
 $(COMMAND_TESTS): TEST_LIBS += $(COMMAND_LIBS)
 
-sim: $(if $(SIM),$(BUILD)/sim/libcuda.so.1)
+sim: $(BUILD)/sim/libcuda.so.1
 
 $(call objects,$(SIM)): VISIBILITY = default
 $(BUILD)/sim/libcuda.so.1: $(call objects,$(SIM))

@@ -242,7 +242,7 @@ void plan_dump_dot(const plan *p, text *out)
 {
     const dump d = dump_start(p, out->memory);
     text_put(out, "digraph plan {\n"
-                  "  graph [ranksep=0.25, nodesep=0.15, fontname=Helvetica, fontsize=15];\n"
+                  "  graph [ranksep=0.25, nodesep=0.15, fontname=Helvetica, fontsize=12];\n"
                   "  node [shape=plain, fontname=Helvetica, fontsize=12];\n"
                   "  edge [color=\"#666666\", arrowsize=0.6];\n");
     put_legend(&d, out);
