@@ -25,7 +25,7 @@ objects = $(1:%.c=$(BUILD)/obj/%.o)
 
 # ---- Flags ----
 
-LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude -pthread
+LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD)/generated -pthread
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CODE = -ffp-contract=off -fPIC -ffunction-sections -fvisibility=$(VISIBILITY)
 VISIBILITY = hidden
@@ -54,6 +54,12 @@ all: $(BUILD)/libplait.a $(BUILD)/libplait.so $(BUILD)/plait $(EXAMPLES)
 
 $(BUILD)/obj/%.o: %.c Makefile
 	$(call show,CC,$<) $(COMPILE) -MMD -MP -c $< -o $@
+
+# The helpers that generated C starts with are compiled into the library as text.
+PRELUDE = $(BUILD)/generated/cpu/prelude.bytes
+$(PRELUDE): cpu/vectors.inc cpu/tiles.inc
+	$(call show,EMBED) cat $^ | od -An -v -tu1 | sed 's/[0-9][0-9]*/&,/g' > $@
+$(BUILD)/obj/cpu/emit.o lint: $(PRELUDE)
 
 $(BUILD)/libplait.a: $(call objects,$(LIBRARY))
 	$(call show,AR) rm -f $@ && $(AR) rcs $@ $^

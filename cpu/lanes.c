@@ -1,0 +1,262 @@
+/* Lane loops: the one way in which every skeleton is vectorised. */
+#include <inttypes.h>
+
+#include "cpu/emitter.h"
+
+/* Shorter runs would leave most lanes idle, so their indices are computed in vectors instead. */
+enum { SHORTEST_RUN = 4 };
+
+static bool reduces(const sink *s)
+{
+    return s->kind == SINK_ACCUMULATE || s->kind == SINK_FOLD;
+}
+
+static value_id source_of(const emitter *e, const sink *s)
+{
+    return reduces(s) ? e->k->values.at[s->value].in[0] : s->value;
+}
+
+/* ---- Planning ---- */
+
+static void set_flag(value_id id, void *flags)
+{
+    ((bool *)flags)[id] = true;
+}
+
+static bool is_computed(const emitter *e, const lanes *loop, value_id id)
+{
+    return loop->needed[id] && !e->arrays[id] && e->k->values.at[id].kind != VALUE_REDUCE;
+}
+
+static void mark_needed(const emitter *e, const lanes *loop)
+{
+    for (const sink *s = loop->sinks.at; s < loop->sinks.at + loop->sinks.count; s++) {
+        loop->needed[source_of(e, s)] = true;
+        if (s->kind == SINK_SCATTER)
+            loop->needed[e->k->scatter.position] = true;
+    }
+    for (value_id id = e->k->values.count - 1; id; id--)
+        if (is_computed(e, loop, id))
+            value_visit(e->k, &e->k->values.at[id], set_flag, loop->needed);
+}
+
+static void shorten_run(const emitter *e, lanes *loop, index_id index)
+{
+    const int64_t run = index_run(e->k->indices, index, loop->variable, loop->run);
+    if (run >= SHORTEST_RUN)
+        loop->run = run;
+}
+
+static bool does_vary(const emitter *e, const lanes *loop, value_id id)
+{
+    const value *v = &e->k->values.at[id];
+    int64_t stride = 0;
+    if (!is_computed(e, loop, id))
+        return loop->needed[id] && e->arrays[id];
+    if (value_has_index(v) && (!is_steady(e, loop, v->index, &stride) || stride))
+        return true;
+    return loop->varies[v->in[0]] || loop->varies[v->in[1]] || loop->varies[v->in[2]];
+}
+
+static bool needs_long_lanes(const emitter *e, const lanes *loop, value_id id)
+{
+    const value *v = &e->k->values.at[id];
+    int64_t stride = 0;
+    if (plait_dtype_size(v->dtype) == sizeof(int64_t))
+        return true;
+    return e->wide && value_has_index(v) &&
+           (v->kind != VALUE_LOAD || !is_steady(e, loop, v->index, &stride) || stride != 1);
+}
+
+lanes plan_lanes(emitter *e, uint32_t variable, int64_t extent, sink_list sinks)
+{
+    const kernel *k = e->k;
+    lanes loop = {variable, extent, extent, sinks, ARENA_NEW(e->memory, bool, k->values.count),
+                  .varies = ARENA_NEW(e->memory, bool, k->values.count)};
+    mark_needed(e, &loop);
+    for (value_id id = 1; id < k->values.count; id++)
+        if (is_computed(e, &loop, id) && value_has_index(&k->values.at[id]))
+            shorten_run(e, &loop, k->values.at[id].index);
+
+    bool half = false;
+    for (value_id id = 1; id < k->values.count; id++) {
+        loop.varies[id] = does_vary(e, &loop, id);
+        half |= loop.varies[id] && needs_long_lanes(e, &loop, id);
+    }
+    for (const sink *s = sinks.at; s < sinks.at + sinks.count; s++)
+        half |= plait_dtype_size(k->values.at[s->value].dtype) == sizeof(int64_t);
+    loop.width = e->isa->vector_bytes / (half ? 8 : 4);
+    loop.suffix = half ? "h" : "v";
+    return loop;
+}
+
+void hoist(emitter *e, const lanes *loop, uint32_t variables)
+{
+    for (value_id id = 1; id < e->k->values.count; id++)
+        if (is_computed(e, loop, id) && !loop->varies[id] && !(e->depends[id] & variables))
+            scalar_value(e, id);
+}
+
+/* ---- Sinks ---- */
+
+static void write_vector(emitter *e, const char *type, const char *address, const char *x)
+{
+    if (e->lanes->partial)
+        line(e, "store_first_%s%s(%s, %s, rest);", type, e->lanes->suffix, address, x);
+    else
+        line(e, "store_%s%s(%s, %s);", type, e->lanes->suffix, address, x);
+}
+
+static void open_each_lane(emitter *e)
+{
+    open_loop(e, "l", "0", e->lanes->partial ? "rest" : FORMAT(e, "%d", e->lanes->width));
+}
+
+static void emit_store(emitter *e, const kernel_store *store, const char *x)
+{
+    const plait_dtype dtype = e->k->values.at[store->value].dtype;
+    int64_t stride;
+    if (dtype == PLAIT_BOOL)
+        x = FORMAT(e, "(%s & 1)", x);
+    if (is_steady(e, e->lanes, store->index, &stride) && (stride == 1 || e->lanes->extent == 1)) {
+        write_vector(e, memory_type(dtype),
+                     FORMAT(e, "a%u + %s", store->slot, lane_index(e, store->index, stride)), x);
+        return;
+    }
+    const char *at = vector_index(e, store->index);
+    open_each_lane(e);
+    line(e, "a%u[%s[l]] = %s[l];", store->slot, at, x);
+    close_block(e);
+}
+
+static void emit_scatter_add(emitter *e, const char *x)
+{
+    const kernel *k = e->k;
+    const plait_dtype dtype = k->arguments.at[0].dtype;
+    const bool whole = !e->lanes->varies[k->scatter.position] && !e->lanes->partial;
+    const char *position = whole ? scalar_value(e, k->scatter.position) : "position";
+    if (!whole) {
+        const bool each = e->lanes->varies[k->scatter.position];
+        const char *positions = (each ? vector_value : scalar_value)(e, k->scatter.position);
+        open_each_lane(e);
+        line(e, "const i64 position = %s%s;", positions, each ? "[l]" : "");
+    }
+    open_block(e, "if ((u64)%s < %" PRId64 ")", position, k->scatter.size);
+    line(e, "%s *const sum = a0 + (outer * %" PRId64 " + %s) * %" PRId64 " + column + j;",
+         memory_type(dtype), k->scatter.size, position, k->columns);
+    if (whole)
+        write_vector(e, memory_type(dtype), "sum",
+                     FORMAT(e, "load_%s%s(sum) + %s", memory_type(dtype), e->lanes->suffix, x));
+    else
+        line(e, "sum[l] += %s[l];", x);
+    close_block(e);
+    if (!whole)
+        close_block(e);
+}
+
+/* `total` combined with the live lanes of x. */
+static const char *combined(emitter *e, const value *reduction, const char *total, const char *x)
+{
+    const char *type = FORMAT(e, "%s%s", register_type(reduction->dtype), e->lanes->suffix);
+    if (e->lanes->partial)
+        x = FORMAT(e, "where_%s(live, %s, splat_%s(%s))", type, x, type, identity_of(e, reduction));
+    return FORMAT(e, "%s_%s(%s, %s)", op_table[reduction->op].name, type, total, x);
+}
+
+static void emit_sink(emitter *e, const sink *s)
+{
+    const value *v = &e->k->values.at[s->value];
+    const char *x = vector_value(e, source_of(e, s));
+    switch (s->kind) {
+    case SINK_STORE:
+        emit_store(e, s->store, x);
+        break;
+    case SINK_ACCUMULATE:
+    case SINK_PUT:
+        if (s->kind == SINK_ACCUMULATE)
+            x = combined(e, v, array_vector(e, v->dtype, s->target), x);
+        write_vector(e, register_type(v->dtype), array_address(e, s->target), x);
+        break;
+    case SINK_FOLD:
+        line(e, "r%u = %s;", s->value, combined(e, v, FORMAT(e, "r%u", s->value), x));
+        break;
+    case SINK_SCATTER:
+        emit_scatter_add(e, x);
+        break;
+    }
+}
+
+/* ---- The loop ---- */
+
+/* Every value comes before any sink, so that loads see a state's old value. */
+static void emit_vector(emitter *e, lanes *loop, bool partial)
+{
+    loop->partial = partial;
+    if (partial)
+        line(e, "const i32%s live = LANE_i32%s < (i32)rest;", loop->suffix, loop->suffix);
+    for (value_id id = 1; id < e->k->values.count; id++)
+        if (loop->varies[id])
+            vector_value(e, id);
+    for (uint32_t i = 0; i < loop->sinks.count; i++)
+        emit_sink(e, &loop->sinks.at[i]);
+}
+
+/* Opens a block in which the variable starts `length` positions that lie within one run. */
+static void open_run(emitter *e, const lanes *loop, const char *count, int64_t grain)
+{
+    const char *name = variable_name(loop->variable), *first = loop->first;
+    if (loop->run == loop->extent) {
+        open_block(e, "/* %s */", name);
+        line(e, "const i64 %s = %s, length = %s;", name, first, count);
+    } else if (grain % loop->run == 0) {
+        open_block(e, "for (i64 %s = %s; %s < %s + %s; %s += %" PRId64 ")", name, first, name,
+                   first, count, name, loop->run);
+        line(e, "const i64 length = %" PRId64 ";", loop->run);
+    } else {
+        open_block(e, "for (i64 %s = %s, length; %s < %s + %s; %s += length)", name, first, name,
+                   first, count, name);
+        line(e, "length = least(%s + %s - %s, %" PRId64 " - (u64)%s %% %" PRId64 ");", first, count,
+             name, loop->run, name, loop->run);
+    }
+}
+
+static void emit_runs(emitter *e, lanes *loop, const char *count, int64_t grain)
+{
+    open_run(e, loop, count, grain);
+    hoist(e, loop, 0);
+    if (loop->run >= loop->width) {
+        if (loop->run <= 4 * (int64_t)loop->width)
+            line(e, "#pragma GCC unroll 4");
+        open_block(e, "for (i64 j = 0; j <= length - %d; j += %d)", loop->width, loop->width);
+        emit_vector(e, loop, false);
+        close_block(e);
+    }
+    if (gcd64(grain, loop->run) % loop->width) {
+        open_block(e, "if (length & %d)", loop->width - 1);
+        line(e, "const i64 rest = length & %d, j = length - rest;", loop->width - 1);
+        emit_vector(e, loop, true);
+        close_block(e);
+    }
+    close_block(e);
+}
+
+void emit_lanes(emitter *e, lanes *loop, const char *first, const char *count, int64_t grain)
+{
+    const sink *const end = loop->sinks.at + loop->sinks.count;
+    hoist(e, loop, 1U << loop->variable);
+    for (const sink *s = loop->sinks.at; s < end && s->kind == SINK_FOLD; s++) {
+        const value *v = &e->k->values.at[s->value];
+        const char *type = FORMAT(e, "%s%s", register_type(v->dtype), loop->suffix);
+        line(e, "%s r%u = splat_%s(%s);", type, s->value, type, identity_of(e, v));
+    }
+    loop->first = first;
+    e->lanes = loop;
+    emit_runs(e, loop, count, grain);
+    e->lanes = NULL;
+    for (const sink *s = loop->sinks.at; s < end && s->kind == SINK_FOLD; s++) {
+        const value *v = &e->k->values.at[s->value];
+        line(e, "const %s v%u = fold_%s_%s%s(r%u);", register_type(v->dtype), s->value,
+             op_table[v->op].name, register_type(v->dtype), loop->suffix, s->value);
+        e->value_depths[s->value] = e->depth;
+    }
+}

@@ -1,0 +1,230 @@
+/* The map, row, column and scatter skeletons. Tasks never share a reduction, so the way that the
+ * work is dealt out changes no result. */
+#include <inttypes.h>
+
+#include "cpu/emitter.h"
+
+enum {
+    TASKS_PER_THREAD = 4,
+    FEWEST_POINTS = 1 << 10,
+    MOST_POINTS = 1 << 15,
+    MOST_COLUMNS = 256, /* so that a task's sums stay in the first cache */
+    LINE_COLUMNS = CACHE_LINE / sizeof(float),
+};
+
+/* How many of `count` items, each of `points` points, a task should take. */
+static int64_t share_of(const emitter *e, int64_t count, int64_t points)
+{
+    const int64_t fair = count * points / (TASKS_PER_THREAD * (int64_t)e->threads);
+    return min64(count, ceil_div(min64(max64(fair, FEWEST_POINTS), MOST_POINTS), points));
+}
+
+static sink_list stores_of(emitter *e, bool reduced)
+{
+    sink_list sinks = {0};
+    for (const kernel_store *s = e->k->stores.at; s < e->k->stores.at + e->k->stores.count; s++)
+        if (s->reduced == reduced)
+            ARRAY_PUSH(e->memory, sinks, (sink){SINK_STORE, s->value, .store = s});
+    return sinks;
+}
+
+/* The reductions that sweep number `sweep` makes. */
+static sink_list reductions_of(emitter *e, int sweep, sink_kind kind)
+{
+    sink_list sinks = {0};
+    for (value_id id = 1; id < e->k->values.count; id++)
+        if (e->k->values.at[id].kind == VALUE_REDUCE && e->k->values.at[id].pass == sweep + 1)
+            ARRAY_PUSH(e->memory, sinks, (sink){kind, id, .target = FORMAT(e, "kept%u", id)});
+    return sinks;
+}
+
+/* The sweep that makes the stores for each row: the last that reduces, if they can. */
+static int storing_sweep(const kernel *k)
+{
+    int64_t sweep = max64(k->passes - 1, 0);
+    for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++)
+        if (!s->reduced)
+            sweep = max64(sweep, k->values.at[s->value].pass);
+    return (int)sweep;
+}
+
+static sink_list sinks_of_sweep(emitter *e, int sweep, sink_kind reducing)
+{
+    sink_list sinks = reductions_of(e, sweep, reducing);
+    const sink_list stores = sweep == storing_sweep(e->k) ? stores_of(e, false) : (sink_list){0};
+    for (uint32_t i = 0; i < stores.count; i++)
+        ARRAY_PUSH(e->memory, sinks, stores.at[i]);
+    return sinks;
+}
+
+int64_t emit_map(emitter *e)
+{
+    const int64_t points = e->k->columns, share = share_of(e, points, 1);
+    lanes loop = plan_lanes(e, VAR_COLUMN, points, stores_of(e, false));
+    const int64_t block = round_up(share, loop.run < share ? loop.run : LINE_COLUMNS);
+    declare_block(e, "left", "width", "task", points, block);
+    emit_lanes(e, &loop, "left", "width", block < points ? gcd64(block, points) : points);
+    return ceil_div(points, block);
+}
+
+/* ---- Rows ---- */
+
+int64_t emit_row(emitter *e)
+{
+    const kernel *k = e->k;
+    const int64_t block = share_of(e, k->outer, k->rows);
+    declare_block(e, "first", "count", "task", k->outer, block);
+    open_loop(e, "outer", "first", "count");
+    for (int sweep = 0; sweep <= storing_sweep(k); sweep++) {
+        lanes loop = plan_lanes(e, VAR_ROW, k->rows, sinks_of_sweep(e, sweep, SINK_FOLD));
+        emit_lanes(e, &loop, "0", FORMAT(e, "%" PRId64, k->rows), k->rows);
+    }
+    const sink_list stores = stores_of(e, true);
+    for (uint32_t i = 0; i < stores.count; i++)
+        scalar_value(e, stores.at[i].value);
+    for (const sink *s = stores.at; s < stores.at + stores.count; s++)
+        line(e, "a%u[%s] = %s;", s->store->slot, scalar_index(e, s->store->index),
+             scalar_value(e, s->value));
+    close_block(e);
+    return ceil_div(k->outer, block);
+}
+
+/* ---- Columns ----
+ *
+ * Rows are read along memory, so sums are kept in arrays, not in registers. So is whatever is worked
+ * out for each column and then used on every row.
+ */
+
+static int64_t column_grain(const emitter *e, int64_t block)
+{
+    return block < e->k->columns ? gcd64(block, e->k->columns) : e->k->columns;
+}
+
+static void over_columns(emitter *e, sink_list sinks, int64_t block)
+{
+    lanes loop = plan_lanes(e, VAR_COLUMN, e->k->columns, sinks);
+    if (sinks.count)
+        emit_lanes(e, &loop, "left", "width", column_grain(e, block));
+}
+
+static const char *declare_kept(emitter *e, value_id id, int64_t block)
+{
+    line(e, "%s kept%u[%" PRId64 " + LANES_v] __attribute__((aligned(VECTOR_BYTES)));",
+         register_type(e->k->values.at[id].dtype), id, block);
+    return FORMAT(e, "kept%u", id);
+}
+
+static void set_flag(value_id id, void *flags)
+{
+    ((bool *)flags)[id] = true;
+}
+
+/* Computes once what the sweep would otherwise compute again on every row. */
+static void keep_invariants(emitter *e, sink_list sweep, int64_t block)
+{
+    const kernel *k = e->k;
+    const lanes loop = plan_lanes(e, VAR_COLUMN, k->columns, sweep);
+    bool *on_rows = ARENA_NEW(e->memory, bool, k->values.count);
+    for (value_id id = 1; id < k->values.count; id++)
+        if (loop.needed[id] && e->depends[id] >> VAR_ROW & 1)
+            value_visit(k, &k->values.at[id], set_flag, on_rows);
+    sink_list kept = {0};
+    for (value_id id = 1; id < k->values.count; id++)
+        if (on_rows[id] && loop.varies[id] && !(e->depends[id] >> VAR_ROW & 1) && !e->arrays[id] &&
+            k->values.at[id].kind == VALUE_OP)
+            ARRAY_PUSH(e->memory, kept, (sink){SINK_PUT, id, .target = declare_kept(e, id, block)});
+    over_columns(e, kept, block);
+    for (uint32_t i = 0; i < kept.count; i++)
+        e->arrays[kept.at[i].value] = kept.at[i].target;
+}
+
+static void sweep_rows(emitter *e, sink_list sinks, int64_t block, const char *first_row,
+                       const char *rows)
+{
+    keep_invariants(e, sinks, block);
+    lanes loop = plan_lanes(e, VAR_COLUMN, e->k->columns, sinks);
+    hoist(e, &loop, 1U << VAR_ROW | 1U << VAR_COLUMN);
+    open_loop(e, "row", first_row, rows);
+    emit_lanes(e, &loop, "left", "width", column_grain(e, block));
+    close_block(e);
+}
+
+static void find_product(emitter *e, const char *product)
+{
+    for (value_id id = 1; id < e->k->values.count; id++)
+        if (e->k->values.at[id].kind == VALUE_PRODUCT)
+            e->arrays[id] = product;
+}
+
+static void start_reduction(emitter *e, value_id id, int64_t block)
+{
+    const value *v = &e->k->values.at[id];
+    const char *suffix = plait_dtype_size(v->dtype) == sizeof(float) ? "v" : "h";
+    const char *type = FORMAT(e, "%s%s", register_type(v->dtype), suffix);
+    e->arrays[id] = declare_kept(e, id, block);
+    open_block(e, "for (i64 j = 0; j < %" PRId64 "; j += LANES_%s)", block, suffix);
+    line(e, "store_%s(%s + j, splat_%s(%s));", type, e->arrays[id], type, identity_of(e, v));
+    close_block(e);
+}
+
+void emit_sweeps(emitter *e, int64_t block, const char *product)
+{
+    const kernel *k = e->k;
+    find_product(e, product);
+    for (int sweep = 0; sweep <= storing_sweep(k); sweep++) {
+        const sink_list sinks = sinks_of_sweep(e, sweep, SINK_ACCUMULATE);
+        for (const sink *s = sinks.at; s < sinks.at + sinks.count && !s->store; s++)
+            start_reduction(e, s->value, block);
+        sweep_rows(e, sinks, block, "0", FORMAT(e, "%" PRId64, k->rows));
+    }
+    over_columns(e, stores_of(e, true), block);
+}
+
+void emit_stores(emitter *e, int64_t block, const char *product, const char *first_row,
+                 const char *rows)
+{
+    find_product(e, product);
+    sweep_rows(e, stores_of(e, false), block, first_row, rows);
+}
+
+typedef struct {
+    int64_t block, tasks;
+} column_tasks;
+
+/* Deals out blocks of columns, and opens the loop over a task's values of `outer`. */
+static column_tasks open_columns(emitter *e)
+{
+    const kernel *k = e->k;
+    const int64_t cuts = ceil_div(2 * (int64_t)e->threads, k->outer);
+    const int64_t even = round_up(ceil_div(k->columns, cuts), LINE_COLUMNS);
+    const int64_t block = min64(k->columns, min64(even, MOST_COLUMNS));
+    const int64_t blocks = ceil_div(k->columns, block);
+    const int64_t outers = share_of(e, k->outer, k->rows * block);
+    declare_block(e, "left", "width", FORMAT(e, "task %% %" PRId64, blocks), k->columns, block);
+    declare_block(e, "first", "count", FORMAT(e, "task / %" PRId64, blocks), k->outer, outers);
+    open_loop(e, "outer", "first", "count");
+    return (column_tasks){block, blocks * ceil_div(k->outer, outers)};
+}
+
+int64_t emit_column(emitter *e)
+{
+    const column_tasks dealt = open_columns(e);
+    emit_sweeps(e, dealt.block, NULL);
+    close_block(e);
+    return dealt.tasks;
+}
+
+int64_t emit_scatter(emitter *e)
+{
+    const kernel *k = e->k;
+    const column_tasks dealt = open_columns(e);
+    open_loop(e, "row", "0", FORMAT(e, "%" PRId64, k->scatter.size));
+    line(e, "__builtin_memset(a0 + (outer * %" PRId64 " + row) * %" PRId64 " + left, 0, "
+            "width * sizeof *a0);", k->scatter.size, k->columns);
+    close_block(e);
+    sink_list update = {0};
+    ARRAY_PUSH(e->memory, update, (sink){SINK_SCATTER, .value = k->scatter.update});
+    sweep_rows(e, update, dealt.block, "0", FORMAT(e, "%" PRId64, k->rows));
+    close_block(e);
+    return dealt.tasks;
+}

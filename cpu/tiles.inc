@@ -1,0 +1,83 @@
+
+/* ---- The inside of every contraction ---- */
+
+/* Without the instruction, a fused multiply-add is a slow library call. */
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define MULTIPLY_ADD(V, a, b, c) fma_##V(a, b, c)
+#else
+#define MULTIPLY_ADD(V, a, b, c) (a * b + c)
+#endif
+
+#define UNROLLED(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < count; i++)
+
+/* A tile of ROWS by VECTORS registers. Element (i, k) of the left operand is a[i][offsets[k]], so
+ * it can be read where it lies, patches of an image too. The right one is a packed panel. Each sum
+ * runs through k in order, so no choice of tiles changes a bit of it. */
+#define TILE(T, s, ROWS, VECTORS)                                                                  \
+    static __attribute__((noinline, unused)) void tile_##T##_##ROWS##x##VECTORS(                   \
+        const T *const *a, const i64 *offsets, i64 depth, const T *b, T *c, i64 pitch, int resume) \
+    {                                                                                              \
+        T##s sums[ROWS][VECTORS], right[VECTORS];                                                  \
+        const T *left[ROWS];                                                                       \
+        UNROLLED(i, ROWS) left[i] = a[i];                                                          \
+        UNROLLED(i, ROWS) UNROLLED(j, VECTORS)                                                     \
+            sums[i][j] = resume ? load_##T##s(c + i * pitch + j * LANES_##s) : (T##s){0};          \
+        _Pragma("GCC unroll 2") for (i64 k = 0; k < depth; k++, b += VECTORS * LANES_##s) {        \
+            UNROLLED(j, VECTORS) right[j] = load_##T##s(b + j * LANES_##s);                        \
+            UNROLLED(i, ROWS) {                                                                    \
+                const T##s x = splat_##T##s(left[i][offsets[k]]);                                  \
+                UNROLLED(j, VECTORS) sums[i][j] = MULTIPLY_ADD(T##s, x, right[j], sums[i][j]);     \
+            }                                                                                      \
+        }                                                                                          \
+        UNROLLED(i, ROWS) UNROLLED(j, VECTORS)                                                     \
+            store_##T##s(c + i * pitch + j * LANES_##s, sums[i][j]);                               \
+    }
+
+#define TILES(T, s, VECTORS)                                                                       \
+    TILE(T, s, 1, VECTORS) TILE(T, s, 2, VECTORS) TILE(T, s, 4, VECTORS) TILE(T, s, 6, VECTORS)    \
+    TILE(T, s, 8, VECTORS)
+
+TILES(f32, v, 1) TILES(f32, v, 2) TILES(f32, v, 4)
+TILES(f64, h, 1) TILES(f64, h, 2) TILES(f64, h, 4)
+
+/* ---- Transposing: to[k * to_pitch + i] = from[i * from_pitch + k] ---- */
+
+typedef f32 quad __attribute__((vector_size(16), aligned(4), may_alias));
+
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (i32 __attribute__((vector_size(16)))){__VA_ARGS__})
+#endif
+
+INLINE void transpose_quads(f32 *to, i64 to_pitch, const f32 *from, i64 from_pitch)
+{
+    quad x[4];
+    UNROLLED(i, 4) x[i] = *(const quad *)(from + i * from_pitch);
+    const quad low[] = {SHUFFLE(x[0], x[1], 0, 4, 1, 5), SHUFFLE(x[2], x[3], 0, 4, 1, 5)};
+    const quad high[] = {SHUFFLE(x[0], x[1], 2, 6, 3, 7), SHUFFLE(x[2], x[3], 2, 6, 3, 7)};
+    *(quad *)to = SHUFFLE(low[0], low[1], 0, 1, 4, 5);
+    *(quad *)(to + to_pitch) = SHUFFLE(low[0], low[1], 2, 3, 6, 7);
+    *(quad *)(to + 2 * to_pitch) = SHUFFLE(high[0], high[1], 0, 1, 4, 5);
+    *(quad *)(to + 3 * to_pitch) = SHUFFLE(high[0], high[1], 2, 3, 6, 7);
+}
+
+static __attribute__((noinline, unused)) void
+transpose_f32(f32 *to, i64 to_pitch, const f32 *from, i64 from_pitch, i64 rows, i64 depth)
+{
+    const i64 even_rows = rows & -4, even_depth = depth & -4;
+    for (i64 i = 0; i < even_rows; i += 4)
+        for (i64 k = 0; k < even_depth; k += 4)
+            transpose_quads(to + k * to_pitch + i, to_pitch, from + i * from_pitch + k, from_pitch);
+    for (i64 i = 0; i < rows; i++)
+        for (i64 k = i < even_rows ? even_depth : 0; k < depth; k++)
+            to[k * to_pitch + i] = from[i * from_pitch + k];
+}
+
+static __attribute__((noinline, unused)) void
+transpose_f64(f64 *to, i64 to_pitch, const f64 *from, i64 from_pitch, i64 rows, i64 depth)
+{
+    for (i64 i = 0; i < rows; i++)
+        for (i64 k = 0; k < depth; k++)
+            to[k * to_pitch + i] = from[i * from_pitch + k];
+}

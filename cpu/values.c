@@ -1,0 +1,202 @@
+/* Values as C. One that is the same in all lanes is a scalar, and any other a vector. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "cpu/emitter.h"
+
+const char *memory_type(plait_dtype dtype)
+{
+    return plait_dtype_name(dtype == PLAIT_BOOL ? PLAIT_U8 : dtype);
+}
+
+const char *register_type(plait_dtype dtype)
+{
+    return plait_dtype_name(dtype_in(dtype, TYPES_NUMBER) ? dtype : PLAIT_I32);
+}
+
+static const value *value_at(const emitter *e, value_id id)
+{
+    return &e->k->values.at[id];
+}
+
+static bool varies(const emitter *e, value_id id)
+{
+    return e->lanes && e->lanes->varies[id];
+}
+
+static const char *literal(emitter *e, plait_dtype dtype, scalar x)
+{
+    const char *type = register_type(dtype);
+    if (!is_float(dtype))
+        return x.integer == INT64_MIN ? "(i64)(1ULL << 63)"
+                                      : FORMAT(e, "(%s)%" PRId64, type, x.integer);
+    if (!isfinite(x.real))
+        return FORMAT(e, "(%s)%s__builtin_%s", type, signbit(x.real) ? "-" : "",
+                      isnan(x.real) ? "nan(\"\")" : "inf()");
+    /* An integer times a power of two has no decimal point for a locale to change. */
+    int exponent;
+    const int64_t digits = (int64_t)ldexp(frexp(fabs(x.real), &exponent), 53);
+    const int zeros = digits ? __builtin_ctzll((uint64_t)digits) : 53;
+    return FORMAT(e, "(%s)%s0x%" PRIx64 "p%d", type, signbit(x.real) ? "-" : "", digits >> zeros,
+                  exponent - 53 + zeros);
+}
+
+const char *identity_of(emitter *e, const value *reduction)
+{
+    return literal(e, reduction->dtype,
+                   scalar_of(reduction->dtype, reduction->op == OP_ADD ? 0 : -INFINITY));
+}
+
+/* ---- Operations ---- */
+
+static const char *cast(emitter *e, const value *v, const char *x, const char *suffix)
+{
+    if (value_at(e, v->in[0])->dtype == PLAIT_BOOL)
+        return FORMAT(e, "%s & 1", x);
+    if (v->dtype == PLAIT_U8)
+        return FORMAT(e, "%s & 255", x);
+    if (*suffix)
+        return FORMAT(e, "CONVERT(%s, %s%s)", x, register_type(v->dtype), suffix);
+    return FORMAT(e, "(%s)%s", register_type(v->dtype), x);
+}
+
+/* `suffix` is empty for a scalar. */
+static const char *operation(emitter *e, const value *v, const char *suffix)
+{
+    static const char *const symbols[OP_COUNT] = {
+        [OP_ADD] = "+", [OP_SUB] = "-", [OP_MUL] = "*", [OP_DIV] = "/",
+        [OP_AND] = "&", [OP_OR] = "|",  [OP_XOR] = "^",
+    };
+    const int arity = op_table[v->op].arity;
+    const char *x[COUNT_OF(v->in)] = {"", "", ""};
+    for (int i = 0; i < arity; i++)
+        x[i] = (*suffix ? vector_value : scalar_value)(e, v->in[i]);
+    if (v->op == OP_CAST)
+        return cast(e, v, x[0], suffix);
+    if (v->op == OP_NEG)
+        return FORMAT(e, "-%s", x[0]);
+    if (symbols[v->op])
+        return FORMAT(e, "%s %s %s", x[0], symbols[v->op], x[1]);
+    return FORMAT(e, "%s_%s%s(%s%s%s%s%s)", op_table[v->op].name,
+                  register_type(value_at(e, v->in[arity - 1])->dtype), suffix, x[0],
+                  arity > 1 ? ", " : "", x[1], arity > 2 ? ", " : "", x[2]);
+}
+
+/* ---- Scalars ---- */
+
+static const char *scalar_load_of(emitter *e, const value *v)
+{
+    const char *element = FORMAT(e, "a%u[%s]%s", v->slot, scalar_index(e, v->index),
+                                 v->dtype == PLAIT_BOOL ? " != 0" : "");
+    return v->in[0] ? FORMAT(e, "%s ? %s : 0", scalar_value(e, v->in[0]), element) : element;
+}
+
+static const char *scalar_definition(emitter *e, const value *v)
+{
+    switch (v->kind) {
+    case VALUE_PARAMETER:
+        return FORMAT(e, "parameters[%u]", v->slot);
+    case VALUE_INDEX:
+        return scalar_index(e, v->index);
+    case VALUE_INSIDE:
+        return FORMAT(e, "(u64)%s < %" PRId64, scalar_index(e, v->index), v->constant.integer);
+    case VALUE_LOAD:
+        return scalar_load_of(e, v);
+    default:
+        return operation(e, v, "");
+    }
+}
+
+const char *scalar_value(emitter *e, value_id id)
+{
+    const value *v = value_at(e, id);
+    if (v->kind == VALUE_CONSTANT)
+        return literal(e, v->dtype, v->constant);
+    if (!e->value_depths[id]) {
+        line(e, "const %s v%u = %s;", register_type(v->dtype), id, scalar_definition(e, v));
+        e->value_depths[id] = e->depth;
+    }
+    return FORMAT(e, "v%u", id);
+}
+
+/* ---- Vectors ---- */
+
+const char *array_address(emitter *e, const char *array)
+{
+    return FORMAT(e, "%s + (%s - %s + j)", array, variable_name(e->lanes->variable),
+                  e->lanes->first);
+}
+
+/* Arrays have room for a whole vector beyond their ends. */
+const char *array_vector(emitter *e, plait_dtype dtype, const char *array)
+{
+    return FORMAT(e, "load_%s%s(%s)", register_type(dtype), e->lanes->suffix,
+                  array_address(e, array));
+}
+
+/* The lanes that may be read, or NULL for all. */
+static const char *load_mask(emitter *e, const value *v)
+{
+    const char *guard = varies(e, v->in[0]) ? vector_value(e, v->in[0]) : NULL;
+    if (!e->lanes->partial)
+        return guard;
+    return guard ? FORMAT(e, "%s & live", guard) : "live";
+}
+
+static const char *fetch(emitter *e, const value *v)
+{
+    const char *suffix = e->lanes->suffix, *mask = load_mask(e, v);
+    const char *type = FORMAT(e, "%s%s", memory_type(v->dtype), suffix);
+    int64_t stride;
+    if (!is_steady(e, e->lanes, v->index, &stride) || (mask && stride != 1))
+        return FORMAT(e, "gather_%s%s(a%u, %s, %s)", e->wide ? "far_" : "", type, v->slot,
+                      vector_index(e, v->index), mask ? mask : FORMAT(e, "splat_i32%s(-1)", suffix));
+    const char *address = FORMAT(e, "a%u + %s", v->slot, lane_index(e, v->index, stride));
+    if (mask)
+        return FORMAT(e, "load_where_%s(%s, %s)", type, address, mask);
+    return stride == 1 ? FORMAT(e, "load_%s(%s)", type, address)
+                       : FORMAT(e, "load_every_%s(%s, %" PRId64 ")", type, address, stride);
+}
+
+static const char *vector_load_of(emitter *e, const value *v)
+{
+    const char *loaded = fetch(e, v);
+    if (v->dtype == PLAIT_BOOL)
+        loaded = FORMAT(e, "%s != 0", loaded);
+    if (!v->in[0] || varies(e, v->in[0]))
+        return loaded;
+    return FORMAT(e, "%s ? %s : (%s%s){0}", scalar_value(e, v->in[0]), loaded,
+                  register_type(v->dtype), e->lanes->suffix);
+}
+
+static const char *vector_definition(emitter *e, const value *v)
+{
+    const char *suffix = e->lanes->suffix;
+    switch (v->kind) {
+    case VALUE_INDEX:
+        return FORMAT(e, "CONVERT(%s, %s%s)", vector_index(e, v->index), register_type(v->dtype),
+                      suffix);
+    case VALUE_INSIDE:
+        return FORMAT(e, "CONVERT((u%s)%s < %" PRId64 ", i32%s)", index_type(e) + 1,
+                      vector_index(e, v->index), v->constant.integer, suffix);
+    case VALUE_LOAD:
+        return vector_load_of(e, v);
+    default:
+        return operation(e, v, suffix);
+    }
+}
+
+const char *vector_value(emitter *e, value_id id)
+{
+    const value *v = value_at(e, id);
+    const char *type = FORMAT(e, "%s%s", register_type(v->dtype), e->lanes->suffix);
+    if (!varies(e, id))
+        return FORMAT(e, "splat_%s(%s%s)", type, v->dtype == PLAIT_BOOL ? "-" : "",
+                      scalar_value(e, id));
+    if (!e->value_depths[id]) {
+        line(e, "const %s v%u = %s;", type, id,
+             e->arrays[id] ? array_vector(e, v->dtype, e->arrays[id]) : vector_definition(e, v));
+        e->value_depths[id] = e->depth;
+    }
+    return FORMAT(e, "v%u", id);
+}

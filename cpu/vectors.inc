@@ -1,0 +1,164 @@
+/* The types and operations that generated kernels are written in. VECTOR_BYTES is already defined.
+ *
+ * f32 is a scalar, f32v fills a vector register, and f32h has half as many lanes, as f64h has. In
+ * registers u8 is an i32. So is bool: 0 or 1 in a scalar, and 0 or -1 in each lane of a vector.
+ */
+typedef float f32;
+typedef double f64;
+typedef int i32;
+typedef long long i64;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef unsigned char u8;
+
+#define INLINE static inline __attribute__((always_inline))
+#define CONVERT __builtin_convertvector
+#define LANES_v (VECTOR_BYTES / 4)
+#define LANES_h (VECTOR_BYTES / 8)
+#define EACH_LANE(s) _Pragma("GCC unroll 16") for (int l = 0; l < LANES_##s; l++)
+
+/* The second name is for memory, where a vector is aligned no more than its elements. */
+#define VECTOR(T, s)                                                                               \
+    typedef T T##s __attribute__((vector_size(sizeof(T) * LANES_##s)));                            \
+    typedef T##s T##s##_memory __attribute__((aligned(sizeof(T)), may_alias));
+
+VECTOR(f32, v) VECTOR(i32, v) VECTOR(u32, v) VECTOR(u64, v) VECTOR(u8, v)
+VECTOR(f32, h) VECTOR(i32, h) VECTOR(u32, h) VECTOR(u64, h) VECTOR(u8, h)
+VECTOR(f64, h) VECTOR(i64, h)
+
+static const i32 lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#define LANE_i32v (*(const i32v_memory *)lane_numbers)
+#define LANE_i32h (*(const i32h_memory *)lane_numbers)
+#define LANE_i64h CONVERT(LANE_i32h, i64h)
+
+INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
+
+/* ---- What vector extensions cannot say. P names the precision, as x86 does. ---- */
+
+#if defined(__AVX2__) && !defined(PORTABLE)
+#define FUSED(T, s, P, c, a, b) __asm__("vfmadd231p" P " %2, %1, %0" : "+v"(c) : "v"(a), "v"(b))
+#define ROOT(T, s, P, x) __asm__("vsqrtp" P " %1, %0" : "=v"(x) : "v"(x))
+#ifdef __AVX512F__
+#define FLOOR(T, s, P, x) __asm__("vrndscalep" P " $9, %1, %0" : "=v"(x) : "v"(x))
+#define MASKED(T, s, P, Q, x, p, mask)                                                             \
+    __asm__("vptestm" Q " %2, %2, %%k1; vmovup" P " %1, %0%{%%k1%}%{z%}"                           \
+            : "=v"(x) : "m"(*(const T##s##_memory *)(p)), "v"(mask) : "k1")
+#else
+#define FLOOR(T, s, P, x) __asm__("vroundp" P " $9, %1, %0" : "=x"(x) : "x"(x))
+#define MASKED(T, s, P, Q, x, p, mask)                                                             \
+    __asm__("vmaskmovp" P " %1, %2, %0" : "=x"(x) : "m"(*(const T##s##_memory *)(p)), "x"(mask))
+#endif
+#else
+#define FUSED(T, s, P, c, a, b) EACH_LANE(s) c[l] = fma_##T(a[l], b[l], c[l])
+#define ROOT(T, s, P, x) EACH_LANE(s) x[l] = sqrt_##T(x[l])
+#define FLOOR(T, s, P, x) EACH_LANE(s) x[l] = floor_##T(x[l])
+#define MASKED(T, s, P, Q, x, p, mask) EACH_LANE(s) x[l] = mask[l] ? p[l] : 0
+#endif
+
+/* ---- Scalars ---- */
+
+#define SCALAR_NUMBER(T)                                                                           \
+    INLINE i32 less_##T(T a, T b) { return a < b; }                                                \
+    INLINE i32 less_equal_##T(T a, T b) { return a <= b; }                                         \
+    INLINE i32 equal_##T(T a, T b) { return a == b; }                                              \
+    INLINE T where_##T(i32 m, T a, T b) { return m ? a : b; }                                      \
+    INLINE T max_##T(T a, T b) { return a > b || a != a ? a : b; }                                 \
+    INLINE T min_##T(T a, T b) { return a < b || a != a ? a : b; }                                 \
+    INLINE T add_##T(T a, T b) { return a + b; }
+
+#define SCALAR_FLOAT(T, I, f)                                                                      \
+    SCALAR_NUMBER(T)                                                                               \
+    INLINE T abs_##T(T x) { return __builtin_fabs##f(x); }                                         \
+    INLINE T floor_##T(T x) { return __builtin_floor##f(x); }                                      \
+    INLINE T sqrt_##T(T x) { return __builtin_sqrt##f(x); }                                        \
+    INLINE T fma_##T(T a, T b, T c) { return __builtin_fma##f(a, b, c); }                          \
+    INLINE I bitcast_##T(T x) { return (union { T from; I to; }){x}.to; }                          \
+    INLINE T bitcast_##I(I x) { return (union { I from; T to; }){x}.to; }
+
+#define INTEGER(T, U)                                                                              \
+    INLINE T abs_##T(T x) { return where_##T(less_##T(x, (T){0}), -x, x); }                        \
+    INLINE T shift_left_##T(T x, T count) { return (T)((U)x << (U)count); }                        \
+    INLINE T shift_right_##T(T x, T count) { return (T)((U)x >> (U)count); }
+
+SCALAR_FLOAT(f32, i32, f) SCALAR_FLOAT(f64, i64, )
+SCALAR_NUMBER(i32) SCALAR_NUMBER(i64) INTEGER(i32, u32) INTEGER(i64, u64)
+INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
+
+/* ---- Vectors. I is the integer type of T's size. ---- */
+
+/* Lanes outside the mask are zero, and are not read. Element 0 can always be read. */
+#define GATHER(name, T, R, s, X)                                                                   \
+    INLINE R##s name(const T *p, X##s at, i32##s m) {                                              \
+        R##s x;                                                                                    \
+        at &= CONVERT(m, X##s);                                                                    \
+        EACH_LANE(s) x[l] = p[at[l]];                                                              \
+        return where_##R##s(m, x, (R##s){0});                                                      \
+    }
+
+/* Elements of type T in memory and of type R in registers. */
+#define MEMORY(T, R, s)                                                                            \
+    INLINE R##s load_##T##s(const T *p) { return CONVERT(*(const T##s##_memory *)p, R##s); }       \
+    INLINE void store_##T##s(T *p, R##s x) { *(T##s##_memory *)p = CONVERT(x, T##s); }             \
+    INLINE void store_first_##T##s(T *p, R##s x, i64 count) {                                      \
+        const T##s narrow = CONVERT(x, T##s);                                                      \
+        __builtin_memcpy(p, &narrow, count * sizeof(T));                                           \
+    }                                                                                              \
+    INLINE R##s load_every_##T##s(const T *p, i64 stride) {                                        \
+        R##s x;                                                                                    \
+        EACH_LANE(s) x[l] = p[l * stride];                                                         \
+        return x;                                                                                  \
+    }                                                                                              \
+    GATHER(gather_##T##s, T, R, s, i32)
+
+#define FOLD(name, T, s)                                                                           \
+    INLINE T fold_##name##_##T##s(T##s x) {                                                        \
+        _Pragma("GCC unroll 4") for (int half = LANES_##s / 2; half; half /= 2)                    \
+            _Pragma("GCC unroll 8") for (int l = 0; l < half; l++)                                 \
+                x[l] = name##_##T(x[l], x[l + half]);                                              \
+        return x[0];                                                                               \
+    }
+
+#define NUMBER(T, I, s, P, Q)                                                                      \
+    INLINE T##s splat_##T##s(T x) { return x - (T##s){0}; }                                        \
+    INLINE i32##s less_##T##s(T##s a, T##s b) { return CONVERT(a < b, i32##s); }                   \
+    INLINE i32##s less_equal_##T##s(T##s a, T##s b) { return CONVERT(a <= b, i32##s); }            \
+    INLINE i32##s equal_##T##s(T##s a, T##s b) { return CONVERT(a == b, i32##s); }                 \
+    INLINE T##s blend_##T##s(I##s m, T##s a, T##s b) { return (T##s)((I##s)a & m | (I##s)b & ~m); }\
+    INLINE T##s where_##T##s(i32##s m, T##s a, T##s b) { return blend_##T##s(CONVERT(m, I##s), a, b); } \
+    INLINE T##s max_##T##s(T##s a, T##s b) { return blend_##T##s((I##s)(a > b | a != a), a, b); }  \
+    INLINE T##s min_##T##s(T##s a, T##s b) { return blend_##T##s((I##s)(a < b | a != a), a, b); }  \
+    INLINE T##s add_##T##s(T##s a, T##s b) { return a + b; }                                       \
+    INLINE T##s load_where_##T##s(const T *p, i32##s m) {                                          \
+        const I##s mask = CONVERT(m, I##s);                                                        \
+        T##s x;                                                                                    \
+        MASKED(T, s, P, Q, x, p, mask);                                                            \
+        return x;                                                                                  \
+    }                                                                                              \
+    MEMORY(T, T, s) FOLD(add, T, s) FOLD(max, T, s)
+
+#define FLOAT(T, I, s, P, Q)                                                                       \
+    NUMBER(T, I, s, P, Q)                                                                          \
+    INLINE I##s bitcast_##T##s(T##s x) { return (I##s)x; }                                         \
+    INLINE T##s bitcast_##I##s(I##s x) { return (T##s)x; }                                         \
+    INLINE T##s abs_##T##s(T##s x) { return (T##s)((I##s)x & ~(I##s)-(T##s){0}); }                 \
+    INLINE T##s floor_##T##s(T##s x) { FLOOR(T, s, P, x); return x; }                              \
+    INLINE T##s sqrt_##T##s(T##s x) { ROOT(T, s, P, x); return x; }                                \
+    INLINE T##s fma_##T##s(T##s a, T##s b, T##s c) { FUSED(T, s, P, c, a, b); return c; }
+
+#define NARROW_TYPES(s)                                                                            \
+    FLOAT(f32, i32, s, "s", "d") NUMBER(i32, i32, s, "s", "d") INTEGER(i32##s, u32##s)             \
+    MEMORY(u8, i32, s)                                                                             \
+    INLINE i32##s load_where_u8##s(const u8 *p, i32##s m) {                                        \
+        i32##s x;                                                                                  \
+        EACH_LANE(s) x[l] = m[l] ? p[l] : 0;                                                       \
+        return x;                                                                                  \
+    }                                                                                              \
+    INLINE i32##s mul_high_i32##s(i32##s a, i32##s b) {                                            \
+        return CONVERT(CONVERT((u32##s)a, u64##s) * CONVERT((u32##s)b, u64##s) >> 32, i32##s);     \
+    }
+
+NARROW_TYPES(v) NARROW_TYPES(h)
+FLOAT(f64, i64, h, "d", "q") NUMBER(i64, i64, h, "d", "q") INTEGER(i64h, u64h)
+GATHER(gather_far_f32h, f32, f32, h, i64) GATHER(gather_far_f64h, f64, f64, h, i64)
+GATHER(gather_far_i32h, i32, i32, h, i64) GATHER(gather_far_i64h, i64, i64, h, i64)
+GATHER(gather_far_u8h, u8, i32, h, i64)
