@@ -253,5 +253,5 @@ static void run_on(const char *device, plait_dtype dtype, const char *name, void
 void run_example(const char *name, void build(example *e))
 {
     run_on("reference", PLAIT_F64, name, build);
-    run_on("auto", PLAIT_F32, name, build);
+    run_on("cpu", PLAIT_F32, name, build);
 }

@@ -102,7 +102,7 @@ TEST(saturated_activations_have_finite_gradients)
     plait_output(y, "y");
     plait_output(gradient, "gradient");
     example_set(e, "x", (double[]){-1e4, 1e4});
-    example_compile(e, "auto");
+    example_compile(e, "cpu");
     example_step(e, 1);
     assert_values(e, "y", 1e-30, 0, 20001);
     assert_values(e, "gradient", 1e-30, 0, 2);
@@ -114,7 +114,7 @@ TEST(a_large_mean_does_not_spoil_the_variance)
     example *e = example_new(PLAIT_F32);
     plait_output(plait_batch_norm(e->net, given(e, PLAIT_SHAPE(4, 1)), NULL), "y");
     example_set(e, "x", (double[]){99999, 100001, 100001, 99999});
-    example_compile(e, "auto");
+    example_compile(e, "cpu");
     example_step(e, 1);
     assert_values(e, "y", 1e-4, -1, 1, 1, -1);
     example_free(e);

@@ -60,7 +60,7 @@ TEST(zero_and_equal_rows_leave_everything_finite)
     const plait_tensor x = given(e, PLAIT_SHAPE(4, 2));
     keep_gradients(e, plait_add(plait_byol_loss(x, x), plait_ntxent_loss(x, 0.1)));
     example_set(e, "x", (double[]){0, 0, 1, 2, 1e-30, 0, 1, 2});
-    example_compile(e, "auto");
+    example_compile(e, "cpu");
     example_step(e, 1);
     assert_values(e, "y", 1e-5, 2 + (log(3) + log(2 + exp(10)) - 10) / 2);
     const double *gradient = example_read(e, "grad.x");

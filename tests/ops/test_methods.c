@@ -56,7 +56,7 @@ TEST(calibrating_and_embedding_match_pytorch)
     const uint8_t *images = pattern_images(e, COUNT * SIDE * SIDE);
     for (int again = 0; again < 2; again++) /* the statistics that it finds must not matter */
         assert_ok(plait_recipe_calibrate(&recipe, e->store, NULL, images, COUNT));
-    example_compile(e, "auto");
+    example_compile(e, "cpu");
     example_step(e, 1);
     assert_results(e, "encoding");
 
@@ -91,7 +91,7 @@ TEST(every_method_learns_with_every_optimizer)
             recipe.optimizer = kind;
             recipe.lr = rates[kind];
             plait_recipe_step(e->graph, &recipe);
-            example_compile(e, "auto");
+            example_compile(e, "cpu");
             example_step(e, 1);
             const double first = *example_read(e, "loss");
             example_step(e, (int)recipe.steps - 1);

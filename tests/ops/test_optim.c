@@ -145,7 +145,7 @@ static example *guarded(const plait_optimizer *optimizer, const double *root)
         plait_byol_loss(plait_head(e->net, x, 5, 2, NULL), plait_head(target, x, 5, 2, NULL));
     plait_minimize(plait_sqrt(plait_mul(loss, scale)), optimizer);
     plait_ema(target, NULL);
-    example_compile(e, "auto");
+    example_compile(e, "cpu");
     assert_ok(plait_plan_bind(e->plan, "root", root, sizeof *root));
     return e;
 }
