@@ -236,7 +236,7 @@ void ptx_load(ptx_builder *b, ptx_address from, plait_dtype type, reg guard, int
 {
     static const char *const opcodes[] = {"ld.global.nc", "ld.global", "ld.global", "ld.shared"};
     const reg zero = ptx_integer(type, 0);
-    const bool pure = from.space <= PTX_IN_PLACE;
+    const bool pure = from.space <= PTX_ORDERED;
     const operation o = {opcodes[from.space],
                          types[type].vectors[count],
                          {from.base, ptx_integer(PLAIT_I32, from.offset), guard}};

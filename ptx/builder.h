@@ -80,7 +80,7 @@ void ptx_accumulate(ptx_builder *b, reg sum, reg x, reg y);
 
 typedef enum {
     PTX_READ_ONLY, /* global, and not written by this launch */
-    PTX_IN_PLACE,  /* global, and every load comes before the store to its element */
+    PTX_ORDERED,  /* global, with loads that keep their place, and see only old values */
     PTX_GLOBAL,
     PTX_SHARED,
 } ptx_space;

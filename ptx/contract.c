@@ -251,32 +251,53 @@ static void multiply_panels(const contraction *c, index_id buffer)
     }
 }
 
-/* Fills a buffer with the next panels, and while their loads are under way multiplies those in the
- * other buffer. The first call has nothing to multiply, and the only one nothing to load. */
-static void advance(const contraction *c, index_id next, bool loads, bool multiplies)
+static void load_panels(const contraction *c, index_id panel, bundle **loaded)
 {
-    emitter *e = c->e;
-    const index_id filled = ptx_narrow(e, index_modulo(e->indices, next, 2), 2);
-    bundle *panels[2] = {0};
-    for (int side = 0; loads && side < 2; side++)
-        panels[side] = load_panel(c, &c->operands[side], next);
-    if (multiplies)
-        multiply_panels(c, ptx_join(e, filled, -1, index_constant(e->indices, 1)));
-    for (int side = 0; loads && side < 2; side++)
-        store_panel(c, &c->operands[side], panels[side], filled);
-    ptx_barrier(e->b);
+    for (int side = 0; side < 2; side++)
+        loaded[side] = load_panel(c, &c->operands[side], panel);
 }
 
+static void store_panels(const contraction *c, bundle **loaded, index_id buffer)
+{
+    for (int side = 0; side < 2; side++)
+        store_panel(c, &c->operands[side], loaded[side], buffer);
+}
+
+static void order_operand_loads(emitter *e)
+{
+    const kernel *k = e->k;
+    bool *needed = ARENA_NEW(e->memory, bool, k->values.count);
+    kernel_mark(k, k->contract.a, needed);
+    kernel_mark(k, k->contract.b, needed);
+    for (value_id id = 1; id < k->values.count; id++)
+        if (needed[id] && k->values.at[id].kind == VALUE_LOAD)
+            e->arguments[k->values.at[id].slot].space = PTX_ORDERED;
+}
+
+/* The assembler moves loads down towards their use. So the one barrier of a trip stands between
+ * them and the multiplication that hides them, and they are of the kind that cannot cross it. */
 static void multiply(contraction *c)
 {
     emitter *e = c->e;
     const int64_t panels = ceil_div(e->k->contract.k, c->depth);
-    advance(c, 0, true, false);
+    bundle *loaded[2];
+    order_operand_loads(e);
+    load_panels(c, 0, loaded);
+    store_panels(c, loaded, 0);
     for (int i = 0; i < c->operands[0].part; i++)
         for (int j = 0; j < c->operands[1].part; j++)
             c->sums[i][j] = ptx_variable(e->b, ptx_integer(c->dtype, 0));
-    advance(c, index_offset(e->indices, ptx_repeat(e, panels), 1), panels > 1, true);
+
+    const index_id panel = ptx_repeat(e, panels);
+    const index_id buffer = ptx_narrow(e, index_modulo(e->indices, panel, 2), 2);
+    if (panels > 1)
+        load_panels(c, index_offset(e->indices, panel, 1), loaded);
+    ptx_barrier(e->b);
+    multiply_panels(c, buffer);
+    if (panels > 1)
+        store_panels(c, loaded, ptx_join(e, buffer, -1, index_constant(e->indices, 1)));
     ptx_end(e->b);
+    ptx_barrier(e->b);
 }
 
 /* ---- The epilogue ---- */
