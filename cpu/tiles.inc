@@ -8,13 +8,15 @@
 #define MULTIPLY_ADD(V, a, b, c) (a * b + c)
 #endif
 
+/* Compiled once, and for no caller in particular, so its registers are always used alike. */
+#define APART static __attribute__((noinline, noipa, unused))
 #define UNROLLED(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < count; i++)
 
 /* A tile of ROWS by VECTORS registers. Element (i, k) of the left operand is a[i][offsets[k]], so
  * it can be read where it lies, patches of an image too. The right one is a packed panel. Each sum
  * runs through k in order, so no choice of tiles changes a bit of it. */
 #define TILE(T, s, ROWS, VECTORS)                                                                  \
-    static __attribute__((noinline, unused)) void tile_##T##_##ROWS##x##VECTORS(                   \
+    APART void tile_##T##_##ROWS##x##VECTORS(                                                      \
         const T *const *a, const i64 *offsets, i64 depth, const T *b, T *c, i64 pitch, int resume) \
     {                                                                                              \
         T##s sums[ROWS][VECTORS], right[VECTORS];                                                  \
@@ -62,8 +64,7 @@ INLINE void transpose_quads(f32 *to, i64 to_pitch, const f32 *from, i64 from_pit
     *(quad *)(to + 3 * to_pitch) = SHUFFLE(high[0], high[1], 2, 3, 6, 7);
 }
 
-static __attribute__((noinline, unused)) void
-transpose_f32(f32 *to, i64 to_pitch, const f32 *from, i64 from_pitch, i64 rows, i64 depth)
+APART void transpose_f32(f32 *to, i64 to_pitch, const f32 *from, i64 from_pitch, i64 rows, i64 depth)
 {
     const i64 even_rows = rows & -4, even_depth = depth & -4;
     for (i64 i = 0; i < even_rows; i += 4)
@@ -74,8 +75,7 @@ transpose_f32(f32 *to, i64 to_pitch, const f32 *from, i64 from_pitch, i64 rows, 
             to[k * to_pitch + i] = from[i * from_pitch + k];
 }
 
-static __attribute__((noinline, unused)) void
-transpose_f64(f64 *to, i64 to_pitch, const f64 *from, i64 from_pitch, i64 rows, i64 depth)
+APART void transpose_f64(f64 *to, i64 to_pitch, const f64 *from, i64 from_pitch, i64 rows, i64 depth)
 {
     for (i64 i = 0; i < rows; i++)
         for (i64 k = 0; k < depth; k++)

@@ -36,7 +36,6 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 /* ---- What vector extensions cannot say. P names the precision, as x86 does. ---- */
 
 #if defined(__AVX2__) && !defined(PORTABLE)
-#define FUSED(T, s, P, c, a, b) __asm__("vfmadd231p" P " %2, %1, %0" : "+v"(c) : "v"(a), "v"(b))
 #define ROOT(T, s, P, x) __asm__("vsqrtp" P " %1, %0" : "=v"(x) : "v"(x))
 #ifdef __AVX512F__
 #define FLOOR(T, s, P, x) __asm__("vrndscalep" P " $9, %1, %0" : "=v"(x) : "v"(x))
@@ -49,10 +48,29 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
     __asm__("vmaskmovp" P " %1, %2, %0" : "=x"(x) : "m"(*(const T##s##_memory *)(p)), "x"(mask))
 #endif
 #else
-#define FUSED(T, s, P, c, a, b) EACH_LANE(s) c[l] = fma_##T(a[l], b[l], c[l])
 #define ROOT(T, s, P, x) EACH_LANE(s) x[l] = sqrt_##T(x[l])
 #define FLOOR(T, s, P, x) EACH_LANE(s) x[l] = floor_##T(x[l])
 #define MASKED(T, s, P, Q, x, p, mask) EACH_LANE(s) x[l] = mask[l] ? p[l] : 0
+#endif
+
+#ifndef __has_builtin
+#define __has_builtin(name) 0
+#endif
+#if __has_builtin(__builtin_elementwise_fma)
+#define FUSED(T, s, a, b, c) c = __builtin_elementwise_fma(a, b, c)
+#elif defined(__AVX2__) && !defined(PORTABLE)
+#define FUSED(T, s, a, b, c) c = FUSED_##T##s(a, b, c)
+#ifdef __AVX512F__
+#define FUSED_f32v(a, b, c) __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)
+#define FUSED_f64h(a, b, c) __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4)
+#define FUSED_f32h __builtin_ia32_vfmaddps256
+#else
+#define FUSED_f32v __builtin_ia32_vfmaddps256
+#define FUSED_f64h __builtin_ia32_vfmaddpd256
+#define FUSED_f32h __builtin_ia32_vfmaddps
+#endif
+#else
+#define FUSED(T, s, a, b, c) EACH_LANE(s) c[l] = fma_##T(a[l], b[l], c[l])
 #endif
 
 /* ---- Scalars ---- */
@@ -143,7 +161,7 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
     INLINE T##s abs_##T##s(T##s x) { return (T##s)((I##s)x & ~(I##s)-(T##s){0}); }                 \
     INLINE T##s floor_##T##s(T##s x) { FLOOR(T, s, P, x); return x; }                              \
     INLINE T##s sqrt_##T##s(T##s x) { ROOT(T, s, P, x); return x; }                                \
-    INLINE T##s fma_##T##s(T##s a, T##s b, T##s c) { FUSED(T, s, P, c, a, b); return c; }
+    INLINE T##s fma_##T##s(T##s a, T##s b, T##s c) { FUSED(T, s, a, b, c); return c; }
 
 #define NARROW_TYPES(s)                                                                            \
     FLOAT(f32, i32, s, "s", "d") NUMBER(i32, i32, s, "s", "d") INTEGER(i32##s, u32##s)             \
