@@ -50,7 +50,8 @@ static double wave_error(double angle)
 }
 
 // clang-format off
-APPROXIMATION(power_of_two, exp2(a), fmin(2 * ulp(y), y))
+/* NVIDIA's own erf() relies on ex2 of a whole number being exact. */
+APPROXIMATION(power_of_two, (float)exp2(a), a == floor(a) ? 0 : fmin(2 * ulp(y), y))
 APPROXIMATION(logarithm, log2(a), 0x1p-22 * fmax(1, fabs(y)))
 APPROXIMATION(reciprocal, 1 / a, ulp(y))
 APPROXIMATION(square_root, sqrt(a), 0x1p-23 * y)

@@ -149,7 +149,12 @@ static void to_bf16_pair(warp *w, const instruction *in, lanes active)
 
 const form convert_forms[] = {
     {"cvt" INTEGERS INTEGERS, "Vc", .run = resize_integer},
-    {"cvt sat" INTEGERS INTEGERS, "Vc", .run = clamp_integer},
+    /* .sat is illegal where every value fits. */
+    {"cvt sat u64|u32|u16|u8 s64|s32|s16|s8", "Vc", .run = clamp_integer},
+    {"cvt sat s64|s32|u32|s16|u16|s8|u8 u64", "Vc", .run = clamp_integer},
+    {"cvt sat s32|s16|u16|s8|u8 u32|s64", "Vc", .run = clamp_integer},
+    {"cvt sat s16|s8|u8 u16|s32", "Vc", .run = clamp_integer},
+    {"cvt sat s8 u8|s16", "Vc", .run = clamp_integer},
     {"cvt" ROUNDED " ftz? sat? f32" INTEGERS, "Vc", .run = integer_to_float},
     {"cvt" ROUNDED " sat? f64|f16" INTEGERS, "Vc", .run = integer_to_float},
     {"cvt" WHOLE " ftz? sat?" INTEGERS " f32", "Vc", .run = float_to_integer},

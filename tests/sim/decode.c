@@ -82,6 +82,12 @@ static const struct {
     {"release", {.flags = SYNCHRONISING}},
 };
 
+/* Modifiers that came later than the instructions that take them. */
+static const struct {
+    const char *word;
+    int arch, version;
+} late_words[] = {{".shared::cta", 0, 78}, {".L2::256B", 80, 74}};
+
 type type_named(const char *word)
 {
     for (size_t i = 0; i < COUNT(types); i++)
@@ -153,17 +159,24 @@ static bool parts_agree(const parser *p, const form *f)
     return !strchr(f->operands, 'x') || p->cursor[strcspn(p->cursor, "{;")] == '{';
 }
 
+static void require_target(parser *p, const char *mnemonic, int arch, int version)
+{
+    if (p->arch < arch)
+        reject(p, "%s needs .target sm_%d or later", mnemonic, arch);
+    if (p->version < version)
+        reject(p, "%s needs .version %d.%d or later", mnemonic, version / 10, version % 10);
+}
+
 static const form *find_form(parser *p, const char *mnemonic, const spelling *s)
 {
     for (size_t t = 0; t < COUNT(tables); t++)
         for (const form *f = tables[t]; f->pattern; f++) {
             if (*f->pattern != *mnemonic || !matches(f->pattern, s) || !parts_agree(p, f))
                 continue;
-            if (p->arch < f->arch)
-                reject(p, "%s needs .target sm_%d or later", mnemonic, f->arch);
-            if (p->version < f->version)
-                reject(p, "%s needs .version %d.%d or later", mnemonic, f->version / 10,
-                       f->version % 10);
+            require_target(p, mnemonic, f->arch, f->version);
+            for (size_t i = 0; i < COUNT(late_words); i++)
+                if (strstr(mnemonic, late_words[i].word))
+                    require_target(p, mnemonic, late_words[i].arch, late_words[i].version);
             return f;
         }
     reject(p, "unknown instruction %s", mnemonic);

@@ -106,6 +106,8 @@ static void configure(void)
     driver.step_limit = number_switch("PLAIT_SIM_STEPS", 1 << 28, UINT64_MAX);
     driver.stub = number_switch("PLAIT_SIM_STUB", 0, 1);
     driver.random = number_switch("PLAIT_SIM_SEED", 0, UINT64_MAX);
+    const char *report = getenv("PLAIT_SIM_REPORT");
+    driver.report = report && *report ? duplicate_text(report) : NULL;
     plan_failure(NULL, 0, 0);
     const char *failure = getenv("PLAIT_SIM_FAIL");
     if (failure && *failure)
@@ -203,9 +205,9 @@ void object_destroy(void *handle)
 
 static void forget_everything(void)
 {
-    const char *report = getenv("PLAIT_SIM_REPORT");
-    if (report && *report && driver.totals.calls)
-        profiles_write(report);
+    if (driver.report && driver.totals.calls)
+        profiles_write(driver.report);
+    free(driver.report);
     order_discard();
     for (size_t i = 0; i < driver.objects.count; i++)
         object_destroy(driver.objects.items[i]);
@@ -243,7 +245,7 @@ static void seed(uint64_t value)
     driver.random = value;
 }
 
-static void fail(const char *name, uint64_t nth, int error)
+static void fail_call(const char *name, uint64_t nth, int error)
 {
     LOCKED;
     plan_failure(name, nth, error);
@@ -266,4 +268,4 @@ static const sim_profile *profile(size_t index)
     return profile_at(index);
 }
 
-const sim_controls plait_sim = {reset, seed, fail, last_fault, totals, profile};
+const sim_controls plait_sim = {reset, seed, fail_call, last_fault, totals, profile};

@@ -68,6 +68,7 @@ typedef struct {
     uint64_t step_limit;
     bool stub, initialised;
     verbosity log;
+    char *report;
     uint64_t random;
     sim_totals totals;
     device devices[MAX_DEVICES];

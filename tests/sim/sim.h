@@ -57,7 +57,7 @@ typedef struct {
     void (*seed)(uint64_t seed);
     /* Makes the nth call from now (1 is the next) return `error`, once. With a name, such as
      * "cuMemAlloc", only calls of that function count. An nth of 0 cancels. */
-    void (*fail)(const char *name, uint64_t nth, int error);
+    void (*fail_call)(const char *name, uint64_t nth, int error);
     /* Why the last fault or refused call happened, or "". */
     const char *(*last_fault)(void);
     sim_totals (*totals)(void);
