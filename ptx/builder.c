@@ -187,19 +187,40 @@ typedef struct {
     reg in[3];
 } operation;
 
-static bool recall(const ptx_builder *b, const operation *o, reg *result)
+struct ptx_result {
+    struct ptx_result *next;
+    operation operation;
+    reg result;
+};
+
+static struct ptx_result **chain_of(ptx_builder *b, const operation *o)
 {
-    const uint32_t id = table_get(&b->result_ids, o, sizeof *o);
-    if (id)
-        *result = b->results.at[id - 1];
-    return id && ptx_reaches(b, *result);
+    uint64_t hash = (uintptr_t)o->opcode;
+    for (size_t i = 0; i < COUNT_OF(o->in); i++)
+        hash = (hash + (uint64_t)o->in[i].bits) * UINT64_C(0x9e3779b97f4a7c15);
+    return &b->results[hash >> (64 - PTX_HASH_BITS)];
+}
+
+/* Results from closed scopes are dropped on the way. */
+static bool recall(ptx_builder *b, const operation *o, reg *result)
+{
+    for (struct ptx_result **link = chain_of(b, o); *link;) {
+        if (!ptx_reaches(b, (*link)->result)) {
+            *link = (*link)->next;
+        } else if (memcmp(&(*link)->operation, o, sizeof *o) != 0) {
+            link = &(*link)->next;
+        } else {
+            *result = (*link)->result;
+            return true;
+        }
+    }
+    return false;
 }
 
 static void remember(ptx_builder *b, const operation *o, reg result)
 {
-    ARRAY_PUSH(b->memory, b->results, result);
-    table_put(b->memory, &b->result_ids, arena_copy(b->memory, o, sizeof *o), sizeof *o,
-              b->results.count);
+    struct ptx_result **chain = chain_of(b, o);
+    *chain = arena_copy(b->memory, &(struct ptx_result){*chain, *o, result}, sizeof **chain);
 }
 
 /* The outermost scope that has all the operands. */
@@ -424,6 +445,17 @@ ptx_builder *ptx_builder_new(arena *memory)
     b->thread = read_named(b, 0, "mov", PLAIT_I32, "%tid.x", -1, "");
     b->block = read_named(b, 0, "mov", PLAIT_I32, "%ctaid.x", -1, "");
     return b;
+}
+
+void ptx_note(ptx_builder *b, const char *format, ...)
+{
+    text *code = &b->scopes[b->depth].code;
+    va_list arguments;
+    va_start(arguments, format);
+    text_put(code, "\t// ");
+    text_vprintf(code, format, arguments);
+    text_put(code, "\n");
+    va_end(arguments);
 }
 
 reg ptx_parameter(ptx_builder *b, plait_dtype type)

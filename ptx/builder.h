@@ -8,7 +8,8 @@
 
 #include "fusion/kernel.h"
 
-enum { PTX_WARP = 32, PTX_VECTOR_BYTES = 16, PTX_MAX_VECTOR = 4, PTX_MAX_DEPTH = 16 };
+enum { PTX_WARP = 32, PTX_VECTOR_BYTES = 16, PTX_MAX_VECTOR = 4 };
+enum { PTX_MAX_DEPTH = 16, PTX_HASH_BITS = 9 };
 
 /* A register or a constant. A bool is a predicate, and a u8 is held in 32 bits. */
 typedef struct {
@@ -35,13 +36,14 @@ typedef struct {
     uint32_t scope_count, register_counts[PLAIT_BOOL + 1];
     ARRAY(plait_dtype) parameters;
     ARRAY(int64_t) shared_bytes;
-    ARRAY(reg) results;
-    table result_ids;
+    struct ptx_result *results[1 << PTX_HASH_BITS]; /* chains of the operations written so far */
     reg thread, block;
 } ptx_builder;
 
 ptx_builder *ptx_builder_new(arena *memory);
 void ptx_write_entry(const ptx_builder *b, const char *name, int threads, text *out);
+/* A comment, for whoever reads the text. */
+void ptx_note(ptx_builder *b, const char *format, ...) PLAIT_PRINTF(2, 3);
 
 /* ---- Operands ---- */
 
@@ -80,7 +82,7 @@ void ptx_accumulate(ptx_builder *b, reg sum, reg x, reg y);
 
 typedef enum {
     PTX_READ_ONLY, /* global, and not written by this launch */
-    PTX_ORDERED,  /* global, with loads that keep their place, and see only old values */
+    PTX_ORDERED,   /* global, with loads that keep their place, and see only old values */
     PTX_GLOBAL,
     PTX_SHARED,
 } ptx_space;

@@ -384,11 +384,14 @@ ptx_grid ptx_contract(emitter *e)
     c.vector = PTX_VECTOR_BYTES / c.bytes;
     c.tiling = choose_tiling(&c);
     c.depth = choose_depth(&c);
+    ptx_note(e->b, "tiles of %d x %d, in panels of %d", c.tiling.size[0], c.tiling.size[1],
+             c.depth);
     place_block(&c);
     const int tile = c.tiling.size[0] * tile_pitch(&c, &c.tiling);
     c.shared = ptx_shared_array(e, c.dtype, max64(2 * c.buffer, tile));
 
     multiply(&c);
+    ptx_note(e->b, "epilogue");
     post_tile(&c);
     finish(&c);
     return (ptx_grid){count_blocks(e->k, &c.tiling), THREADS};

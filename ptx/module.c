@@ -24,8 +24,8 @@ static emitter start_kernel(ptx_builder *b, int sm, const kernel *k)
                        .indices = index_pool_new(memory)};
     for (uint32_t i = 0; i < k->arguments.count; i++) {
         const kernel_argument *a = &k->arguments.at[i];
-        e.arguments[i] = (ptx_array){a->stored ? PTX_ORDERED : PTX_READ_ONLY, a->dtype,
-                                     a->elements, ptx_pointer_parameter(b)};
+        e.arguments[i] = (ptx_array){a->stored ? PTX_ORDERED : PTX_READ_ONLY, a->dtype, a->elements,
+                                     ptx_pointer_parameter(b)};
     }
     for (uint32_t i = 0; i < k->parameters.count; i++)
         e.parameters[i] = ptx_parameter(b, k->parameters.at[i]);

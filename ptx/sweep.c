@@ -296,6 +296,9 @@ void sweep_run(emitter *e, const sweep *s)
     sweeper w = {.e = e, .s = s, .width = s->shape.column_width};
     w.totals = arena_alloc(e->memory, e->k->values.count, sizeof *w.totals);
     choose_trips(&w);
+    ptx_note(e->b, "teams of %d, %d side by side; a thread has %d x %d points, %s", s->shape.team,
+             s->shape.lanes, w.runs * s->shape.row_width, w.width,
+             w.trips == 1 ? "resident" : "streamed");
     if (w.trips == 1)
         w.resident = points_of_trip(&w, 0);
     for (int pass = 1; pass <= e->k->passes; pass++)

@@ -155,7 +155,7 @@ plait_status gpu_leave(const gpu *g, plait_status status)
 plait_status gpu_load_module(const gpu *g, const char *ptx, cuda_module *module)
 {
     char log[1024] = "";
-    int options[] = {CUDA_JIT_ERROR_LOG, CUDA_JIT_ERROR_LOG_BYTES};
+    cuda_option options[] = {CUDA_JIT_ERROR_LOG, CUDA_JIT_ERROR_LOG_BYTES};
     void *values[] = {log, (void *)(sizeof log - 1)}; /* NOLINT(performance-no-int-to-ptr) */
     cuda_module loaded = NULL;
     const cuda_result result =

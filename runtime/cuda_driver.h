@@ -7,7 +7,7 @@
 /* The ABI that is declared here, and the oldest driver that is accepted. */
 enum { CUDA_ABI = 12000 };
 
-typedef int cuda_result;
+typedef int cuda_result, cuda_attribute, cuda_option;
 typedef unsigned long long cuda_address;
 typedef struct cuda_context *cuda_context;
 typedef struct cuda_module *cuda_module;
@@ -34,12 +34,12 @@ enum {
     X(cuDeviceGetCount, , int *)                                                                   \
     X(cuDeviceGet, , int *, int)                                                                   \
     X(cuDeviceGetName, , char *, int, int)                                                         \
-    X(cuDeviceGetAttribute, , int *, int, int)                                                     \
+    X(cuDeviceGetAttribute, , int *, cuda_attribute, int)                                          \
     X(cuDevicePrimaryCtxRetain, , cuda_context *, int)                                             \
     X(cuDevicePrimaryCtxRelease, _v2, int)                                                         \
     X(cuCtxPushCurrent, _v2, cuda_context)                                                         \
     X(cuCtxPopCurrent, _v2, cuda_context *)                                                        \
-    X(cuModuleLoadDataEx, , cuda_module *, const void *, unsigned, int *, void **)                 \
+    X(cuModuleLoadDataEx, , cuda_module *, const void *, unsigned, cuda_option *, void **)         \
     X(cuModuleGetFunction, , cuda_function *, cuda_module, const char *)                           \
     X(cuModuleUnload, , cuda_module)                                                               \
     X(cuMemGetInfo, _v2, size_t *, size_t *)                                                       \

@@ -7,14 +7,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "ptx/ptx.h"
 #include "runtime/file.h"
 #include "tests/support/check.h"
 
 static bool run_ptxas(arena *memory, const char *folder, int sm)
 {
     const file_path source = path_in(folder, "plan.ptx"), result = path_in(folder, "plan.cubin");
-    const char *words[] = {"ptxas", "-v", "-Werror", arena_printf(memory, "-arch=sm_%d", sm),
-                           "-o", result.text, source.text, NULL};
+    const char *words[] = {
+        "ptxas", "-v",        "-Werror",   arena_printf(memory, "-arch=sm_%d", sm),
+        "-o",    result.text, source.text, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, path_in(folder, "log").text,
@@ -26,6 +28,20 @@ static bool run_ptxas(arena *memory, const char *folder, int sm)
         fail_with("ptxas could not be run");
     posix_spawn_file_actions_destroy(&actions);
     return status == 0;
+}
+
+void require_assembler(int sm)
+{
+    require_tool("ptxas");
+    arena memory = {0};
+    const file_path folder = temporary_folder();
+    const ptx_module empty = ptx_module_start(&memory, sm);
+    assert_ok(file_write_text(path_in(folder.text, "plan.ptx").text, text_string(&empty.source)));
+    const bool known = run_ptxas(&memory, folder.text, sm);
+    remove_folder(folder.text);
+    arena_free(&memory);
+    if (!known)
+        skip_or_fail("a ptxas that knows this architecture");
 }
 
 /* The number in front of `words` in a line, or 0. */

@@ -11,6 +11,9 @@ typedef struct {
     int64_t local_bytes; /* stack frames and spills, summed */
 } assembly;
 
+/* Ends the test, as a skip, unless there is a ptxas that knows this architecture. */
+void require_assembler(int sm);
+
 /* The plan must be for this architecture. */
 assembly assemble(plait_plan *compiled, int sm);
 

@@ -2,7 +2,7 @@ PTX_HELPERS := $(call objects,$(filter-out tests/ptx/test_%,$(wildcard tests/ptx
 $(filter $(BUILD)/tests/ptx/%,$(TESTS)): $(PTX_HELPERS) | $(BUILD)/sim/libcuda.so.1
 
 $(BUILD)/gpu-report: $(PTX_HELPERS) $(BUILD)/libplait.a $(call objects,tests/ptx/report/main.c \
-		tests/support/check.c $(filter-out train/main.c,$(COMMAND)))
+		$(wildcard tests/support/*.c) $(filter-out train/main.c,$(COMMAND)))
 	$(call show,LINK) $(LINK) -lcmocka $(COMMAND_LIBS) $(LIBS)
 
 .PHONY: gpu-report

@@ -50,7 +50,8 @@ static void list_wasteful(const sim_controls *sim, sim_traffic all)
     for (size_t i = 0; sim->profile(i); i++) {
         const sim_profile *kernel = sim->profile(i);
         const double share = (double)kernel->traffic.sectors / (double)all.sectors;
-        if (is_streaming(kernel) && sector_use(kernel->traffic) < GOOD_USE && share >= NOTABLE_SHARE)
+        if (is_streaming(kernel) && sector_use(kernel->traffic) < GOOD_USE &&
+            share >= NOTABLE_SHARE)
             printf("    %s uses %.0f%% of its sectors, which are %.0f%% of all\n", kernel->name,
                    100 * sector_use(kernel->traffic), 100 * share);
     }

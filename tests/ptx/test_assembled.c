@@ -1,0 +1,102 @@
+/* ptxas accepts every module, for every architecture, and keeps all values in registers. */
+#include <stdio.h>
+
+#include "ptx/ptx.h"
+#include "tests/ptx/assembler.h"
+#include "tests/ptx/shapes.h"
+#include "tests/support/check.h"
+#include "tests/support/random_graph.h"
+
+static bool assembles(const char *name, const plait_graph *graph, int sm, bool fuse)
+{
+    char device[16];
+    (void)snprintf(device, sizeof device, "sm_%d", sm);
+    plait_plan *compiled;
+    assert_ok(plait_compile(graph, NULL, PLAIT_COMPILE(.device = device, .fuse = fuse), &compiled));
+    const assembly a = assemble(compiled, sm);
+    plait_plan_free(compiled);
+    if (!a.accepted || a.local_bytes)
+        print_error("%s, for %s: %s\n", name, device, a.accepted ? "it spills" : "it was refused");
+    return a.accepted && !a.local_bytes && a.entries > 0;
+}
+
+static bool assembles_fused(trial *t, const void *sm)
+{
+    return assembles(t->name, t->graph, *(const int *)sm, true);
+}
+
+static bool assembles_unfused(trial *t, const void *sm)
+{
+    return assembles(t->name, t->graph, *(const int *)sm, false);
+}
+
+static void check_method(int sm, const char *method, const char *backbone, plait_dtype dtype,
+                         plait_optimizer_kind optimizer)
+{
+    plait_recipe recipe = {.size = sizeof recipe};
+    assert_ok(plait_recipe_defaults(method, backbone, &recipe));
+    recipe.dtype = dtype;
+    recipe.optimizer = optimizer;
+    plait_graph *graph = plait_graph_new();
+    plait_recipe_step(graph, &recipe);
+    assert_true(assembles(method, graph, sm, true));
+    plait_graph_free(graph);
+}
+
+static void check_methods(int sm, int turn, int stride)
+{
+    static const char *const backbones[] = {"mlp", "tiny-conv"};
+    int position = 0;
+    for (size_t i = 0; plait_method_name(i); i++)
+        for (int variant = 0; variant < 4; variant++)
+            if (position++ % stride == turn % stride)
+                check_method(sm, plait_method_name(i), backbones[variant % 2],
+                             variant == 3 ? PLAIT_F64 : PLAIT_F32,
+                             variant == 2 ? PLAIT_OPTIMIZER_LARS : PLAIT_OPTIMIZER_ADAMW);
+}
+
+/* The architectures share everything out, unless this is a soak. */
+static void check_architecture(void **state)
+{
+    const ptx_architecture *architecture = *state;
+    const int *sm = &architecture->sm, turn = (int)(architecture - ptx_architectures);
+    require_assembler(*sm);
+    assert_cases_pass(assembles_fused, sm, PLAIT_F32, turn, sample_or_soak(PTX_ARCHITECTURES, 1));
+    assert_cases_pass(assembles_fused, sm, PLAIT_F64, 3 * turn, sample_or_soak(28, 1));
+    assert_cases_pass(assembles_unfused, sm, PLAIT_F32, 5 * turn, sample_or_soak(42, 1));
+    assert_random_graphs_pass(assembles_fused, sm, 1000 * turn, sample_or_soak(2, 100));
+    const int shapes = sample_or_soak(3, 64);
+    for (int i = 0; i < shapes; i++) {
+        trial *t = random_shape((uint64_t)(turn * shapes + i));
+        assert_true(assembles_fused(t, sm));
+        trial_free(t);
+    }
+    check_methods(*sm, turn, sample_or_soak(PTX_ARCHITECTURES + 1, 1));
+}
+
+/* No test can hold such tensors, so wide addresses are only assembled. */
+TEST(kernels_past_32_bits_assemble)
+{
+    require_assembler(90);
+    plait_graph *graph = plait_graph_new();
+    const plait_tensor x = plait_input(graph, "x", PLAIT_F32, PLAIT_SHAPE(1 << 20, 8200));
+    plait_output(plait_neg(plait_transpose(x)), "map");
+    plait_output(plait_sum(x, PLAIT_AXES(1)), "row");
+    plait_output(plait_sum(x, PLAIT_AXES(0)), "column");
+    plait_output(plait_matmul(x, plait_input(graph, "w", PLAIT_F32, PLAIT_SHAPE(8200, 4100))), "y");
+    assert_true(assembles("a vast graph", graph, 90, true));
+    plait_graph_free(graph);
+}
+
+int main(void)
+{
+    char names[PTX_ARCHITECTURES][16];
+    struct CMUnitTest tests[PTX_ARCHITECTURES + 1] = {
+        [PTX_ARCHITECTURES] = cmocka_unit_test(kernels_past_32_bits_assemble)};
+    for (int i = 0; i < PTX_ARCHITECTURES; i++) {
+        (void)snprintf(names[i], sizeof names[i], "sm_%d", ptx_architectures[i].sm);
+        tests[i] = (struct CMUnitTest){names[i], check_architecture,
+                                       .initial_state = (void *)&ptx_architectures[i]};
+    }
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,318 @@
+/* The CUDA back end's dealings with the driver: its errors, its objects and its copies of state. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "runtime/cuda_driver.h"
+#include "runtime/file.h"
+#include "runtime/process.h"
+#include "tests/ptx/simulator.h"
+#include "tests/support/check.h"
+
+#include "plait/plait.h"
+
+enum { SM = 90, COUNT = 1000, INVALID_PTX = 218, ILLEGAL_ADDRESS = 700, UNKNOWN = 999 };
+
+/* Each step adds the input, 1, to every element of the state "w", and gives their old sum. */
+typedef struct {
+    plait_store *store;
+    plait_plan *plan;
+} counter;
+
+static plait_status compile_counter(plait_store *store, const char *device, plait_plan **plan)
+{
+    static const float one = 1;
+    plait_graph *graph = plait_graph_new();
+    const plait_tensor w =
+        plait_state(plait_scope_root(graph), "w", PLAIT_F32, PLAIT_SHAPE(COUNT), NULL);
+    plait_assign(w, plait_add(w, plait_input(graph, "x", PLAIT_F32, PLAIT_SCALAR)));
+    plait_output(plait_sum(w, PLAIT_ALL_AXES), "sum");
+    const plait_status status = plait_compile(graph, store, PLAIT_COMPILE(.device = device), plan);
+    plait_graph_free(graph);
+    return status ? status : plait_plan_bind(*plan, "x", &one, sizeof one);
+}
+
+static plait_status counter_start(counter *c, const char *device)
+{
+    assert_ok(plait_store_new(0, &c->store));
+    return compile_counter(c->store, device, &c->plan);
+}
+
+static void counter_free(const counter *c)
+{
+    plait_plan_free(c->plan);
+    plait_store_free(c->store);
+}
+
+static plait_status read_count(plait_store *store, float *count)
+{
+    float w[COUNT] = {0};
+    const plait_status status = plait_store_read(store, "w", w, sizeof w);
+    *count = w[COUNT - 1];
+    return status;
+}
+
+static void assert_count(plait_store *store, float expected)
+{
+    float count;
+    assert_ok(read_count(store, &count));
+    assert_near(count, expected, 0);
+}
+
+/* ---- Opening ---- */
+
+static void assert_refused(const char *device, plait_status status, const char *words)
+{
+    counter c;
+    assert_status(counter_start(&c, device), status, words);
+    assert_int_equal(plait_store_count(c.store), 1); /* the seed */
+    counter_free(&c);
+}
+
+static void assert_refused_with(const char *name, const char *setting, plait_status status,
+                                const char *words)
+{
+    setenv(name, setting, true);
+    simulate(SM, false);
+    unsetenv(name);
+    assert_refused("cuda", status, words);
+}
+
+/* It must run before the simulator is opened. */
+TEST(no_driver_is_a_named_error)
+{
+    if (dlopen("libcuda.so.1", RTLD_LAZY))
+        skip();
+    assert_refused("cuda", PLAIT_E_NO_DEVICE, "there is no NVIDIA driver");
+}
+
+TEST(an_unusable_driver_or_card_is_a_named_error)
+{
+    assert_refused_with("PLAIT_SIM_STUB", "1", PLAIT_E_NO_DEVICE, "stub");
+    assert_refused_with("PLAIT_SIM_VERSION", "11080", PLAIT_E_NO_DEVICE, "it has CUDA 11.8");
+    assert_refused_with("PLAIT_SIM_DEVICES", "0", PLAIT_E_NO_DEVICE, "CUDA_ERROR_NO_DEVICE");
+    assert_refused_with("PLAIT_SIM_MEMORY", "1024", PLAIT_E_MEMORY, "the plan needs");
+    simulate(SM, false);
+    assert_refused("cuda:1", PLAIT_E_NO_DEVICE, "the driver sees 1 GPU");
+}
+
+TEST(the_oldest_driver_is_enough)
+{
+    setenv("PLAIT_SIM_VERSION", "12000", true);
+    simulate(SM, false);
+    unsetenv("PLAIT_SIM_VERSION");
+    counter c;
+    assert_ok(counter_start(&c, "cuda"));
+    assert_ok(plait_plan_step(c.plan));
+    assert_count(c.store, 1);
+    counter_free(&c);
+}
+
+static void keep_nothing(const gpu *g, void *holder)
+{
+    (void)g;
+    (void)holder;
+}
+
+TEST(refused_ptx_comes_with_the_drivers_log)
+{
+    simulate(SM, false)->fail_call("cuModuleLoadDataEx", 1, INVALID_PTX);
+    assert_refused("cuda", PLAIT_E_COMPILE, "CUDA_ERROR_INVALID_PTX");
+
+    gpu *g;
+    cuda_module module;
+    assert_ok(gpu_open(0, &g));
+    assert_ok(gpu_enter(g));
+    const char *ptx = ".version 7.8\n.target sm_90\n.address_size 64\n.entry k() { nonsense; }";
+    assert_status(gpu_leave(g, gpu_load_module(g, ptx, &module)), PLAIT_E_COMPILE, "nonsense");
+    gpu_release(g, keep_nothing, NULL);
+}
+
+/* ---- Failing ---- */
+
+static void a_failed_step_cannot_replace_a_checkpoint(void **folder)
+{
+    const sim_controls *sim = simulate(SM, false);
+    const file_path checkpoint = path_in(*folder, "last.safetensors");
+    counter c;
+    assert_ok(counter_start(&c, "cuda"));
+    assert_ok(plait_plan_step(c.plan));
+    assert_ok(plait_store_save(c.store, checkpoint.text));
+
+    sim->fail_call("cuLaunchKernel", 1, UNKNOWN);
+    assert_status(plait_plan_step(c.plan), PLAIT_E_DEVICE, "running a step");
+    assert_status(plait_store_save(c.store, checkpoint.text), PLAIT_E_DEVICE, "was lost");
+    assert_status(plait_plan_step(c.plan), PLAIT_E_DEVICE, "load a checkpoint");
+
+    assert_ok(plait_store_load(c.store, checkpoint.text));
+    assert_ok(plait_plan_step(c.plan));
+    assert_count(c.store, 2);
+    counter_free(&c);
+}
+
+TEST(a_fault_is_reported_when_its_step_is_waited_for)
+{
+    const sim_controls *sim = simulate(SM, false);
+    counter c;
+    float sum;
+    assert_ok(counter_start(&c, "cuda"));
+    assert_ok(plait_plan_step(c.plan));
+    sim->fail_call("cuMemcpyDtoH", 1, ILLEGAL_ADDRESS);
+    assert_status(plait_plan_read(c.plan, "sum", &sum, sizeof sum), PLAIT_E_DEVICE,
+                  "CUDA_ERROR_ILLEGAL_ADDRESS");
+    counter_free(&c);
+}
+
+/* Gives the number of calls before the counter is freed, and whether any failed. */
+static uint64_t live_and_die(const sim_controls *sim, plait_status *status)
+{
+    const uint64_t before = sim->totals().calls;
+    counter c;
+    float number;
+    if (!(*status = counter_start(&c, "cuda")) && !(*status = plait_plan_step(c.plan)) &&
+        !(*status = plait_plan_read(c.plan, "sum", &number, sizeof number)))
+        *status = read_count(c.store, &number);
+    const uint64_t calls = sim->totals().calls - before;
+    counter_free(&c);
+    return calls;
+}
+
+/* A host holds the context, so that nothing is swept away with it. */
+TEST(any_call_may_fail_and_nothing_leaks)
+{
+    const sim_controls *sim = simulate(SM, false);
+    gpu *host;
+    assert_ok(gpu_open(0, &host));
+    const uint64_t objects = sim->totals().live_objects;
+    plait_status status;
+    const uint64_t calls = live_and_die(sim, &status);
+    assert_ok(status);
+    for (uint64_t nth = 1; nth <= calls; nth++) {
+        sim->fail_call(NULL, nth, nth % 2 ? UNKNOWN : CUDA_OUT_OF_MEMORY);
+        live_and_die(sim, &status);
+        assert_int_not_equal(status, PLAIT_OK);
+        assert_int_equal(sim->totals().live_objects, objects);
+    }
+    assert_int_equal(sim->totals().faults, 0);
+    gpu_release(host, keep_nothing, NULL);
+    assert_int_equal(sim->totals().live_objects, 0);
+}
+
+/* ---- Sharing ---- */
+
+TEST(plans_on_several_devices_share_their_state)
+{
+    setenv("PLAIT_SIM_DEVICES", "2", true);
+    simulate(SM, false);
+    unsetenv("PLAIT_SIM_DEVICES");
+    static const char *const devices[] = {"cuda", "cuda:0", "reference", "cuda:1"};
+    plait_store *store;
+    plait_plan *plans[COUNT_OF(devices)];
+    assert_ok(plait_store_new(0, &store));
+    for (size_t i = 0; i < COUNT_OF(devices); i++)
+        assert_ok(compile_counter(store, devices[i], &plans[i]));
+    for (size_t step = 0; step < 2 * COUNT_OF(devices); step++)
+        assert_ok(plait_plan_step(plans[step % COUNT_OF(devices)]));
+    for (size_t i = 0; i < COUNT_OF(devices); i++)
+        plait_plan_free(plans[i]);
+    assert_count(store, 8);
+    plait_store_free(store);
+}
+
+TEST(state_stays_on_the_device_until_the_host_changes_it)
+{
+    const sim_controls *sim = simulate(SM, false);
+    counter c;
+    assert_ok(counter_start(&c, "cuda"));
+    assert_ok(plait_plan_step(c.plan));
+    const sim_totals before = sim->totals();
+    assert_ok(plait_plan_step(c.plan));
+    const sim_totals after = sim->totals();
+    /* Entering, the input and leaving. */
+    assert_int_equal(after.calls - before.calls,
+                     3 + after.kernel_launches - before.kernel_launches);
+
+    const float w[COUNT] = {[COUNT - 1] = 40};
+    assert_ok(plait_store_write(c.store, "w", PLAIT_F32, PLAIT_SHAPE(COUNT), w, sizeof w));
+    assert_ok(plait_plan_step(c.plan));
+    assert_count(c.store, 41);
+    counter_free(&c);
+}
+
+static void *step_elsewhere(void *plan)
+{
+    return plait_plan_step(plan) == PLAIT_OK ? plan : NULL;
+}
+
+TEST(a_plan_steps_on_any_thread)
+{
+    simulate(SM, false);
+    counter c;
+    assert_ok(counter_start(&c, "cuda"));
+    pthread_t thread;
+    void *stepped;
+    assert_int_equal(pthread_create(&thread, NULL, step_elsewhere, c.plan), 0);
+    assert_int_equal(pthread_join(thread, &stepped), 0);
+    assert_non_null(stepped);
+    assert_count(c.store, 1);
+    counter_free(&c);
+}
+
+/* ---- The ABI ---- */
+
+static const char abi_check[] =
+    "#include \"runtime/cuda_driver.h\"\n"
+    "#include <cuda.h>\n"
+    "#define cuda_result CUresult\n"
+    "#define cuda_attribute CUdevice_attribute\n"
+    "#define cuda_option CUjit_option\n"
+    "#define cuda_context CUcontext\n"
+    "#define cuda_module CUmodule\n"
+    "#define cuda_function CUfunction\n"
+    "#define cuda_stream CUstream\n"
+    "#define CHECK(name, suffix, ...) _Static_assert(&name == &name##suffix && \\\n"
+    "    __builtin_types_compatible_p(typeof(name), CUresult(__VA_ARGS__)), #name);\n"
+    "CUDA_FUNCTIONS(CHECK)\n"
+    "#define SAME(ours, theirs) _Static_assert((int)ours == (int)theirs, #ours);\n"
+    "SAME(CUDA_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY)\n"
+    "SAME(CUDA_STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY)\n"
+    "SAME(CUDA_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)\n"
+    "SAME(CUDA_CAPABILITY_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)\n"
+    "SAME(CUDA_JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER)\n"
+    "SAME(CUDA_JIT_ERROR_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)\n";
+
+static void the_declarations_are_the_toolkits(void **folder)
+{
+    require_tool("nvcc");
+    arena memory = {0};
+    const file_path source = path_in(*folder, "abi.c"), object = path_in(*folder, "abi.o");
+    assert_ok(file_write_text(source.text, abi_check));
+    const command words = (const char *[]){process_find(&memory, "nvcc"),
+                                           "-I.",
+                                           "-Iinclude",
+                                           "-c",
+                                           source.text,
+                                           "-o",
+                                           object.text,
+                                           NULL};
+    assert_ok(process_run(&memory, *folder, &words, 1, PLAIT_E_NO_TOOL, PLAIT_E_COMPILE));
+    arena_free(&memory);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_driver_is_a_named_error),
+        cmocka_unit_test(an_unusable_driver_or_card_is_a_named_error),
+        cmocka_unit_test(the_oldest_driver_is_enough),
+        cmocka_unit_test(refused_ptx_comes_with_the_drivers_log),
+        folder_test(a_failed_step_cannot_replace_a_checkpoint),
+        cmocka_unit_test(a_fault_is_reported_when_its_step_is_waited_for),
+        cmocka_unit_test(any_call_may_fail_and_nothing_leaks),
+        cmocka_unit_test(plans_on_several_devices_share_their_state),
+        cmocka_unit_test(state_stays_on_the_device_until_the_host_changes_it),
+        cmocka_unit_test(a_plan_steps_on_any_thread),
+        folder_test(the_declarations_are_the_toolkits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

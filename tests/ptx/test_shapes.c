@@ -1,0 +1,128 @@
+/* Large and awkward shapes on the simulated driver: right results, and good use of memory. */
+#include <string.h>
+
+#include "runtime/cuda.h"
+#include "tests/ptx/shapes.h"
+#include "tests/ptx/simulator.h"
+#include "tests/ptx/traffic.h"
+#include "tests/support/check.h"
+#include "tests/support/plans.h"
+#include "tests/support/random_graph.h"
+
+/* It has the fewest multiprocessors, and so takes large tiles soonest. */
+enum { SM = 75 };
+
+/* Checks the trial's results, and frees it. */
+static traffic run(trial *t)
+{
+    const sim_controls *sim = simulate(SM, true);
+    assert_true(trial_agrees(t, PLAIT_COMPILE(.device = "cuda")));
+    trial_free(t);
+    return traffic_so_far(sim);
+}
+
+static void assert_emits(const trial *t, const char *words)
+{
+    arena memory = {0};
+    const kernel_target target = ptx_target(SM);
+    plan *p = trial_plan(t, &target, true);
+    const cuda_code code = cuda_generate(&memory, p);
+    if (!strstr(text_string(&code.module.source), words))
+        fail_with("%s: the PTX lacks \"%s\"", t->name, words);
+    plan_free(p);
+    arena_free(&memory);
+}
+
+TEST(random_shapes_give_the_references_results)
+{
+    for (int i = 0; i < seeds_chosen(sample_or_soak(32, 1600)); i++)
+        assert_int_equal(run(random_shape(seed_chosen(i))).multiplying.bank_conflicts, 0);
+}
+
+TEST(every_tile_is_right_and_free_of_bank_conflicts)
+{
+    static const struct {
+        int64_t m, n;
+        const char *tile;
+    } shapes[] = {
+        {18428, 60, "128 x 64"}, {60, 18428, "64 x 128"}, {9212, 60, "64 x 64"},
+        {18428, 28, "128 x 32"}, {28, 18428, "32 x 128"}, {4604, 28, "64 x 32"},
+        {28, 4604, "32 x 64"},   {18428, 12, "128 x 16"}, {12, 9212, "16 x 128"},
+        {2300, 28, "32 x 32"},   {9212, 12, "64 x 16"},   {1148, 12, "32 x 16"},
+        {12, 2300, "16 x 32"},
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        for (int turn = 0; turn < sample_or_soak(1, 4); turn++) {
+            const size_t layout = i + (size_t)turn;
+            trial *t = trial_new(shapes[i].tile, PLAIT_F32, layout);
+            const plait_tensor a = trial_matrix(t, shapes[i].m, 36, layout & 1);
+            trial_keep(t, plait_matmul(a, trial_matrix(t, 36, shapes[i].n, layout & 2)));
+            assert_emits(t, shapes[i].tile);
+            const traffic counted = run(t);
+            assert_true(counted.multiplying.shared_requests > 0);
+            assert_int_equal(counted.multiplying.bank_conflicts, 0);
+        }
+    }
+}
+
+static void assert_streams_in_vectors(trial *t)
+{
+    const sim_traffic counted = run(t).streaming;
+    assert_true(sector_use(counted) >= 0.95);
+    /* A warp asks for 128 bytes with scalars, and for 512 with vectors. */
+    assert_true(counted.bytes_used > 384 * counted.global_requests);
+}
+
+TEST(maps_rows_and_columns_move_whole_vectors)
+{
+    for (int kind = 0; kind < 8; kind++) {
+        trial *t = trial_new("a stream", kind % 2 ? PLAIT_F64 : PLAIT_F32, 1);
+        const plait_tensor x = trial_matrix(t, 256, 2048, kind / 2 == 1);
+        if (kind / 2 < 2)
+            trial_keep(t, plait_neg(x));
+        else
+            trial_keep(t, plait_add(x, plait_reshape(plait_mean(x, PLAIT_AXES(kind / 2 - 2)),
+                                                     kind / 2 == 2 ? PLAIT_SHAPE(1, -1)
+                                                                   : PLAIT_SHAPE(-1, 1))));
+        assert_streams_in_vectors(t);
+    }
+}
+
+TEST(a_ragged_map_stays_coalesced)
+{
+    trial *t = trial_new("a ragged map", PLAIT_F32, 1);
+    trial_keep(t, plait_neg(trial_input(t, PLAIT_SHAPE(10007))));
+    assert_true(sector_use(run(t).streaming) >= 0.99);
+}
+
+/* A view of a vast iota needs wide arithmetic, and no memory. */
+TEST(indices_past_32_bits_are_exact)
+{
+    trial *t = trial_new("a vast view", PLAIT_F32, 1);
+    const int64_t side = 999983, stride = 999999937;
+    const plait_tensor square =
+        plait_reshape(plait_iota(t->graph, PLAIT_I64, side * side), PLAIT_SHAPE(side, side));
+    const plait_tensor turned = plait_reshape(plait_transpose(square), PLAIT_SHAPE(-1));
+    trial_keep(t, plait_slice(turned, 0, 5, side * side, stride));
+    assert_emits(t, "mul.hi.u64");
+
+    simulate(SM, true);
+    const outcome o = outcome_of(t, PLAIT_COMPILE(.device = "cuda"));
+    const trial_tensor *y = &o.after[0].at[0];
+    assert_int_equal(y->count, 1000);
+    for (int64_t i = 0, at = 5; i < y->count; i++, at += stride)
+        assert_int_equal(((const int64_t *)y->data)[i], at % side * side + at / side);
+    trial_free(t);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_shapes_give_the_references_results),
+        cmocka_unit_test(every_tile_is_right_and_free_of_bank_conflicts),
+        cmocka_unit_test(maps_rows_and_columns_move_whole_vectors),
+        cmocka_unit_test(a_ragged_map_stays_coalesced),
+        cmocka_unit_test(indices_past_32_bits_are_exact),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
