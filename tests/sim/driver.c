@@ -230,7 +230,8 @@ __attribute__((destructor)) static void at_exit(void)
     pthread_mutex_unlock(&lock);
 }
 
-#define LOCKED __attribute__((cleanup(driver_leave))) const CUresult entered = (acquire(), 0)
+#define LOCKED                                                                                     \
+    __attribute__((cleanup(driver_leave), unused)) const CUresult entered = (acquire(), 0)
 
 static void reset(void)
 {

@@ -11,13 +11,13 @@ typedef struct {
 
 typedef uint64_t formula(operands x);
 
-INLINE operands fetch(const warp *w, const instruction *in, uint32_t lane, type t)
+INLINE operands fetch(const warp *w, const instruction *in, uint32_t lane, type t, int widening)
 {
     const values *a = source(w, in, 0), *b = source(w, in, 1), *c = source(w, in, 2);
     return (operands){t,
-                      extend(get(a, lane), t),
-                      extend(get(b, lane), t),
-                      get(c, lane),
+                      extend(get_bits(a, lane, t.bits), t),
+                      extend(get_bits(b, lane, t.bits), t),
+                      get_bits(c, lane, t.bits * widening),
                       b->low[lane],
                       c->low[lane],
                       source(w, in, 3)->low[lane]};
@@ -27,7 +27,7 @@ INLINE void apply(warp *w, const instruction *in, lanes active, formula *f, int 
 {
     values out;
     EVERY_LANE (lane) {
-        const uint64_t y = f(fetch(w, in, lane, t));
+        const uint64_t y = f(fetch(w, in, lane, t, widening));
         out.low[lane] = (uint32_t)y;
         if (t.bits * widening > 32)
             out.high[lane] = (uint32_t)(y >> 32);
@@ -60,7 +60,7 @@ INLINE void apply(warp *w, const instruction *in, lanes active, formula *f, int 
     static void name(warp *w, const instruction *in, lanes active)                                 \
     {                                                                                              \
         EACH_BIT (lane, active) {                                                                  \
-            const operands x = fetch(w, in, lane, in->type);                                       \
+            const operands x = fetch(w, in, lane, in->type, 1);                                    \
             UNUSED const bool clamp = in->is.flags & CLAMP;                                        \
             put(result(w, in, 0), lane, expression);                                               \
         }                                                                                          \
@@ -192,7 +192,7 @@ INLINE lanes compare_as(const warp *w, const instruction *in, type t)
 {
     lanes below = 0, equal = 0;
     EVERY_LANE (lane) {
-        const operands x = fetch(w, in, lane, t);
+        const operands x = fetch(w, in, lane, t, 1);
         below |= (lanes)less(x) << lane;
         equal |= (lanes)(x.a == x.b) << lane;
     }

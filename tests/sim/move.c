@@ -36,8 +36,7 @@ static void select_value(warp *w, const instruction *in, lanes active)
     const lanes first = source(w, in, 2)->truth;
     const lanes known =
         (w->written[in->sources[0]] & first) | (w->written[in->sources[1]] & ~first);
-    values out;
-    commit(&out, source(w, in, 1), in->type.bits, ALL_LANES);
+    values out = *source(w, in, 1);
     commit(&out, source(w, in, 0), in->type.bits, first);
     commit(result(w, in, 0), &out, in->type.bits, active);
     mark_written(w, in, known, active);

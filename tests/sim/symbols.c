@@ -5,17 +5,16 @@
 
 /* The real library keeps these for programs built long ago. Most take 32-bit sizes and addresses,
  * or other arguments, so a program that finds one with dlsym corrupts memory on a card. */
+// clang-format off
 #define UNVERSIONED(X)                                                                             \
-    X(cuDeviceTotalMem)                                                                            \
-    X(cuDevicePrimaryCtxRelease)                                                                   \
-    X(cuDevicePrimaryCtxReset)                                                                     \
-    X(cuCtxCreate) X(cuCtxDestroy) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuModuleGetGlobal)     \
-        X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemAllocHost) X(cuMemHostGetDevicePointer)  \
-            X(cuMemGetAddressRange) X(cuMemcpyHtoD) X(cuMemcpyDtoH) X(cuMemcpyDtoD)                \
-                X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemsetD8)       \
-                    X(cuMemsetD16) X(cuMemsetD32) X(cuStreamDestroy) X(cuEventDestroy)             \
-                        X(cuGraphAddKernelNode) X(cuGraphInstantiate)                              \
-                            X(cuGraphExecKernelNodeSetParams)
+    X(cuDeviceTotalMem) X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxReset) X(cuCtxCreate)     \
+    X(cuCtxDestroy) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuModuleGetGlobal) X(cuMemGetInfo)    \
+    X(cuMemAlloc) X(cuMemFree) X(cuMemAllocHost) X(cuMemHostGetDevicePointer)                      \
+    X(cuMemGetAddressRange) X(cuMemcpyHtoD) X(cuMemcpyDtoH) X(cuMemcpyDtoD) X(cuMemcpyHtoDAsync)   \
+    X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemsetD8) X(cuMemsetD16) X(cuMemsetD32)          \
+    X(cuStreamDestroy) X(cuEventDestroy) X(cuGraphAddKernelNode) X(cuGraphInstantiate)             \
+    X(cuGraphExecKernelNodeSetParams)
+// clang-format on
 
 #define REFUSE_UNVERSIONED(name)                                                                   \
     __attribute__((visibility("default"))) CUresult name(void);                                    \

@@ -29,7 +29,8 @@ static void set_up(int seed)
     ok(cuEventCreate(&event, 0));
 }
 
-#define SET_UP_EACH(seed) for (int seed = 0; (seed) < SEEDS && (set_up(seed), true); (seed)++)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
+#define SET_UP_EACH(seed) for (int seed = 0; seed < SEEDS && (set_up(seed), true); seed++)
 
 static void enqueue(CUstream s, CUdeviceptr out, CUdeviceptr in)
 {

@@ -11,7 +11,8 @@ enum { WARP_SIZE = 32, MAX_WARPS = MAX_THREADS / WARP_SIZE, BARRIERS = 16 };
 #define ALL_LANES UINT32_MAX
 #define INLINE static inline __attribute__((always_inline))
 
-#define EVERY_LANE(lane) for (int lane = 0; (lane) < WARP_SIZE; (lane)++)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
+#define EVERY_LANE(lane) for (int lane = 0; lane < WARP_SIZE; lane++)
 #define EACH_BIT(bit, set)                                                                         \
     for (uint32_t left_##bit = (set), bit;                                                         \
          left_##bit && ((bit) = (uint32_t)__builtin_ctz(left_##bit), true);                        \
@@ -109,6 +110,12 @@ INLINE uint64_t get(const values *v, uint32_t lane)
     return v->low[lane] | (uint64_t)v->high[lane] << 32;
 }
 
+/* The same, but it leaves the upper half alone unless `bits` needs it. */
+INLINE uint64_t get_bits(const values *v, uint32_t lane, int bits)
+{
+    return bits > 32 ? get(v, lane) : v->low[lane];
+}
+
 INLINE void put(values *v, uint32_t lane, uint64_t bits)
 {
     v->low[lane] = (uint32_t)bits;
@@ -127,11 +134,10 @@ INLINE uint64_t extend(uint64_t bits, type t)
 
 INLINE void blend(uint32_t *restrict to, const uint32_t *restrict from, lanes active)
 {
-    if (active == ALL_LANES)
-        memcpy(to, from, WARP_SIZE * sizeof *to);
-    else
-        EVERY_LANE (lane)
-            to[lane] ^= (to[lane] ^ from[lane]) & -(active >> lane & 1);
+    EVERY_LANE (lane) {
+        const uint32_t taken = -(active >> lane & 1);
+        to[lane] = (from[lane] & taken) | (to[lane] & ~taken);
+    }
 }
 
 /* Handlers compute all lanes aside, which vectorises, and then keep the active ones. */
