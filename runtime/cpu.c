@@ -2,6 +2,7 @@
 #include "runtime/cpu.h"
 
 #include <dlfcn.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@
 #include "runtime/profile.h"
 
 /* A launch below both is over before a second thread would have paid for itself. */
-enum { SHARED_BYTES = 48 << 10, SHARED_FLOPS = 128 << 10 };
+enum { SHARED_BYTES = 48 << 10, SHARED_OPERATIONS = 128 << 10 };
 
 typedef struct {
     cpu_function *function;
@@ -154,19 +155,29 @@ static plait_status prepare_call(cpu_plan *c, uint32_t index, const cpu_kernel *
     return PLAIT_OK;
 }
 
+/* A call's flops leave out integer work, and count a whole polynomial as one. */
+static double operations(const plan *p, const plan_call *planned)
+{
+    const kernel *k = &p->kernels.at[planned->kernel];
+    return fmax((double)planned->flops,
+                (double)(k->outer * k->rows * k->columns) * k->values.count);
+}
+
 static plait_status prepare_launch(cpu_plan *c, plan_launch planned, const cpu_kernel *kernels,
                                    launch *l)
 {
     *l = (launch){c->calls + planned.first_call, planned.call_count, .scratch = c->scratch};
-    int64_t bytes = 0, flops = 0;
+    const plan *p = c->job.plan;
+    double bytes = 0, work = 0;
     for (uint32_t i = planned.first_call; i < planned.first_call + planned.call_count; i++) {
         const plait_status status = prepare_call(c, i, kernels, l);
         if (status)
             return status;
-        bytes += c->job.plan->calls.at[i].bytes;
-        flops += c->job.plan->calls.at[i].flops;
+        bytes += (double)p->calls.at[i].bytes;
+        work += operations(p, &p->calls.at[i]);
     }
-    l->shared = c->threads > 1 && l->tasks > 1 && (bytes >= SHARED_BYTES || flops >= SHARED_FLOPS);
+    l->shared =
+        c->threads > 1 && l->tasks > 1 && (bytes >= SHARED_BYTES || work >= SHARED_OPERATIONS);
     return PLAIT_OK;
 }
 

@@ -45,12 +45,12 @@ void profile_launch(profile *times, uint32_t launch, uint32_t tasks, bool shared
     times->clock = now;
 }
 
-/* The scope that does most of the work. */
+/* The named scope that does most of the work. */
 static const char *main_scope(const dump *d, const call_summary *summary)
 {
     node_group most = {0};
     for (uint32_t i = 0; i < summary->groups.count; i++)
-        if (summary->groups.at[i].weight > most.weight)
+        if (summary->groups.at[i].scope && summary->groups.at[i].weight > most.weight)
             most = summary->groups.at[i];
     return dump_printable(d, dump_scope(d, most.scope));
 }
