@@ -78,6 +78,8 @@ static void open_if_complete(block *b, barrier *bar)
         require_everyone(b, bar);
     if (bar->waiting == low_bits(b->warp_count))
         b->last_barrier = b->now;
+    else
+        b->last_partial = b->now;
     EACH_BIT (i, bar->waiting) {
         learn(&b->warps[i].warps, &bar->warps);
         deliver_votes(&b->warps[i], bar);
@@ -137,7 +139,7 @@ static void wait_at_barrier(warp *w, const instruction *in, lanes active)
 
 static void synchronise_lanes(warp *w, const instruction *in, lanes active)
 {
-    const uint32_t now = ++w->block->now;
+    const uint32_t now = w->block->last_partial = ++w->block->now;
     for (lanes group; active; active &= ~group) {
         group = active & source(w, in, 0)->low[first_lane(active)];
         knowledge shared = {0};

@@ -35,7 +35,7 @@ void shared_prepare(block *b)
 }
 
 /* Whether what some threads did at `time` is ordered before what this lane does now. */
-static bool follows(const warp *w, uint32_t lane, uint32_t time, uint32_t warps, lanes others)
+INLINE bool follows(const warp *w, uint32_t lane, uint32_t time, uint32_t warps, lanes others)
 {
     if (time < w->block->last_barrier)
         return true;
@@ -99,60 +99,81 @@ static void touch(request *r, uint32_t lane, cell *c)
     c->atomic = r->how == UPDATE;
 }
 
-/* The usual read, of what was written before the block's last barrier, with nothing since but
- * reads. Returns whether this is one, and has then done what touch() would. */
-INLINE bool read_settled(cell *c, uint32_t start, uint32_t now, uint32_t warp_bit, lanes lane_bit)
+/* The usual read: of what was written before the block's last barrier, and since only read.
+ * Returns whether this is one, and has then done what touch() would for each of the lanes. */
+INLINE bool read_settled(const block *b, cell *c, uint32_t warp_bit, lanes readers)
 {
-    if (c->write_time - start >= now - start || c->atomic)
+    if (c->write_time < b->start || c->write_time >= b->last_barrier || c->atomic)
         return false;
-    const uint32_t keep = -(uint32_t)(c->read_time == now);
-    c->read_time = now;
+    const uint32_t keep = -(uint32_t)(c->read_time >= b->last_barrier);
+    c->read_time = b->now;
     c->reader_warps = (c->reader_warps & keep) | warp_bit;
-    c->reader_lanes = (c->reader_lanes & keep) | lane_bit;
+    c->reader_lanes = (c->reader_lanes & keep) | readers;
     return true;
 }
 
-/* The passes that some lanes need: the most different words that they want from one bank. */
-static uint32_t passes(const request *r, lanes group)
-{
-    uint32_t words[BANKS][WARP_SIZE], most = 1;
-    uint8_t depth[BANKS] = {0};
-    EACH_BIT (lane, group) {
-        const uint32_t word = (uint32_t)r->address[lane] / BANK_BYTES, bank = word % BANKS;
-        uint32_t i = 0;
-        while (i < depth[bank] && words[bank][i] != word)
-            i++;
-        words[bank][i] = word;
-        depth[bank] += i == depth[bank];
-        most = i < most ? most : i + 1;
-    }
-    return most;
-}
+/* Lanes whose accesses start in one word of one bank. */
+typedef struct {
+    lanes group;
+    uint32_t bank;
+} demand;
 
 /* Banks serve 128 bytes a pass, so a warp goes in halves for 8 bytes a lane and quarters for 16.
  * Being aligned, two wide accesses share all their banks or none. */
-static void count_conflicts(const request *r, lanes active)
+static void count_conflicts(const request *r, const demand *demands, uint32_t count)
 {
     const uint32_t size = r->bytes <= BANK_BYTES ? WARP_SIZE : BANKS * BANK_BYTES / r->bytes;
-    for (uint32_t first = 0; first < WARP_SIZE; first += size)
-        r->traffic->bank_conflicts += passes(r, active & (lanes)low_bits(size) << first) - 1;
+    for (uint32_t first = 0; first < WARP_SIZE; first += size) {
+        const lanes part = (lanes)low_bits(size) << first;
+        uint8_t depth[BANKS] = {0}, passes = 1;
+        for (const demand *d = demands; d < demands + count; d++)
+            if (d->group & part && ++depth[d->bank] > passes)
+                passes++;
+        r->traffic->bank_conflicts += passes - 1U;
+    }
     r->traffic->shared_requests++;
+}
+
+/* For lanes that have one address. */
+INLINE void touch_group(request *r, lanes group, uint32_t address)
+{
+    const block *b = r->warp->block;
+    const bool plain = r->how == READ && b->last_partial <= b->last_barrier;
+    cell *c = &b->cells[address >> b->grain_shift];
+    for (const cell *end = c + (r->bytes >> b->grain_shift); c < end; c++)
+        if (!plain || !read_settled(b, c, 1U << r->warp->index, group))
+            EACH_BIT (lane, group)
+                touch(r, lane, c);
+}
+
+INLINE lanes lanes_in_word(const uint32_t addresses[WARP_SIZE], uint32_t address)
+{
+    lanes found = 0;
+    EVERY_LANE (lane)
+        found |= (lanes)((addresses[lane] ^ address) < BANK_BYTES) << lane;
+    return found;
 }
 
 void locate_shared(request *r, lanes active)
 {
     const block *b = r->warp->block;
-    const uint32_t start = b->start, now = b->now, warp_bit = 1U << r->warp->index;
-    const uint32_t shift = b->grain_shift, span = r->bytes >> shift;
-    const bool settled = r->how == READ && b->last_barrier == now;
+    uint32_t addresses[WARP_SIZE] = {0}, count = 0;
     EACH_BIT (lane, active) {
-        const uint64_t address = r->address[lane];
-        if (address >= b->shared_end)
+        if (r->address[lane] >= b->shared_end)
             access_fault(r, lane, SHARED, CUDA_ERROR_ILLEGAL_ADDRESS, "is out of range");
-        r->host[lane] = b->shared + address;
-        for (cell *c = &b->cells[address >> shift], *end = c + span; c < end; c++)
-            if (!settled || !read_settled(c, start, now, warp_bit, 1U << lane))
-                touch(r, lane, c);
+        addresses[lane] = (uint32_t)r->address[lane];
+        r->host[lane] = b->shared + addresses[lane];
     }
-    count_conflicts(r, active);
+    demand demands[WARP_SIZE];
+    for (lanes left = active, group; left; left &= ~group) {
+        const uint32_t address = addresses[first_lane(left)];
+        group = left & lanes_in_word(addresses, address);
+        demands[count++] = (demand){group, address / BANK_BYTES % BANKS};
+        if (r->bytes >= BANK_BYTES)
+            touch_group(r, group, address);
+        else
+            EACH_BIT (lane, group)
+                touch_group(r, 1U << lane, addresses[lane]);
+    }
+    count_conflicts(r, demands, count);
 }

@@ -65,7 +65,8 @@ typedef struct block {
     uint64_t steps;
     warp warps[MAX_WARPS];
     barrier barriers[BARRIERS];
-    uint32_t now, start, last_barrier; /* the last that all threads passed */
+    uint32_t now, start;
+    uint32_t last_barrier, last_partial; /* the last meeting of all threads, and of only some */
 
     uint8_t *shared, *local, *local_written;
     struct cell *cells;
