@@ -317,7 +317,8 @@ static void post_tile(const contraction *c)
     ptx_barrier(c->e->b);
 }
 
-/* Teams are only as large as it takes to occupy every thread. */
+/* Teams are only as large as it takes to occupy every thread. So those that span warps all run at
+ * once, and no exchange between warps is inside a loop. */
 static sweep_shape shape_epilogue(const contraction *c, int64_t groups, int64_t rows,
                                   int64_t columns)
 {
@@ -372,8 +373,6 @@ static void finish(const contraction *c)
     s.pitch = tile_pitch(c, &c->tiling);
     s.product = ptx_join(e, group, rows * s.pitch, column);
     sweep_run(e, &s);
-    if (trips > 1 && e->exchanges) /* the next trip starts with the same buffer */
-        ptx_barrier(e->b);
     ptx_end(e->b);
 }
 

@@ -169,7 +169,8 @@ typedef struct {
 /* Chooses the widths, and the most lanes that suit the accesses, for `rows` x `columns`. */
 sweep_shape sweep_fit(emitter *e, int64_t rows, int64_t columns);
 sweep sweep_start(emitter *e, sweep_shape shape);
-/* Every pass and every store. All the threads of the block take part. */
+/* Every pass and every store. All the threads of the block take part. If a team spans warps, this
+ * may not be inside a loop. */
 void sweep_run(emitter *e, const sweep *s);
 
 /* ---- Skeletons ---- */

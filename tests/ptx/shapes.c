@@ -64,10 +64,9 @@ static plait_tensor draw_product(trial *t, int64_t group)
     const int64_t batch = coin(t) ? 1 : draw_size(t, 5), m = group * draw_size(t, 2048 / group);
     const int64_t n = draw_rest(t, min64(MOST_ELEMENTS / (batch * m), 2048));
     const int64_t k = draw_size(t, min64(MOST_PRODUCTS / (batch * m * n), 200));
-    plait_tensor a = either_way(t, batch, m, k);
-    if (coin(t)) /* not zero past the end of k */
-        a = plait_shift(a, 0.25);
-    return plait_matmul(a, either_way(t, batch, k, n));
+    const plait_tensor a = either_way(t, batch, m, k), b = either_way(t, batch, k, n);
+    /* Shifted operands are not zero past the end of k. */
+    return coin(t) ? plait_matmul(a, b) : plait_matmul(plait_shift(a, 0.25), plait_shift(b, 0.25));
 }
 
 static void layer(trial *t)

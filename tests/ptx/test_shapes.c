@@ -1,4 +1,5 @@
 /* Large and awkward shapes on the simulated driver: right results, and good use of memory. */
+#include <math.h>
 #include <string.h>
 
 #include "runtime/cuda.h"
@@ -95,6 +96,35 @@ TEST(a_ragged_map_stays_coalesced)
     assert_true(sector_use(run(t).streaming) >= 0.99);
 }
 
+/* The rows are too long to keep, so the last sweep reads the state again. */
+TEST(a_state_is_replaced_only_after_every_warp_has_read_it)
+{
+    trial *t = trial_new("a running mean", PLAIT_F32, 1);
+    const plait_tensor x = trial_input(t, PLAIT_SHAPE(3, 9001));
+    const plait_tensor running = trial_state(t, PLAIT_SHAPE(3, 1));
+    const plait_tensor mean = plait_reshape(plait_mean(x, PLAIT_AXES(1)), PLAIT_SHAPE(3, 1));
+    const plait_tensor next = plait_add(running, mean);
+    trial_keep(t, plait_sub(x, next));
+    plait_assign(running, next);
+    assert_emits(t, "streamed");
+    run(t);
+}
+
+TEST(an_extreme_against_a_constant_passes_nan_on)
+{
+    const double corners[] = {NAN, -0.0, 0, 1, -1, INFINITY, -INFINITY};
+    trial *t = trial_new("extremes", PLAIT_F32, 1);
+    const plait_tensor x = trial_reals(t, PLAIT_SHAPE(COUNT_OF(corners)), corners);
+    for (size_t i = 0; i < COUNT_OF(corners); i++) {
+        const plait_tensor constant = plait_like(x, corners[i]);
+        trial_keep_exact(t, plait_max(x, constant));
+        trial_keep_exact(t, plait_max(constant, x));
+        trial_keep_exact(t, plait_min(x, constant));
+        trial_keep_exact(t, plait_min(constant, x));
+    }
+    run(t);
+}
+
 /* A view of a vast iota needs wide arithmetic, and no memory. */
 TEST(indices_past_32_bits_are_exact)
 {
@@ -122,6 +152,8 @@ int main(void)
         cmocka_unit_test(every_tile_is_right_and_free_of_bank_conflicts),
         cmocka_unit_test(maps_rows_and_columns_move_whole_vectors),
         cmocka_unit_test(a_ragged_map_stays_coalesced),
+        cmocka_unit_test(a_state_is_replaced_only_after_every_warp_has_read_it),
+        cmocka_unit_test(an_extreme_against_a_constant_passes_nan_on),
         cmocka_unit_test(indices_past_32_bits_are_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
