@@ -65,7 +65,7 @@ cpu_kernel *cpu_generate(arena *memory, const plan *p, int threads)
     const cpu_isa *isa = cpu_host_isa();
     cpu_kernel *kernels = ARENA_NEW(memory, cpu_kernel, p->kernels.count);
     for (uint32_t i = 0; i < p->kernels.count; i++) {
-        kernels[i].name = arena_printf(memory, "k%u", i);
+        kernels[i].name = arena_printf(memory, "code%u", i);
         kernels[i].code = cpu_emit(memory, isa, threads, &p->kernels.at[i], kernels[i].name);
     }
     return kernels;

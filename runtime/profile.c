@@ -62,7 +62,7 @@ static double print_launch(text *out, const dump *d, const profile *times, uint3
     const call_summary summary = dump_summarise(d, planned.first_call, planned.call_count);
     const struct launch_times *l = &times->launches[index];
     const double mean = (double)max64(l->total, 1) / (double)max64(times->steps - 1, 1);
-    text_printf(out, "%6u %9.1f %9.1f %7.1f %6.1f %5u %6u %-6s k%-5u %-36s %-8s %s\n", index,
+    text_printf(out, "k%-5u %9.1f %9.1f %7.1f %6.1f %5u %6u %-6s %4u %-36s %-8s %s\n", index,
                 mean / 1e3, (double)l->best / 1e3, (double)summary.flops / mean,
                 (double)summary.bytes / mean, planned.call_count, l->tasks,
                 l->shared ? "yes" : "no", d->plan->calls.at[planned.first_call].kernel,
@@ -76,15 +76,15 @@ static plait_status write_table(arena *memory, void *context)
     const profile *times = context;
     const dump d = dump_start(times->plan, memory);
     text out = {.memory = memory};
-    text_printf(&out, "%6s %9s %9s %7s %6s %5s %6s %-6s %-6s %-36s %-8s %s\n", "launch", "mean_us",
-                "best_us", "GFLOP/s", "GB/s", "calls", "tasks", "shared", "kernel", "shape",
-                "phase", "scope");
+    text_printf(&out, "%-6s %9s %9s %7s %6s %5s %6s %-6s %4s %-36s %-8s %s\n", "kernel", "mean_us",
+                "best_us", "GFLOP/s", "GB/s", "calls", "tasks", "shared", "code", "shape", "phase",
+                "scope");
     double mean = 0, best = 0;
     for (uint32_t i = 0; i < times->plan->launches.count; i++) {
         mean += print_launch(&out, &d, times, i);
         best += (double)times->launches[i].best;
     }
-    text_printf(&out, "%6s %9.1f %9.1f over %" PRId64 " steps\n\n", "all", mean / 1e3, best / 1e3,
+    text_printf(&out, "%-6s %9.1f %9.1f over %" PRId64 " steps\n\n", "all", mean / 1e3, best / 1e3,
                 times->steps);
     return file_append_text(times->path, text_string(&out));
 }

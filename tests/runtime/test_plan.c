@@ -173,7 +173,7 @@ SANDBOXED(a_plan_without_a_store_needs_no_tools)
 {
     static const struct {
         const char *device, *folder, *code;
-    } targets[] = {{"cpu", "new/c", "k0"}, {"sm_90", "new/ptx", ".target sm_90"}};
+    } targets[] = {{"cpu", "new/c", "code0"}, {"sm_90", "new/ptx", ".target sm_90"}};
     set_variable("PATH", *state);
     for (size_t i = 0; i < sizeof targets / sizeof *targets; i++) {
         plait_plan *plan = tally_on(NULL, PLAIT_COMPILE(.device = targets[i].device));
@@ -189,7 +189,7 @@ SANDBOXED(a_plan_without_a_store_needs_no_tools)
         file_path file;
         assert_ok(plait_plan_emit(plan, path_in(*state, targets[i].folder).text));
         assert_true(count_files(path_in(*state, targets[i].folder).text, &file) > 0);
-        const contents code = read_whole(i ? file.text : path_in(*state, "new/c/k0.c").text);
+        const contents code = read_whole(i ? file.text : path_in(*state, "new/c/code0.c").text);
         assert_contains(code.data, targets[i].code);
         assert_status(plait_plan_emit(plan, file.text), PLAIT_E_IO, file.text);
         free(code.data);
@@ -222,9 +222,9 @@ SANDBOXED(each_plan_adds_its_profile)
     }
     const contents profile = read_whole(path.text);
     assert_null(strstr(profile.data, "over 0 steps"));
-    assert_contains(profile.data, "over 2 steps\n\nlaunch");
+    assert_contains(profile.data, "over 2 steps\n\nkernel");
     assert_contains(profile.data, "over 3 steps");
-    assert_contains(profile.data, " k0 ");
+    assert_contains(profile.data, "\nk0 ");
     free(profile.data);
     plait_store_free(store);
 }
