@@ -37,23 +37,15 @@ plait_status gpu_check(const gpu *g, cuda_result result, const char *doing)
 
 /* ---- Opening ---- */
 
-/* The library is never closed: it starts threads of its own. */
-static plait_status find_functions(gpu *g)
+/* Gives the name of a symbol that is missing, or NULL. */
+static const char *find_functions(gpu *g, void *library)
 {
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return plait_fail(PLAIT_E_NO_DEVICE, "there is no NVIDIA driver: %s", dlerror());
-    const char *missing = NULL;
 #define FIND(name, suffix, ...)                                                                    \
     if (!(g->name = (cuda_result(*)(__VA_ARGS__))dlsym(library, #name #suffix)))                   \
-        missing = #name #suffix;
+        return #name #suffix;
     CUDA_FUNCTIONS(FIND)
 #undef FIND
-    if (missing)
-        return plait_fail(PLAIT_E_NO_DEVICE,
-                          "the NVIDIA driver is too old: " LIBRARY " lacks %s; Plait needs CUDA %d",
-                          missing, CUDA_ABI / 1000);
-    return PLAIT_OK;
+    return NULL;
 }
 
 static plait_status start_driver(const gpu *g)
@@ -103,14 +95,29 @@ static plait_status find_card(gpu *g)
     return result ? unusable(g, result) : PLAIT_OK;
 }
 
+/* The library is never closed: it starts threads of its own. */
+static plait_status reach_card(gpu *g)
+{
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return plait_fail(PLAIT_E_NO_DEVICE, "there is no NVIDIA driver: %s", dlerror());
+    const char *missing = find_functions(g, library);
+    if (missing)
+        return plait_fail(PLAIT_E_NO_DEVICE,
+                          "the NVIDIA driver is too old: " LIBRARY " lacks %s; Plait needs CUDA %d",
+                          missing, CUDA_ABI / 1000);
+    const plait_status status = start_driver(g);
+    return status ? status : find_card(g);
+}
+
 plait_status gpu_open(int ordinal, gpu **result)
 {
     gpu *g = calloc(1, sizeof *g);
     if (!g)
         return plait_fail(PLAIT_E_MEMORY, "no memory to open a GPU");
     g->ordinal = ordinal;
-    plait_status status = find_functions(g);
-    if (status || (status = start_driver(g)) || (status = find_card(g))) {
+    const plait_status status = reach_card(g);
+    if (status) {
         free(g);
         return status;
     }

@@ -110,6 +110,15 @@ TEST(a_state_is_replaced_only_after_every_warp_has_read_it)
     run(t);
 }
 
+TEST(computed_operands_are_zero_past_the_end_of_k)
+{
+    trial *t = trial_new("shifted operands", PLAIT_F32, 1);
+    const plait_tensor a = plait_shift(trial_input(t, PLAIT_SHAPE(8, 37)), 1);
+    trial_keep(t, plait_matmul(a, plait_shift(trial_input(t, PLAIT_SHAPE(37, 8)), 1)));
+    assert_emits(t, "entry contract_0");
+    run(t);
+}
+
 TEST(an_extreme_against_a_constant_passes_nan_on)
 {
     const double corners[] = {NAN, -0.0, 0, 1, -1, INFINITY, -INFINITY};
@@ -153,6 +162,7 @@ int main(void)
         cmocka_unit_test(maps_rows_and_columns_move_whole_vectors),
         cmocka_unit_test(a_ragged_map_stays_coalesced),
         cmocka_unit_test(a_state_is_replaced_only_after_every_warp_has_read_it),
+        cmocka_unit_test(computed_operands_are_zero_past_the_end_of_k),
         cmocka_unit_test(an_extreme_against_a_constant_passes_nan_on),
         cmocka_unit_test(indices_past_32_bits_are_exact),
     };
