@@ -7,6 +7,7 @@
 # make lint      format, static analysis, warnings and folder rules; FILES="a.c b.h" picks files
 # make format    reformats in place; takes FILES too
 # make sim       the simulated CUDA driver
+# make gpu-report  the workloads' PTX, assembled and simulated; WORKLOADS picks some
 # V=1 shows each command.
 
 BUILD ?= build
@@ -27,8 +28,7 @@ objects = $(1:%.c=$(BUILD)/obj/%.o)
 
 LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD)/generated -pthread
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-CODE = -ffp-contract=off -fPIC -ffunction-sections -fvisibility=$(VISIBILITY)
-VISIBILITY = hidden
+CODE = -ffp-contract=off -fPIC -ffunction-sections -fvisibility=hidden
 LIBS = -ljansson -lm -ldl -pthread
 COMMAND_LIBS = -lyaml -lz
 
@@ -96,7 +96,6 @@ $(COMMAND_TESTS): TEST_LIBS += $(COMMAND_LIBS)
 
 sim: $(BUILD)/sim/libcuda.so.1
 
-$(call objects,$(SIM)): VISIBILITY = default
 $(BUILD)/sim/libcuda.so.1: $(call objects,$(SIM))
 	$(call show,LINK) $(LINK) -shared -Wl,-soname,$(@F) -Wl,-Bsymbolic $(SIM_LIBS) -lm -pthread
 

@@ -48,7 +48,7 @@ survey() {
     want dataset-fashion-mnist test -d "$images"
     want graphviz program dot
     if [ "$task" = ci ]; then
-        for tool in make clang clang-format clang-tidy shellcheck; do
+        for tool in make g++ clang clang-format clang-tidy shellcheck; do
             need "$tool" program "$tool"
         done
         need python3-venv python3 -c 'import ensurepip' 2>/dev/null

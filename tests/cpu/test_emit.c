@@ -13,7 +13,7 @@
 #include "tests/support/plans.h"
 #include "tests/support/random_graph.h"
 
-enum { THREADS = 3, BATCH_PLANS = 100, SCRATCH_ALIGNMENT = 64 };
+enum { BATCH_PLANS = 100, SCRATCH_ALIGNMENT = 64 };
 
 typedef struct {
     const char *name;
@@ -83,6 +83,8 @@ static bool agrees(const entry *e)
 /* Compiles and runs what the batch holds, and empties it. */
 static void flush(batch *b)
 {
+    if (!b->entries.count)
+        return;
     const library_source source = {b->isa->flags, cpu_prelude(&b->memory, b->isa), b->sources.at,
                                    b->sources.count};
     library loaded;
@@ -100,13 +102,13 @@ static void flush(batch *b)
 
 /* ---- Collecting ---- */
 
-static compiled_kernel emit_once(batch *b, const kernel *k)
+static compiled_kernel emit_once(batch *b, const kernel *k, int threads)
 {
-    const cpu_code code = cpu_emit(&b->memory, b->isa, THREADS, k, "k");
+    const cpu_code code = cpu_emit(&b->memory, b->isa, threads, k, "k");
     const uint32_t known = table_get(&b->names, code.source, strlen(code.source));
     const char *name = arena_printf(&b->memory, "k%u", known ? known - 1 : b->sources.count);
     if (!known) {
-        ARRAY_PUSH(&b->memory, b->sources, cpu_emit(&b->memory, b->isa, THREADS, k, name).source);
+        ARRAY_PUSH(&b->memory, b->sources, cpu_emit(&b->memory, b->isa, threads, k, name).source);
         table_put(&b->memory, &b->names, code.source, strlen(code.source), b->sources.count);
     }
     return (compiled_kernel){name, code};
@@ -116,11 +118,14 @@ static void add(batch *b, trial *t, bool fuse)
 {
     if (b->entries.count == BATCH_PLANS)
         flush(b);
-    const kernel_target target = cpu_target(THREADS);
+    /* The count steers how the work is tiled. It follows the seed, so that a failure repeats. */
+    static const int thread_counts[] = {1, 2, 3, 8, 64};
+    const int threads = thread_counts[t->seed % COUNT_OF(thread_counts)];
+    const kernel_target target = cpu_target(threads);
     entry e = {t, trial_plan(t, &target, fuse), .fused = fuse};
     e.kernels = ARENA_NEW(&b->memory, compiled_kernel, e.plan->kernels.count);
     for (uint32_t i = 0; i < e.plan->kernels.count; i++)
-        e.kernels[i] = emit_once(b, &e.plan->kernels.at[i]);
+        e.kernels[i] = emit_once(b, &e.plan->kernels.at[i], threads);
     ARRAY_PUSH(&b->memory, b->entries, e);
 }
 
@@ -131,44 +136,80 @@ static void add_cases(batch *b, plait_dtype dtype, bool fuse, int first, int str
             add(b, case_trial(&test_cases[i], dtype), fuse);
 }
 
-static void add_random_graphs(batch *b, bool fuse, int first, int count)
+static void add_random(batch *b, trial *(*make)(uint64_t), bool fuse, int first, int count)
 {
     for (int i = 0; i < seeds_chosen(count); i++)
-        add(b, random_graph(seed_chosen(first + i)), fuse);
+        add(b, make(seed_chosen(first + i)), fuse);
 }
 
-/* ---- Instruction sets ---- */
-
-static const char *const isa_names[] = {"avx512", "avx2", "sse2", "neon", "generic"};
-
-/* The best gets every case. The others share them out, unless this is a soak. */
-static void check_isa(void **state)
+/* Takes one in `thinning` of the trials, and `turn` says which. A soak takes every case. */
+static void check_isa(const cpu_isa *isa, int turn, int thinning)
 {
-    const char *const *name = *state;
-    const int turn = (int)(name - isa_names);
-    unsetenv("PLAIT_CPU_ISA");
-    const bool best = strcmp(cpu_host_isa()->name, *name) == 0;
-    setenv("PLAIT_CPU_ISA", *name, true);
-    batch b = {.isa = cpu_host_isa()};
-    if (strcmp(b.isa->name, *name) != 0)
-        skip();
-
-    add_cases(&b, PLAIT_F32, true, turn, sample_or_soak(best ? 1 : 4, 1));
-    add_cases(&b, PLAIT_F64, true, turn + 1, sample_or_soak(best ? 4 : 12, 1));
-    add_cases(&b, PLAIT_F32, false, turn + 2, sample_or_soak(best ? 4 : 12, 1));
-    const int graphs = sample_or_soak(best ? 60 : 12, best ? 2000 : 300);
-    add_random_graphs(&b, true, 10000 * turn, graphs);
-    add_random_graphs(&b, false, 10000 * turn, graphs / 4);
+    batch b = {.isa = isa};
+    add_cases(&b, PLAIT_F32, true, turn, sample_or_soak(thinning, 1));
+    add_cases(&b, PLAIT_F64, true, turn + 1, sample_or_soak(5 * thinning, 1));
+    add_cases(&b, PLAIT_F32, false, turn + 2, sample_or_soak(5 * thinning, 1));
+    const int first = 10000 * turn, graphs = sample_or_soak(60, 2000) / thinning;
+    add_random(&b, random_graph, true, first, graphs);
+    add_random(&b, random_graph, false, first, graphs / 4);
+    add_random(&b, random_product, true, first, graphs / 2);
     flush(&b);
     if (b.failures)
         fail_with("%d plans failed; PLAIT_CASE=name or PLAIT_SEED=number runs one", b.failures);
 }
 
+/* ---- Instruction sets ---- */
+
+enum { LESSER_THINNING = 8 };
+
+static const cpu_isa *isa_named(const char *name)
+{
+    setenv("PLAIT_CPU_ISA", name, true);
+    const cpu_isa *isa = cpu_host_isa();
+    unsetenv("PLAIT_CPU_ISA");
+    return isa;
+}
+
+TEST(the_best_instruction_set_is_right)
+{
+    check_isa(isa_named(""), 0, 1);
+}
+
+TEST(each_lesser_instruction_set_is_right)
+{
+    const char *const names[] = {"avx2", "sse2", "generic"};
+    for (int i = 0; i < (int)COUNT_OF(names); i++)
+        if (isa_named(names[i]) != isa_named("")) {
+            print_message("%s\n", names[i]);
+            check_isa(isa_named(names[i]), 1 + i, LESSER_THINNING);
+        }
+}
+
+/* The loops and tiles of AVX-512 and of NEON, in portable code. Their instructions run only in the
+ * first test, on a machine that has them. */
+TEST(other_machines_vectors_and_tiles_are_right)
+{
+    const char *const *flags = isa_named("generic")->flags;
+    check_isa(&(cpu_isa){"as avx512", flags, .vector_bytes = 64, .registers = 32}, 4,
+              LESSER_THINNING);
+    check_isa(&(cpu_isa){"as neon", flags, .vector_bytes = 16, .registers = 32}, 5,
+              2 * LESSER_THINNING);
+}
+
+TEST(clang_compiles_it_too)
+{
+    require_tool("clang");
+    setenv("PLAIT_CC", "clang", true);
+    check_isa(isa_named(""), 6, LESSER_THINNING);
+}
+
 int main(void)
 {
-    struct CMUnitTest tests[COUNT_OF(isa_names)];
-    for (size_t i = 0; i < COUNT_OF(isa_names); i++)
-        tests[i] =
-            (struct CMUnitTest){isa_names[i], check_isa, .initial_state = (void *)&isa_names[i]};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_best_instruction_set_is_right),
+        cmocka_unit_test(each_lesser_instruction_set_is_right),
+        cmocka_unit_test(other_machines_vectors_and_tiles_are_right),
+        cmocka_unit_test(clang_compiles_it_too),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

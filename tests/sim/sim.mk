@@ -1,6 +1,5 @@
-# The simulator runs only where it was built, and exports only what its headers mark.
+# The simulator runs only where it was built.
 $(call objects,$(SIM)): CODE += -march=native -fno-math-errno -fno-trapping-math
-$(call objects,$(SIM)): VISIBILITY = hidden
 # Like the real driver, it keeps its state when a program closes it.
 SIM_LIBS = -Wl,-z,nodelete
 

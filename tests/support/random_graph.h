@@ -6,6 +6,8 @@
 
 /* Even seeds are in f32 and odd ones in f64. */
 trial *random_graph(uint64_t seed);
+/* One matrix product, large enough for several tiles, with views before it and an epilogue. */
+trial *random_product(uint64_t seed);
 
 /* The number of graphs to run and the seed of each, as given unless they are chosen by hand. */
 int seeds_chosen(int count);
