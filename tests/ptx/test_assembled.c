@@ -74,7 +74,6 @@ static void check_architecture(void **state)
     check_methods(*sm, turn, sample_or_soak(PTX_ARCHITECTURES + 1, 1));
 }
 
-/* No test can hold such tensors, so wide addresses are only assembled. */
 TEST(kernels_past_32_bits_assemble)
 {
     require_assembler(90);

@@ -1,5 +1,6 @@
 /* Large and awkward shapes on the simulated driver: right results, and good use of memory. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/cuda.h"
@@ -154,6 +155,30 @@ TEST(indices_past_32_bits_are_exact)
     trial_free(t);
 }
 
+TEST(addresses_past_31_bits_are_exact)
+{
+    const int64_t stride = 1000003, count = 2200, bytes = stride * count;
+    uint8_t *x = checked_calloc((size_t)bytes, 1), y[2200];
+    for (int64_t i = 0; i < count; i++)
+        x[7 + i * stride] = (uint8_t)(1 + i % 251);
+    trial *t = trial_new("a vast input", PLAIT_F32, 1);
+    const plait_tensor input = plait_input(t->graph, "x", PLAIT_U8, PLAIT_SHAPE(bytes));
+    plait_output(plait_slice(input, 0, 7, bytes, stride), "y");
+
+    simulate(SM, true);
+    plait_store *store = trial_store(t);
+    plait_plan *compiled = trial_compile(t, store, PLAIT_COMPILE(.device = "cuda"));
+    assert_ok(plait_plan_bind(compiled, "x", x, (size_t)bytes));
+    assert_ok(plait_plan_step(compiled));
+    assert_ok(plait_plan_read(compiled, "y", y, sizeof y));
+    for (int64_t i = 0; i < count; i++)
+        assert_int_equal(y[i], 1 + i % 251);
+    plait_plan_free(compiled);
+    plait_store_free(store);
+    trial_free(t);
+    free(x);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,5 +191,8 @@ int main(void)
         cmocka_unit_test(an_extreme_against_a_constant_passes_nan_on),
         cmocka_unit_test(indices_past_32_bits_are_exact),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    /* It takes gigabytes. */
+    const struct CMUnitTest vast[] = {cmocka_unit_test(addresses_past_31_bits_are_exact)};
+    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    return failures + (sample_or_soak(false, true) ? cmocka_run_group_tests(vast, NULL, NULL) : 0);
 }
