@@ -1,5 +1,6 @@
 /* A kernel's function, and the lines and blocks that it is written in. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "cpu/emitter.h"
 
@@ -45,7 +46,8 @@ void close_block(emitter *e)
 
 void open_loop(emitter *e, const char *name, const char *first, const char *count)
 {
-    open_block(e, "for (i64 %s = %s; %s < %s + %s; %s++)", name, first, name, first, count, name);
+    const char *end = strcmp(first, "0") ? FORMAT(e, "%s + %s", first, count) : count;
+    open_block(e, "for (i64 %s = %s; %s < %s; %s++)", name, first, name, end, name);
 }
 
 void declare_block(emitter *e, const char *first, const char *count, const char *number,

@@ -5,6 +5,8 @@
 
 #include "cpu/cpu.h"
 
+#include <stdlib.h>
+#define TUNE(name, value) (getenv(name) ? atol(getenv(name)) : (value))
 enum { CACHE_LINE = 64 };
 
 typedef enum {
@@ -91,6 +93,8 @@ const char *index_type(const emitter *e);
 
 /* Whether the index advances by one stride through each of the loop's runs. */
 bool is_steady(const emitter *e, const lanes *loop, index_id id, int64_t *stride);
+/* Whether, run by run, the index goes up by one with the variable. */
+bool runs_along_memory(const emitter *e, index_id id, uint32_t variable, int64_t extent);
 /* A steady index at the first lane of the current vector. */
 const char *lane_index(emitter *e, index_id id, int64_t stride);
 /* The address, and the contents, of the current lanes in a sink's or a value's array. */
@@ -104,6 +108,31 @@ lanes plan_lanes(emitter *e, uint32_t variable, int64_t extent, sink_list sinks)
 void hoist(emitter *e, const lanes *loop, uint32_t variables);
 /* Over `count` positions from `first`. Both are multiples of `grain`. */
 void emit_lanes(emitter *e, lanes *loop, const char *first, const char *count, int64_t grain);
+
+/* ---- Prefetching (prefetch.c) ---- */
+
+typedef struct {
+    uint32_t slot;
+    index_id index;
+} stream;
+
+/* A rectangle in two variables, and the accesses that run along memory within it. It may reach
+ * beyond the variables' extents, since a prefetch cannot fault. */
+typedef struct {
+    struct {
+        uint32_t variable;
+        const char *first;
+        int64_t count;
+    } down, along;
+    int64_t extent; /* of the second variable */
+    ARRAY(stream) streams;
+} region;
+
+/* These add only accesses that are worth prefetching. */
+void region_add(emitter *e, region *r, uint32_t slot, index_id index);
+void region_add_loads(emitter *e, region *r, const bool *needed);
+/* Prefetches share number `step` of `steps`. */
+void emit_prefetch(emitter *e, const region *r, const char *step, int64_t steps);
 
 /* ---- Skeletons. Each writes a function's body and gives its number of tasks. ---- */
 

@@ -72,6 +72,13 @@ bool is_steady(const emitter *e, const lanes *loop, index_id id, int64_t *stride
     return !varying.found && index_run_stride(e->k->indices, id, loop->variable, loop->run, stride);
 }
 
+bool runs_along_memory(const emitter *e, index_id id, uint32_t variable, int64_t extent)
+{
+    const int64_t run = index_run(e->k->indices, id, variable, extent);
+    int64_t stride = 0;
+    return run > 1 && index_run_stride(e->k->indices, id, variable, run, &stride) && stride == 1;
+}
+
 const char *lane_index(emitter *e, index_id id, int64_t stride)
 {
     text sum = {.memory = e->memory};

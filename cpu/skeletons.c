@@ -9,6 +9,8 @@ enum {
     FEWEST_POINTS = 1 << 10,
     MOST_POINTS = 1 << 15,
     MOST_COLUMNS = 256, /* so that a task's sums stay in the first cache */
+    KEPT_COST = 16,      /* a value on a row that costs this much is not computed twice */
+    MOST_KEPT_ROWS = 1 << 16,
     LINE_COLUMNS = CACHE_LINE / sizeof(float),
 };
 
@@ -69,16 +71,69 @@ int64_t emit_map(emitter *e)
 
 /* ---- Rows ---- */
 
+static void set_flag(value_id id, void *flags)
+{
+    ((bool *)flags)[id] = true;
+}
+
+/* For each value, what it costs to compute it on a row, counting shared parts each time. */
+static int64_t *row_costs(const emitter *e, const lanes *loop)
+{
+    int64_t *costs = ARENA_NEW(e->memory, int64_t, e->k->values.count);
+    for (value_id id = 1; id < e->k->values.count; id++) {
+        const value *v = &e->k->values.at[id];
+        int64_t stride = 0;
+        if (!loop->varies[id] || e->arrays[id])
+            continue;
+        const bool gathers = v->kind == VALUE_LOAD && !is_steady(e, loop, v->index, &stride);
+        const int64_t own = gathers ? KEPT_COST : v->kind == VALUE_OP ? op_table[v->op].cost : 0;
+        costs[id] = min64(own + costs[v->in[0]] + costs[v->in[1]] + costs[v->in[2]], KEPT_COST);
+    }
+    return costs;
+}
+
+/* Makes a sweep also keep the costly values that the next one would compute again. */
+static void keep_for_next(emitter *e, sink_list *sweep, sink_list next)
+{
+    const kernel *k = e->k;
+    const lanes now = plan_lanes(e, VAR_ROW, k->rows, *sweep);
+    const int64_t *costs = row_costs(e, &now);
+    bool *wanted = ARENA_NEW(e->memory, bool, k->values.count);
+    for (const sink *s = next.at; s < next.at + next.count; s++)
+        wanted[s->store ? s->value : k->values.at[s->value].in[0]] = true;
+    for (value_id id = k->values.count - 1; id; id--) {
+        const value *v = &k->values.at[id];
+        if (wanted[id] && costs[id] >= KEPT_COST) {
+            const char *name = FORMAT(e, "kept%u", id);
+            declare_scratch(e, register_type(v->dtype), name, k->rows * 8 + CACHE_LINE);
+            ARRAY_PUSH(e->memory, *sweep, (sink){SINK_PUT, id, .target = name});
+        } else if (wanted[id] && v->kind != VALUE_REDUCE && !e->arrays[id]) {
+            value_visit(k, v, set_flag, wanted);
+        }
+    }
+}
+
+static void sweep_row(emitter *e, int sweep)
+{
+    const kernel *k = e->k;
+    sink_list sinks = sinks_of_sweep(e, sweep, SINK_FOLD);
+    if (sweep < storing_sweep(k) && k->rows <= MOST_KEPT_ROWS)
+        keep_for_next(e, &sinks, sinks_of_sweep(e, sweep + 1, SINK_FOLD));
+    lanes loop = plan_lanes(e, VAR_ROW, k->rows, sinks);
+    emit_lanes(e, &loop, "0", FORMAT(e, "%" PRId64, k->rows), k->rows);
+    for (const sink *s = sinks.at; s < sinks.at + sinks.count; s++)
+        if (s->kind == SINK_PUT)
+            e->arrays[s->value] = s->target;
+}
+
 int64_t emit_row(emitter *e)
 {
     const kernel *k = e->k;
     const int64_t block = share_of(e, k->outer, k->rows);
     declare_block(e, "first", "count", "task", k->outer, block);
     open_loop(e, "outer", "first", "count");
-    for (int sweep = 0; sweep <= storing_sweep(k); sweep++) {
-        lanes loop = plan_lanes(e, VAR_ROW, k->rows, sinks_of_sweep(e, sweep, SINK_FOLD));
-        emit_lanes(e, &loop, "0", FORMAT(e, "%" PRId64, k->rows), k->rows);
-    }
+    for (int sweep = 0; sweep <= storing_sweep(k); sweep++)
+        sweep_row(e, sweep);
     const sink_list stores = stores_of(e, true);
     for (uint32_t i = 0; i < stores.count; i++)
         scalar_value(e, stores.at[i].value);
@@ -112,11 +167,6 @@ static const char *declare_kept(emitter *e, value_id id, int64_t block)
     line(e, "%s kept%u[%" PRId64 " + LANES_v] __attribute__((aligned(VECTOR_BYTES)));",
          register_type(e->k->values.at[id].dtype), id, block);
     return FORMAT(e, "kept%u", id);
-}
-
-static void set_flag(value_id id, void *flags)
-{
-    ((bool *)flags)[id] = true;
 }
 
 /* Computes once what the sweep would otherwise compute again on every row. */

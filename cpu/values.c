@@ -73,6 +73,8 @@ static const char *operation(emitter *e, const value *v, const char *suffix)
         x[i] = (*suffix ? vector_value : scalar_value)(e, v->in[i]);
     if (v->op == OP_CAST)
         return cast(e, v, x[0], suffix);
+    if (v->op == OP_WHERE && !varies(e, v->in[0]))
+        return FORMAT(e, "%s ? %s : %s", scalar_value(e, v->in[0]), x[1], x[2]);
     if (v->op == OP_NEG)
         return FORMAT(e, "-%s", x[0]);
     if (symbols[v->op])

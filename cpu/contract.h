@@ -1,0 +1,55 @@
+/* The contract skeleton. A task owns a tile of the result, and runs through all of k for it:
+ *
+ *     for each slab of k:         pack one operand, in panels as wide as the register tile
+ *         for each band of the other:     find it in memory, or pack it
+ *             for each panel:                 multiply, a strip at a time
+ *             the epilogue, after the last slab, while the band is in cache
+ *     or the epilogue here, if it needs the whole tile
+ */
+#ifndef CPU_CONTRACT_H
+#define CPU_CONTRACT_H
+
+#include "cpu/emitter.h"
+
+enum { BAND = 24 }; /* a multiple of every strip */
+
+/* An operand, and the side of the result that it spans. */
+typedef struct {
+    value_id value;
+    uint32_t variable;
+    int64_t extent, block;     /* the whole side, and a task's share */
+    const char *first, *count; /* that share, as C */
+    bool along_k;              /* its elements lie in memory along k, not along the side */
+} operand;
+
+typedef struct {
+    emitter *e;
+    const char *type;
+    int64_t size; /* of an element */
+
+    /* Strips are of A and panels of B, unless they are `swapped`. The product is then the result's
+     * transpose. */
+    operand strips, panels;
+    bool swapped;
+    bool in_place; /* the strips are not packed */
+
+    int64_t strip, vectors, panel; /* the register tile's rows, and its width in both units */
+    int64_t depth;                 /* of a slab */
+    int64_t pitch, panel_pitch;    /* between the product's rows, and between panels */
+} tiling;
+
+tiling choose_tiling(emitter *e);
+/* A pitch for rows of this length at which they do not compete for cache sets. */
+int64_t pitch_for(const tiling *t, int64_t length);
+/* The values that an operand is computed from. */
+bool *needs_of(const emitter *e, value_id root);
+bool is_plain_load(const emitter *e, value_id id);
+
+/* Opens a loop over the panels. Each is at `panel`, and has `span` positions from `edge` on. */
+void open_panels(const tiling *t);
+void pack_panels(const tiling *t);
+/* These make element (i, k) of the band starts[i][offsets[k]]. */
+void find_offsets(const tiling *t);
+void find_starts(const tiling *t);
+
+#endif
