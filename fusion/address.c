@@ -1,55 +1,97 @@
-/* Places temporaries and outputs in the arena. Each takes the tightest gap among the buffers that
- * are live when it is born, so memory that is still in cache is soon used again. */
+/* Places temporaries and outputs in the arena. A buffer takes over bytes only if the schedule
+ * already puts all their earlier uses before its birth, so sharing memory never adds an event. It
+ * takes the tightest such gap. */
 #include <string.h>
 
 #include "fusion/planner.h"
 
-/* In order of their offsets. */
-typedef ARRAY(const plan_buffer *) live_buffers;
+/* Bytes up to `end`, from where the stretch before it ends. */
+typedef struct {
+    int64_t end;
+    uint32_t owner; /* the latest buffer there; whatever comes after it comes after the rest */
+} stretch;
 
-static void expire(live_buffers *live, uint32_t launch)
-{
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < live->count; i++)
-        if (live->at[i]->last >= launch)
-            live->at[kept++] = live->at[i];
-    live->count = kept;
-}
+typedef struct {
+    planner *p;
+    stream_clock *ends; /* for each buffer, the clock by which all its uses are over */
+    ARRAY(stretch) map;
+} layout;
 
-static int64_t end_of(const plan_buffer *b)
+static stream_clock *find_ends(const planner *p)
 {
-    return b->offset + round_up(b->bytes, PLAN_ALIGNMENT);
-}
-
-/* The position in `live` before which the buffer fits best; the end, if nowhere else. */
-static uint32_t tightest_gap(const live_buffers *live, int64_t bytes)
-{
-    uint32_t best = live->count;
-    int64_t best_gap = INT64_MAX;
-    for (uint32_t i = 0; i < live->count; i++) {
-        const int64_t gap = live->at[i]->offset - (i ? end_of(live->at[i - 1]) : 0);
-        if (gap >= bytes && gap < best_gap) {
-            best = i;
-            best_gap = gap;
+    const plan *made = p->plan;
+    stream_clock *ends = ARENA_NEW(p->memory, stream_clock, made->buffers.count);
+    for (uint32_t launch = 0; launch < made->launches.count; launch++) {
+        const plan_launch *l = &made->launches.at[launch];
+        for (uint32_t call = l->first_call; call < l->first_call + l->call_count; call++) {
+            const plan_call *c = &made->calls.at[call];
+            for (uint32_t slot = 0; slot < made->kernels.at[c->kernel].arguments.count; slot++) {
+                const bool lasts = made->buffers.at[c->buffers[slot]].kind == BUFFER_OUTPUT;
+                ends[c->buffers[slot]].on[l->stream] = lasts ? UINT32_MAX : launch + 1;
+            }
         }
     }
-    return best;
+    return ends;
+}
+
+static bool is_free(const layout *l, uint32_t position, uint32_t launch)
+{
+    const stream_clock *end = &l->ends[l->map.at[position].owner];
+    for (uint32_t s = 0; s < l->p->plan->streams; s++)
+        if (end->on[s] > l->p->clocks[launch].on[s])
+            return false;
+    return true;
+}
+
+static int64_t start_of(const layout *l, uint32_t position)
+{
+    return position ? l->map.at[position - 1].end : 0;
+}
+
+/* The stretch at which the best gap starts. The gap at the end of the arena fits anything. */
+static uint32_t tightest_gap(const layout *l, int64_t bytes, uint32_t launch)
+{
+    uint32_t first = 0, best = 0;
+    int64_t best_size = INT64_MAX;
+    for (uint32_t i = 0; i < l->map.count; i++) {
+        if (is_free(l, i, launch))
+            continue;
+        const int64_t size = start_of(l, i) - start_of(l, first);
+        if (size >= bytes && size < best_size) {
+            best = first;
+            best_size = size;
+        }
+        first = i + 1;
+    }
+    return best_size < INT64_MAX ? best : first;
+}
+
+/* Puts `taken` at `position`, in place of the stretches that it covers. */
+static void occupy(layout *l, uint32_t position, stretch taken)
+{
+    uint32_t rest = position;
+    while (rest < l->map.count && l->map.at[rest].end <= taken.end)
+        rest++;
+    const uint32_t moved = l->map.count - rest;
+    ARRAY_PUSH(l->p->memory, l->map, taken);
+    memmove(l->map.at + position + 1, l->map.at + rest, moved * sizeof taken);
+    l->map.at[position] = taken;
+    l->map.count = position + 1 + moved;
 }
 
 /* Buffers were made in order of their first launches. */
 void assign_addresses(planner *p)
 {
-    plan *result = p->plan;
-    live_buffers live = {0};
-    for (plan_buffer *b = result->buffers.at; b < result->buffers.at + result->buffers.count; b++) {
+    plan *made = p->plan;
+    layout l = {p, .ends = find_ends(p)};
+    for (uint32_t id = 0; id < made->buffers.count; id++) {
+        plan_buffer *b = &made->buffers.at[id];
         if (b->kind != BUFFER_TEMPORARY && b->kind != BUFFER_OUTPUT)
             continue;
-        expire(&live, b->first);
-        const uint32_t at = tightest_gap(&live, b->bytes);
-        b->offset = at ? end_of(live.at[at - 1]) : 0;
-        result->arena_bytes = max64(result->arena_bytes, end_of(b));
-        ARRAY_PUSH(p->memory, live, b);
-        memmove(live.at + at + 1, live.at + at, (live.count - 1 - at) * sizeof(plan_buffer *));
-        live.at[at] = b;
+        const int64_t bytes = round_up(b->bytes, PLAN_ALIGNMENT);
+        const uint32_t position = tightest_gap(&l, bytes, b->first);
+        b->offset = start_of(&l, position);
+        occupy(&l, position, (stretch){b->offset + bytes, id});
+        made->arena_bytes = max64(made->arena_bytes, b->offset + bytes);
     }
 }

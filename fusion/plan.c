@@ -39,8 +39,8 @@ static const struct {
 };
 
 static void (*const steps[])(planner *p) = {
-    choose_roots,   draft_pieces,     fuse_pieces,  batch_launches,
-    assemble_calls, assign_addresses, account_plan,
+    choose_roots, draft_pieces, fuse_pieces, batch_launches,
+    assemble_calls, account_plan, assign_streams, assign_addresses,
 };
 
 static plait_status rewrite_graph(arena *scratch, plan *result, const plait_graph *sealed)

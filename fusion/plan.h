@@ -5,7 +5,7 @@
 #include "fusion/kernel.h"
 #include "graph/graph.h"
 
-enum { PLAN_ALIGNMENT = 256 };
+enum { PLAN_ALIGNMENT = 256, PLAN_MAX_STREAMS = 16 };
 
 typedef enum {
     BUFFER_INPUT,     /* the graph's inputs[entry], in the caller's memory */
@@ -36,7 +36,7 @@ typedef struct {
     node_id node; /* whose value it holds */
     int64_t bytes;
     int64_t offset;       /* in the arena, a multiple of PLAN_ALIGNMENT */
-    uint32_t first, last; /* the launches between which it is live, inclusive */
+    uint32_t first, last; /* the launches between which it is live, inclusive, in list order */
 } plan_buffer;
 
 /* A temporary that a call reads, and why its producer is not part of that call. */
@@ -73,9 +73,16 @@ typedef struct {
 } plan_call;
 
 /* Calls that are independent and start together. Only maps share a launch. This is what dumps
- * call a kernel. */
+ * call a kernel.
+ *
+ * A launch runs after the one before it on its stream and after those that it waits for, and
+ * nothing else orders a step. So running them all in the order of the list is always right. A step
+ * starts when all streams have finished the last one. */
 typedef struct {
     uint32_t first_call, call_count;
+    uint32_t stream;
+    ARRAY(uint32_t) waits; /* earlier launches on other streams; the rest imply none of them */
+    uint32_t event;        /* if some launch waits for it, its event's number + 1 */
 } plan_launch;
 
 typedef struct {
@@ -98,6 +105,7 @@ typedef struct {
     ARRAY(plan_call) calls;
     ARRAY(plan_launch) launches;
     ARRAY(plan_buffer) buffers; /* only inputs, states and tables that are used have one */
+    uint32_t streams, events;
     int64_t arena_bytes;
     plan_totals unfused, fused; /* with a kernel for each node, and as planned */
 } plan;

@@ -43,6 +43,12 @@ struct group {
     uint32_t launch;
 };
 
+/* A point in a step's partial order: for each stream, one more than the latest launch on it that is
+ * known to be over, or 0. */
+typedef struct {
+    uint32_t on[PLAN_MAX_STREAMS];
+} stream_clock;
+
 typedef struct {
     arena *memory; /* for all that the plan does not keep; it has an escape */
     plan *plan;
@@ -56,6 +62,7 @@ typedef struct {
 
     node_id *state_nodes, *assignments; /* for each state; 0 if it has none */
     ARRAY(group *) groups;              /* in running order */
+    stream_clock *clocks;               /* at which each launch starts */
 } planner;
 
 /* ---- The steps, in order ---- */
@@ -65,8 +72,9 @@ void draft_pieces(planner *p);
 void fuse_pieces(planner *p);
 void batch_launches(planner *p);
 void assemble_calls(planner *p);
-void assign_addresses(planner *p);
 void account_plan(planner *p);
+void assign_streams(planner *p);
+void assign_addresses(planner *p);
 
 /* ---- What they share ---- */
 
