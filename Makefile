@@ -102,13 +102,17 @@ $(BUILD)/sim/libcuda.so.1: $(call objects,$(SIM))
 # A folder of tests may add rules of its own.
 -include $(wildcard tests/*/*.mk)
 
+# Sanitized builds generate the same code, so they share it.
+export TEST_CACHE ?= $(abspath $(BUILD))/cache
+
 test-programs: all sim $(CHOSEN)
 	@:
 
 test:
 	@CC='$(CC)' tools/packages.sh test
 	+@$(submake) test-programs
-	@PLAIT_BUILD=$(abspath $(BUILD)) JOBS=$(JOBS) tools/run-tests.sh $(CHOSEN)
+	@PLAIT_BUILD=$(abspath $(BUILD)) PLAIT_CACHE_DIR=$(TEST_CACHE) JOBS=$(JOBS) \
+		tools/run-tests.sh $(CHOSEN)
 
 soak:
 	@PLAIT_SOAK=1 $(MAKE) test

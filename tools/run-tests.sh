@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: PLAIT_BUILD=DIR [JOBS=N] run-tests.sh PROGRAM...
+# Usage: PLAIT_BUILD=DIR PLAIT_CACHE_DIR=DIR [JOBS=N] run-tests.sh PROGRAM...
 # Runs cmocka programs side by side, shows the output of those that fail, and counts their tests.
 # Each program's output is kept in PROGRAM.log.
 set -eu
@@ -44,7 +44,7 @@ if [ $# = 0 ]; then
     exit 2
 fi
 
-export PLAIT_CACHE_DIR="$PLAIT_BUILD/cache" CMOCKA_MESSAGE_OUTPUT=stdout
+export CMOCKA_MESSAGE_OUTPUT=stdout
 export UBSAN_OPTIONS="${UBSAN_OPTIONS:-print_stacktrace=1}"
 # Tests ask for more memory than there is, and expect an error.
 export ASAN_OPTIONS="${ASAN_OPTIONS:-allocator_may_return_null=1}"
