@@ -1,5 +1,5 @@
 /* Replays a plan's launches to learn who really reads and writes each buffer, and holds that
- * against the graph's results and the arena's layout. */
+ * against the schedule, the graph's results and the arena's layout. */
 #include "fusion/check.h"
 
 #include <inttypes.h>
@@ -14,7 +14,8 @@ typedef struct {
 typedef struct {
     visit write, read; /* the latest of each */
     plait_dtype dtype;
-    uint32_t first, last; /* its true lifetime */
+    uint32_t first, last; /* its true lifetime, in list order */
+    frontier uses;
 } history;
 
 _Noreturn void check_fault(checker *c, const char *format, ...)
@@ -28,7 +29,7 @@ _Noreturn void check_fault(checker *c, const char *format, ...)
     longjmp(*c->memory.escape, 1);
 }
 
-static void look_at(checker *c, const char *what, uint32_t number)
+void check_look_at(checker *c, const char *what, uint32_t number)
 {
     (void)snprintf(c->place, sizeof c->place, "%s %u", what, number);
 }
@@ -90,7 +91,7 @@ static void check_buffers(checker *c)
 
     for (uint32_t i = 0; i < c->plan->buffers.count; i++) {
         const plan_buffer *b = &c->plan->buffers.at[i];
-        look_at(c, "buffer", i);
+        check_look_at(c, "buffer", i);
         CHECK(c, b->kind <= BUFFER_TEMPORARY && b->node < g->nodes.count, "no such kind or node");
         if (in_arena(b))
             check_placement(c, b);
@@ -118,6 +119,17 @@ static void check_argument(checker *c, const kernel_argument *a, uint32_t id, co
           id, plait_dtype_name(port.dtype));
 }
 
+/* Whether a use of the buffer may still be running when `launch` starts, and if so which. */
+static bool find_rival(const checker *c, const history *h, uint32_t launch, uint32_t *rival)
+{
+    for (uint32_t s = 0; s < c->plan->streams; s++) {
+        *rival = h->uses.until[s] - 1;
+        if (h->uses.until[s] && !is_over(c, *rival, launch))
+            return true;
+    }
+    return false;
+}
+
 static void check_read(checker *c, uint32_t id, const history *h, visit now)
 {
     const plan_buffer *b = &c->plan->buffers.at[id];
@@ -129,6 +141,8 @@ static void check_read(checker *c, uint32_t id, const history *h, visit now)
           h->write.call);
     CHECK(c, b->kind != BUFFER_STATE, "reads the state in buffer %u after call %u replaced it", id,
           h->write.call);
+    CHECK(c, is_over(c, h->write.launch, now.launch),
+          "reads buffer %u without waiting for launch %u, which writes it", id, h->write.launch);
 }
 
 static void check_write(checker *c, uint32_t id, const history *h, visit now)
@@ -139,6 +153,9 @@ static void check_write(checker *c, uint32_t id, const history *h, visit now)
     CHECK(c, !h->write.happened, "writes buffer %u, as call %u did", id, h->write.call);
     CHECK(c, !h->read.happened || h->read.launch != now.launch,
           "writes buffer %u while call %u reads it", id, h->read.call);
+    uint32_t rival = 0;
+    if (find_rival(c, h, now.launch, &rival))
+        check_fault(c, "writes buffer %u without waiting for launch %u, which reads it", id, rival);
 }
 
 static bool same_call(visit a, visit b)
@@ -167,6 +184,7 @@ static void replay_call(checker *c, history *histories, const kernel *k, visit n
         if (a->loaded)
             h->read = now;
         h->last = now.launch;
+        h->uses.until[c->plan->launches.at[now.launch].stream] = now.launch + 1;
     }
 }
 
@@ -194,14 +212,14 @@ static history *replay(checker *c)
     uint32_t next_call = 0;
     for (uint32_t launch = 0; launch < p->launches.count; launch++) {
         const plan_launch l = p->launches.at[launch];
-        look_at(c, "launch", launch);
+        check_look_at(c, "launch", launch);
         CHECK(c, l.first_call == next_call, "starts at call %u, not %u", l.first_call, next_call);
         CHECK(c, l.call_count > 0 && l.call_count <= p->calls.count - next_call,
               "cannot have %u calls", l.call_count);
         replay_launch(c, histories, launch);
         next_call += l.call_count;
     }
-    look_at(c, "call", next_call);
+    check_look_at(c, "call", next_call);
     CHECK(c, next_call == p->calls.count, "is in no launch");
     return histories;
 }
@@ -227,12 +245,12 @@ static void check_results(checker *c, const history *histories)
     }
 
     for (uint32_t i = 0; i < g->states.count; i++) {
-        look_at(c, "state", i);
+        check_look_at(c, "state", i);
         CHECK(c, assigned[i] == state_written[i], "%s is %s", g->states.at[i].name,
               assigned[i] ? "assigned but never written" : "written but never assigned");
     }
     for (uint32_t i = 0; i < g->outputs.count; i++) {
-        look_at(c, "output", i);
+        check_look_at(c, "output", i);
         CHECK(c, output_written[i], "%s is never written", g->outputs.at[i].name);
     }
 }
@@ -244,7 +262,7 @@ static void check_lifetimes(checker *c, history *histories)
         history *h = &histories[i];
         if (!in_arena(b))
             continue;
-        look_at(c, "buffer", i);
+        check_look_at(c, "buffer", i);
         CHECK(c, h->write.happened, "is never written");
         if (b->kind == BUFFER_OUTPUT)
             h->last = c->plan->launches.count - 1;
@@ -255,82 +273,73 @@ static void check_lifetimes(checker *c, history *histories)
 
 /* ---- Overlaps ----
  *
- * A sweep up the arena. The buffers that cover the current address must have disjoint lifetimes,
- * and those that meet a new one are the ones that start by its end, less the ones that end before
- * its start. Two Fenwick trees over the launches keep those counts.
+ * The arena is cut into cells wherever a buffer starts or ends. Buffers move in in the order of
+ * their births, and each must find the last tenant of each of its cells gone. Earlier tenants were
+ * gone before that one came, so they need no second look.
  */
 
 typedef struct {
-    int64_t address;
-    int change; /* 1 where the buffer starts, -1 where it ends */
-    uint32_t buffer;
-} boundary;
+    int64_t *edges;    /* ascending; cell i starts at edges[i] */
+    uint32_t *tenants; /* for each cell, a buffer + 1, or 0 */
+    size_t count;
+} cells;
 
-typedef struct {
-    int *sums;
-    uint32_t size;
-} tally;
-
-static void tally_add(tally t, uint32_t position, int change)
+static int compare_integers(const void *left, const void *right)
 {
-    for (uint32_t i = position; i < t.size; i |= i + 1)
-        t.sums[i] += change;
+    const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
 }
 
-static int tally_below(tally t, uint32_t position)
+static cells cut_arena(checker *c)
 {
-    int sum = 0;
-    for (uint32_t i = position; i > 0; i &= i - 1)
-        sum += t.sums[i - 1];
-    return sum;
+    const plan *p = c->plan;
+    int64_t *edges = ARENA_NEW(&c->memory, int64_t, 2 * (size_t)p->buffers.count);
+    size_t count = 0, distinct = 0;
+    for (uint32_t i = 0; i < p->buffers.count; i++) {
+        if (in_arena(&p->buffers.at[i])) {
+            edges[count++] = p->buffers.at[i].offset;
+            edges[count++] = p->buffers.at[i].offset + p->buffers.at[i].bytes;
+        }
+    }
+    qsort(edges, count, sizeof *edges, compare_integers);
+    for (size_t i = 0; i < count; i++)
+        if (!i || edges[i] != edges[distinct - 1])
+            edges[distinct++] = edges[i];
+    return (cells){edges, ARENA_NEW(&c->memory, uint32_t, distinct), distinct};
 }
 
-static int compare_boundaries(const void *left, const void *right)
+static void check_gone(checker *c, const history *histories, uint32_t tenant, uint32_t newcomer)
 {
-    const boundary *a = left, *b = right;
-    if (a->address != b->address)
-        return a->address < b->address ? -1 : 1;
-    return a->change - b->change;
+    uint32_t rival = 0;
+    CHECK(c, c->plan->buffers.at[tenant].kind != BUFFER_OUTPUT,
+          "overlaps buffer %u, which is an output", tenant);
+    if (find_rival(c, &histories[tenant], histories[newcomer].first, &rival))
+        check_fault(c, "overlaps buffer %u, which launch %u may still be using", tenant, rival);
 }
 
-static void blame_overlap(checker *c, const history *histories, uint32_t id)
+static void move_in(checker *c, const history *histories, cells all, uint32_t id)
 {
-    const plan_buffer *a = &c->plan->buffers.at[id];
-    look_at(c, "buffer", id);
-    for (uint32_t other = 0; other < c->plan->buffers.count; other++) {
-        const plan_buffer *b = &c->plan->buffers.at[other];
-        const int64_t address = max64(a->offset, b->offset);
-        const int64_t launch = max64(histories[id].first, histories[other].first);
-        if (other != id && in_arena(b) &&
-            address < min64(a->offset + a->bytes, b->offset + b->bytes) &&
-            launch <= min64(histories[id].last, histories[other].last))
-            check_fault(c, "overlaps buffer %u at offset %" PRId64 " during launch %" PRId64, other,
-                        address, launch);
+    const plan_buffer *b = &c->plan->buffers.at[id];
+    const int64_t *edge = bsearch(&b->offset, all.edges, all.count, sizeof *edge, compare_integers);
+    check_look_at(c, "buffer", id);
+    for (uint32_t checked = 0; *edge < b->offset + b->bytes; edge++) {
+        uint32_t *tenant = &all.tenants[edge - all.edges];
+        if (*tenant && *tenant != checked)
+            check_gone(c, histories, *tenant - 1, id);
+        checked = *tenant;
+        *tenant = id + 1;
     }
 }
 
 static void check_overlaps(checker *c, const history *histories)
 {
     const plan *p = c->plan;
-    boundary *sweep = ARENA_NEW(&c->memory, boundary, 2 * (size_t)p->buffers.count);
-    size_t count = 0;
-    for (uint32_t i = 0; i < p->buffers.count; i++) {
-        const plan_buffer *b = &p->buffers.at[i];
-        if (in_arena(b)) {
-            sweep[count++] = (boundary){b->offset, 1, i};
-            sweep[count++] = (boundary){b->offset + b->bytes, -1, i};
-        }
-    }
-    qsort(sweep, count, sizeof *sweep, compare_boundaries);
-
-    const tally firsts = {ARENA_NEW(&c->memory, int, p->launches.count), p->launches.count};
-    const tally lasts = {ARENA_NEW(&c->memory, int, p->launches.count), p->launches.count};
-    for (const boundary *at = sweep; at < sweep + count; at++) {
-        const history *h = &histories[at->buffer];
-        if (at->change > 0 && tally_below(firsts, h->last + 1) > tally_below(lasts, h->first))
-            blame_overlap(c, histories, at->buffer);
-        tally_add(firsts, h->first, at->change);
-        tally_add(lasts, h->last, at->change);
+    const cells all = cut_arena(c);
+    for (const plan_call *call = p->calls.at; call < p->calls.at + p->calls.count; call++) {
+        const kernel *k = &p->kernels.at[call->kernel];
+        for (uint32_t slot = 0; slot < k->arguments.count; slot++)
+            if (k->arguments.at[slot].stored && in_arena(&p->buffers.at[call->buffers[slot]]))
+                move_in(c, histories, all, call->buffers[slot]);
     }
 }
 
@@ -340,10 +349,11 @@ static void check_all(checker *c, jmp_buf escape)
     if (setjmp(escape))
         return;
     for (uint32_t i = 0; i < c->plan->kernels.count; i++) {
-        look_at(c, "code", i);
+        check_look_at(c, "code", i);
         check_kernel(c, &c->plan->kernels.at[i]);
     }
     check_buffers(c);
+    check_order(c);
     history *histories = replay(c);
     check_results(c, histories);
     check_lifetimes(c, histories);

@@ -4,17 +4,29 @@
 
 #include "fusion/plan.h"
 
+/* For each stream, some launch on it + 1, or 0. It stands for that launch and those before it. */
+typedef struct {
+    uint32_t until[PLAN_MAX_STREAMS];
+} frontier;
+
 typedef struct {
     const plan *plan;
     arena memory;   /* its escape is also the way out for a fault */
     char place[48]; /* what is being checked, for messages */
     plait_status status;
+    frontier *over; /* for each launch, those that are over when it starts */
 } checker;
 
+void check_look_at(checker *c, const char *what, uint32_t number);
 /* Ends the check with INTERNAL. */
 _Noreturn void check_fault(checker *c, const char *format, ...) PLAIT_PRINTF(2, 3);
 
 #define CHECK(c, condition, ...) ((condition) ? (void)0 : check_fault(c, __VA_ARGS__))
+
+/* Streams, waits and events. This must come before is_over. */
+void check_order(checker *c);
+/* Whether the schedule makes sure that `launch` ends before the launch `when` starts. */
+bool is_over(const checker *c, uint32_t launch, uint32_t when);
 
 /* Everything that fusion/kernel.h promises a back end. */
 void check_kernel(checker *c, const kernel *k);

@@ -245,6 +245,27 @@ const char *dump_shape(const dump *d, const kernel *k)
     return arena_printf(d->memory, "%s %s", name, brief(shape).text);
 }
 
+const char *dump_schedule(const dump *d, const plan_launch *l)
+{
+    if (d->plan->streams <= 1)
+        return NULL;
+    text out = {.memory = d->memory};
+    text_printf(&out, "stream %u", l->stream);
+    for (uint32_t i = 0; i < l->waits.count; i++)
+        text_printf(&out, "%s k%u", i ? "" : ", after", l->waits.at[i]);
+    if (l->event)
+        text_printf(&out, ", event %u", l->event - 1);
+    return text_string(&out);
+}
+
+const char *dump_streams(const dump *d)
+{
+    const plan *p = d->plan;
+    return p->streams <= 1 ? ""
+                           : arena_printf(d->memory, ", %u streams, %u %s", p->streams, p->events,
+                                          p->events == 1 ? "event" : "events");
+}
+
 const char *dump_operations(const dump *d, const node_group *group)
 {
     text out = {.memory = d->memory};

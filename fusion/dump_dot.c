@@ -204,6 +204,9 @@ static void put_kernel(const dump *d, text *out, uint32_t id)
     put_row(out, "%s moved, %s", dump_bytes(d, summary.bytes), dump_flops(d, summary.flops));
     put_writes(d, out, l);
     put_producers(d, out, producers);
+    const char *schedule = dump_schedule(d, &l);
+    if (schedule)
+        put_row(out, "<font color=\"#1a4fa0\">%s</font>", schedule);
     close_box(out);
     put_arrows(out, id, producers);
 }
@@ -221,15 +224,15 @@ static void put_legend(const dump *d, text *out)
 {
     text_put(out, "  graph [labelloc=t, labeljust=l, ");
     open_box(out, "white",
-             arena_printf(d->memory, "Plan for %s, in an arena of %s", dump_target(d),
-                          dump_bytes(d, d->plan->arena_bytes)));
+             arena_printf(d->memory, "Plan for %s, in an arena of %s%s", dump_target(d),
+                          dump_bytes(d, d->plan->arena_bytes), dump_streams(d)));
     put_totals(d, out, "Before fusion", &d->plan->unfused);
     put_totals(d, out, "After fusion", &d->plan->fused);
     text_put(out, "    <tr><td><table border=\"0\"><tr>");
     for (int i = 0; i < PHASE_COUNT; i++)
         text_printf(out, "<td bgcolor=\"%s\">%s</td>", phase_colours[i], phase_names[i]);
     text_put(out, "</tr></table></td></tr>\n");
-    put_row(out, "Kernels run down each column, left to right. &#8711; marks a gradient.");
+    put_row(out, "Kernels are listed down each column, left to right. &#8711; marks a gradient.");
     put_row(out, "Red names the kernels that one reads from, and why they are not fused with it.");
     for (int reason = 0; reason < APART_COUNT; reason++)
         if (d->reasons >> reason & 1)

@@ -174,6 +174,13 @@ static void put_launch(const dump *d, json *j, uint32_t id)
     const plan_launch l = d->plan->launches.at[id];
     begin(j, NULL, "{");
     put_integer(j, "id", id);
+    put_integer(j, "stream", l.stream);
+    begin(j, "waits", "[");
+    for (uint32_t i = 0; i < l.waits.count; i++)
+        put_integer(j, NULL, l.waits.at[i]);
+    end(j, "]");
+    if (l.event)
+        put_integer(j, "event", l.event - 1);
     put_summary(d, j, l.first_call, l.call_count);
     begin(j, "calls", "[");
     for (uint32_t i = 0; i < l.call_count; i++)
@@ -217,6 +224,8 @@ void plan_dump_json(const plan *p, text *out)
     put_string(j, "target", dump_target(&d));
     put_integer(j, "arena_bytes", p->arena_bytes);
     put_integer(j, "codes", p->kernels.count);
+    put_integer(j, "streams", p->streams);
+    put_integer(j, "events", p->events);
     put_totals(j, "unfused", &p->unfused);
     put_totals(j, "fused", &p->fused);
     begin(j, "passes", "[");

@@ -26,8 +26,9 @@ static void put_totals(const dump *d, text *out, const char *title, const plan_t
 static void put_overview(const dump *d, text *out)
 {
     const plan *p = d->plan;
-    text_printf(out, "Plan for %s: %u kernels, %u distinct codes, an arena of %s\n\n",
-                dump_target(d), p->launches.count, p->kernels.count, dump_bytes(d, p->arena_bytes));
+    text_printf(out, "Plan for %s: %u kernels, %u distinct codes, an arena of %s%s\n\n",
+                dump_target(d), p->launches.count, p->kernels.count, dump_bytes(d, p->arena_bytes),
+                dump_streams(d));
     text_printf(out, "%-16s %8s %12s %12s %12s\n", "Totals", "kernels", "moved", "work",
                 "temporaries");
     put_totals(d, out, "before fusion", &p->unfused);
@@ -104,7 +105,11 @@ static void put_launch(const dump *d, text *out, uint32_t id)
 {
     const plan_launch l = d->plan->launches.at[id];
     const call_summary summary = dump_summarise(d, l.first_call, l.call_count);
-    text_printf(out, "\nk%-4u %s: ", id, phase_names[summary.phase]);
+    const char *schedule = dump_schedule(d, &l);
+    text_printf(out, "\nk%-4u ", id);
+    if (schedule)
+        text_printf(out, "%s\n      ", schedule);
+    text_printf(out, "%s: ", phase_names[summary.phase]);
     if (l.call_count > 1)
         text_printf(out, "%u maps, %s, %s\n", l.call_count, dump_bytes(d, summary.bytes),
                     dump_flops(d, summary.flops));

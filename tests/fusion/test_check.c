@@ -66,7 +66,7 @@ static body *add_kernel(draft *d, kernel shape, uint32_t to, uint32_t from)
                    (kernel_argument){PLAIT_F32, p->buffers.at[buffers[i]].bytes / 4, .stored = !i});
     ARRAY_PUSH(&p->memory, p->calls,
                (plan_call){id, .buffers = arena_copy(&p->memory, buffers, sizeof buffers)});
-    ARRAY_PUSH(&p->memory, p->launches, (plan_launch){id, 1});
+    ARRAY_PUSH(&p->memory, p->launches, (plan_launch){id, .call_count = 1});
     return b;
 }
 
@@ -130,6 +130,7 @@ static void start(draft *d)
         ARRAY_PUSH(&p->memory, p->buffers, buffers[i]);
     p->kernels.at = ARENA_NEW(&p->memory, kernel, KERNELS);
     p->kernels.count = KERNELS;
+    p->streams = 1;
     add_kernels(d);
 }
 
@@ -176,16 +177,74 @@ static void share_launch(plan *p, uint32_t to, uint32_t from)
     p->launches.at[DOUBLE].call_count = 2;
 }
 
+#define LAUNCH(id) p->launches.at[id]
+
+static void add_wait(plan *p, uint32_t launch, uint32_t earlier)
+{
+    ARRAY_PUSH(&p->memory, LAUNCH(launch).waits, earlier);
+    if (!LAUNCH(earlier).event)
+        LAUNCH(earlier).event = ++p->events;
+}
+
+/* Moves MULTIPLY and SCATTER to a second stream, which waits for `earlier` unless that is -1. */
+static void branch(plan *p, int earlier)
+{
+    p->target.streams = 2;
+    p->streams = 2;
+    LAUNCH(MULTIPLY).stream = LAUNCH(SCATTER).stream = 1;
+    if (earlier >= 0)
+        add_wait(p, MULTIPLY, (uint32_t)earlier);
+}
+
+static void share_no_bytes(plan *p)
+{
+    for (int id = Y; id <= PRODUCT; id++)
+        BUFFER(id).offset = id * BYTES;
+    p->arena_bytes = (PRODUCT + 1) * BYTES;
+}
+
 TEST(a_sound_plan_passes)
 {
     assert_verdict(PLAIT_OK, NULL, (void)0);
     assert_verdict(PLAIT_OK, NULL, STORE(DOUBLE).index = COLUMN(DOUBLE, AREA - 1, -1, 1));
+    assert_verdict(PLAIT_OK, NULL, branch(p, UPDATE));
+    assert_verdict(PLAIT_OK, NULL, branch(p, SUM), add_wait(p, SCATTER, UPDATE));
+    assert_verdict(PLAIT_OK, NULL, branch(p, -1), share_no_bytes(p));
+}
+
+TEST(races_between_streams_are_caught)
+{
+    assert_caught("buffer 3, which launch 1 may still be using", branch(p, DOUBLE));
+    assert_caught("buffer 4, which launch 2 may still be using", branch(p, SUM));
+    assert_caught("without waiting for launch 3, which writes it", branch(p, UPDATE),
+                  LAUNCH(SCATTER).stream = 0);
+    assert_caught("without waiting for launch 2, which reads it", branch(p, -1), share_no_bytes(p),
+                  ARGUMENT(MULTIPLY, 1) = W, swap_calls(p, UPDATE, MULTIPLY),
+                  LAUNCH(UPDATE).stream = 1, LAUNCH(MULTIPLY).stream = 0);
+}
+
+TEST(faults_in_streams_and_events_are_caught)
+{
+    assert_caught("more than the target allows", branch(p, UPDATE), p->target.streams = 1);
+    assert_caught("no stream 1", branch(p, UPDATE), p->streams = 1);
+    assert_caught("not before it", branch(p, SCATTER));
+    assert_caught("has no event", branch(p, UPDATE), LAUNCH(UPDATE).event = 0);
+    assert_caught("not its own", branch(p, UPDATE), p->events = 0);
+    assert_caught("not its own", branch(p, SUM), add_wait(p, SCATTER, UPDATE),
+                  LAUNCH(UPDATE).event = 1);
+    assert_caught("belongs to no launch", p->events = 1);
+    assert_caught("nothing waits", LAUNCH(SUM).event = ++p->events);
+    assert_caught("needlessly for launch 0", add_wait(p, UPDATE, DOUBLE));
+    assert_caught("needlessly for launch 1", branch(p, SUM), add_wait(p, MULTIPLY, UPDATE));
+    assert_caught("needlessly for launch 2", branch(p, UPDATE), add_wait(p, SCATTER, UPDATE));
 }
 
 TEST(faults_in_the_arena_are_caught)
 {
     assert_caught("overlaps buffer", BUFFER(SUMS).offset = 0);
     assert_caught("overlaps buffer", BUFFER(Y).offset = BYTES - PLAN_ALIGNMENT);
+    assert_caught("which is an output", BUFFER(DOUBLED).kind = BUFFER_OUTPUT,
+                  BUFFER(DOUBLED).last = SCATTER, BUFFER(Y).kind = BUFFER_TEMPORARY);
     assert_caught("not aligned", BUFFER(SUMS).offset += 4);
     assert_caught("not inside the arena", p->arena_bytes--);
     assert_caught("not inside the arena", BUFFER(DOUBLED).offset = -PLAN_ALIGNMENT);
@@ -206,8 +265,8 @@ TEST(faults_in_the_order_are_caught)
     assert_caught("no buffer 99", ARGUMENT(SUM, 1) = 99);
     assert_caught("while call 0 writes it", share_launch(p, PRODUCT, DOUBLED));
     assert_caught("while call 0 reads it", ARGUMENT(DOUBLE, 1) = W, share_launch(p, W, X));
-    assert_caught("only maps", p->launches.at[DOUBLE].call_count = 2);
-    assert_caught("starts at call 2", p->launches.at[SUM].first_call++);
+    assert_caught("only maps", LAUNCH(DOUBLE).call_count = 2);
+    assert_caught("starts at call 2", LAUNCH(SUM).first_call++);
     assert_caught("in no launch", p->launches.count--);
     assert_caught("y is never written", p->launches.count--, p->calls.count--);
     assert_caught("w is assigned but never written", p->launches.count = p->calls.count = UPDATE);
@@ -252,6 +311,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sound_plan_passes),
+        cmocka_unit_test(races_between_streams_are_caught),
+        cmocka_unit_test(faults_in_streams_and_events_are_caught),
         cmocka_unit_test(faults_in_the_arena_are_caught),
         cmocka_unit_test(faults_in_the_order_are_caught),
         cmocka_unit_test(faults_in_addresses_are_caught),

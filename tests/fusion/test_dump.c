@@ -156,6 +156,32 @@ TEST(people_are_shown_nodes_reasons_and_totals)
     plait_plan_free(compiled);
 }
 
+TEST(streams_are_shown_where_there_are_several)
+{
+    plait_plan *single = planned("layer", NULL);
+    assert_null(strstr(dumped(single, PLAIT_FORMAT_TEXT), "stream"));
+    assert_null(strstr(dumped(single, PLAIT_FORMAT_DOT), "stream"));
+    plait_plan_free(single);
+
+    plait_plan *compiled = planned("layer", PLAIT_COMPILE(.device = "sm_90", .fuse = false));
+    json_t *root = parsed(compiled), *launch, *earlier, *launches = field(root, "kernels");
+    assert_true(number(root, "streams") > 1 && number(root, "events") > 0);
+    FOR_EACH (launch, launches) {
+        assert_in_range(number(launch, "stream"), 0, number(root, "streams") - 1);
+        FOR_EACH (earlier, field(launch, "waits")) {
+            const json_t *other = json_array_get(launches, (size_t)json_integer_value(earlier));
+            assert_in_range(number(other, "event"), 0, number(root, "events") - 1);
+        }
+    }
+    const char *const words[] = {"stream 1", ", after k", ", event 0"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        assert_contains(dumped(compiled, PLAIT_FORMAT_TEXT), words[i]);
+        assert_contains(dumped(compiled, PLAIT_FORMAT_DOT), words[i]);
+    }
+    json_decref(root);
+    plait_plan_free(compiled);
+}
+
 TEST(quantities_have_three_digits)
 {
     arena memory = {0};
@@ -244,6 +270,7 @@ int main(void)
         cmocka_unit_test(the_totals_are_the_sum_of_the_kernels),
         cmocka_unit_test(every_temporary_has_a_place_a_lifetime_and_a_reason),
         cmocka_unit_test(people_are_shown_nodes_reasons_and_totals),
+        cmocka_unit_test(streams_are_shown_where_there_are_several),
         cmocka_unit_test(quantities_have_three_digits),
         cmocka_unit_test(an_empty_plan_can_be_dumped),
         cmocka_unit_test(names_stay_text_in_json_and_on_a_terminal),

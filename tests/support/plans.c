@@ -84,6 +84,38 @@ static void read_from_arena(void *context, const char *name, void *data, size_t 
     fail_with("the output %s has no buffer", name);
 }
 
+/* The stream's next launch, if all that it waits for is done; else the count of launches. */
+static uint32_t next_on(const plan *p, uint32_t stream, const bool *done)
+{
+    uint32_t id = 0;
+    while (id < p->launches.count && (done[id] || p->launches.at[id].stream != stream))
+        id++;
+    for (uint32_t i = 0; id < p->launches.count && i < p->launches.at[id].waits.count; i++)
+        if (!done[p->launches.at[id].waits.at[i]])
+            return p->launches.count;
+    return id;
+}
+
+/* A stream is followed until it must wait, or nearly, so that it gets far ahead of the others. */
+static void run_step(const plan_memory *memory, rng *order, call_runner *run, const void *context)
+{
+    const plan *p = memory->p;
+    bool *done = checked_calloc(p->launches.count, sizeof *done);
+    for (uint32_t left = p->launches.count; left;) {
+        const uint32_t stream = (uint32_t)rng_below(order, p->streams);
+        for (uint32_t id; (id = next_on(p, stream, done)) < p->launches.count;) {
+            const plan_launch *l = &p->launches.at[id];
+            for (uint32_t i = l->call_count; i--;)
+                run(context, p, &p->calls.at[l->first_call + i], memory->addresses);
+            done[id] = true;
+            left--;
+            if (rng_chance(order, 0.1))
+                break;
+        }
+    }
+    free(done);
+}
+
 outcome outcome_of_calls(trial *t, const plan *p, call_runner *run, const void *context)
 {
     plan_memory memory = {p, checked_calloc((size_t)p->arena_bytes, 1),
@@ -98,8 +130,7 @@ outcome outcome_of_calls(trial *t, const plan *p, call_runner *run, const void *
     outcome o = {0};
     for (int step = 0; step < OUTCOME_STEPS; step++) {
         memset(memory.arena, 0xff, (size_t)p->arena_bytes); /* NaN, until it is written */
-        for (uint32_t i = 0; i < p->calls.count; i++)
-            run(context, p, &p->calls.at[i], memory.addresses);
+        run_step(&memory, &t->rng, run, context);
         copy_states(&memory, store, true);
         outcome_record(&o, step, t, store, read_from_arena, &memory);
     }

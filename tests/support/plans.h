@@ -18,6 +18,7 @@ void print_plan(const plan *p);
 typedef void call_runner(const void *context, const plan *p, const plan_call *call,
                          void *const *addresses);
 
+/* Each step runs in another of the orders that the streams allow. */
 outcome outcome_of_calls(trial *t, const plan *p, call_runner *run, const void *context);
 
 #endif
