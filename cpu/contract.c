@@ -14,61 +14,6 @@ static bool keeps_whole_tile(const tiling *t)
     return finishes_late(t) || t->depth < t->e->k->contract.k;
 }
 
-/* ---- Prefetching ---- */
-
-/* `count` positions of an operand from `first` on, in the slab from `slab` on. */
-static region operand_region(const tiling *t, const operand *x, const char *first, int64_t count,
-                             const char *slab)
-{
-    region r = {{VAR_K, slab, t->depth}, {x->variable, first, count}, .extent = x->extent};
-    if (x->along_k)
-        r = (region){r.along, r.down, .extent = t->e->k->contract.k};
-    region_add_loads(t->e, &r, needs_of(t->e, x->value));
-    return r;
-}
-
-static region epilogue_region(const tiling *t, int64_t rows)
-{
-    const kernel *k = t->e->k;
-    region r = {{VAR_ROW, "first", rows}, {VAR_COLUMN, "left", t->panels.block}, .extent = k->columns};
-    bool *needed = ARENA_NEW(t->e->memory, bool, k->values.count);
-    kernel epilogue = *k;
-    epilogue.contract.a = epilogue.contract.b = 0;
-    kernel_mark_live(&epilogue, needed);
-    region_add_loads(t->e, &r, needed);
-    for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++)
-        region_add(t->e, &r, s->slot, s->index);
-    return r;
-}
-
-/* What is read only once comes from afar: B, which is usually the weights, and the epilogue's data.
- */
-static void prefetch(const tiling *t)
-{
-    emitter *e = t->e;
-    const int64_t band = min64(BAND, t->strips.block), panels = ceil_div(t->panels.block, t->panel);
-    const int64_t steps = ceil_div(band, t->strip) * panels;
-    line(e, "const i64 step = p * ((lines + %" PRId64 ") / %" PRId64 ") + i / %" PRId64 ";",
-         t->strip - 1, t->strip, t->strip);
-    if (t->swapped) {
-        const region next = operand_region(t, &t->strips, "band + lines", band, "slab");
-        if (TUNE("PA", 1))
-        emit_prefetch(e, &next, "step", steps);
-        return;
-    }
-    const region next = operand_region(t, &t->panels, "next_left", t->panels.block, "next_slab");
-        if (TUNE("PB", 1))
-    emit_prefetch(e, &next,
-                  FORMAT(e, "(band - top) / %" PRId64 " * %" PRId64 " + step", t->strip, panels),
-                  ceil_div(t->strips.block, t->strip) * panels);
-    const region results = epilogue_region(t, band);
-    open_block(e, "if (last_slab)");
-    line(e, "const i64 outer = 0;");
-        if (TUNE("PE", 1))
-    emit_prefetch(e, &results, "step", steps);
-    close_block(e);
-}
-
 /* ---- Multiplying ---- */
 
 static void call_tile(const tiling *t, const char *prefix, int64_t rows)
@@ -88,7 +33,6 @@ static void multiply(const tiling *t)
     open_block(e, "for (i64 i = 0; i < lines; i += %" PRId64 ")", t->strip);
     line(e, "%s *const tile = sums + i * %" PRId64 " + p * %" PRId64 ";", t->type, t->pitch,
          t->panel);
-    prefetch(t);
     if (ragged)
         call_tile(t, FORMAT(e, "if (lines - i <= %" PRId64 ") ", last), last);
     call_tile(t, ragged ? "else " : "", t->strip);
@@ -102,13 +46,13 @@ static void emit_bands(const tiling *t)
     const char *first = t->strips.first, *count = t->strips.count;
     open_block(e, "for (i64 band = %s; band < %s + %s; band += %d)", first, first, count, BAND);
     line(e, "const i64 lines = least(%d, %s + %s - band);", BAND, first, count);
-    line(e, "const i64 first = batch * %" PRId64 " + band;", e->k->contract.m);
     line(e, "%s *const sums = product + (band - %s) * %" PRId64 ";", t->type, first,
          keeps_whole_tile(t) ? t->pitch : 0);
     find_starts(t);
     multiply(t);
     if (!finishes_late(t)) {
-        open_block(e, "if (last_slab)");
+        open_block(e, "if (slab + depth == %" PRId64 ")", e->k->contract.k);
+        line(e, "const i64 first = batch * %" PRId64 " + band;", e->k->contract.m);
         emit_stores(e, t->panels.block, FORMAT(e, "sums + (row - first) * %" PRId64, t->pitch),
                     "first", "lines");
         close_block(e);
@@ -127,10 +71,6 @@ static void emit_slabs(const tiling *t)
     line(e, "i64 offsets[%" PRId64 "];", t->depth);
     open_loop(e, "s", "0", FORMAT(e, "%" PRId64, ceil_div(k, t->depth)));
     declare_block(e, "slab", "depth", "s", k, t->depth);
-    line(e, "const i64 last_slab = slab + depth == %" PRId64 ";", k);
-    line(e, "const i64 next_slab = last_slab ? 0 : slab + depth;");
-    line(e, "const i64 next_left = last_slab ? (left + width) %% %" PRId64 " : left;",
-         e->k->columns);
     pack_panels(t);
     find_offsets(t);
     emit_bands(t);

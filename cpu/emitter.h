@@ -5,8 +5,6 @@
 
 #include "cpu/cpu.h"
 
-#include <stdlib.h>
-#define TUNE(name, value) (getenv(name) ? atol(getenv(name)) : (value))
 enum { CACHE_LINE = 64 };
 
 typedef enum {
@@ -108,31 +106,6 @@ lanes plan_lanes(emitter *e, uint32_t variable, int64_t extent, sink_list sinks)
 void hoist(emitter *e, const lanes *loop, uint32_t variables);
 /* Over `count` positions from `first`. Both are multiples of `grain`. */
 void emit_lanes(emitter *e, lanes *loop, const char *first, const char *count, int64_t grain);
-
-/* ---- Prefetching (prefetch.c) ---- */
-
-typedef struct {
-    uint32_t slot;
-    index_id index;
-} stream;
-
-/* A rectangle in two variables, and the accesses that run along memory within it. It may reach
- * beyond the variables' extents, since a prefetch cannot fault. */
-typedef struct {
-    struct {
-        uint32_t variable;
-        const char *first;
-        int64_t count;
-    } down, along;
-    int64_t extent; /* of the second variable */
-    ARRAY(stream) streams;
-} region;
-
-/* These add only accesses that are worth prefetching. */
-void region_add(emitter *e, region *r, uint32_t slot, index_id index);
-void region_add_loads(emitter *e, region *r, const bool *needed);
-/* Prefetches share number `step` of `steps`. */
-void emit_prefetch(emitter *e, const region *r, const char *step, int64_t steps);
 
 /* ---- Skeletons. Each writes a function's body and gives its number of tasks. ---- */
 

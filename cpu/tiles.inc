@@ -10,7 +10,6 @@
 
 /* Compiled once, and for no caller in particular, so its registers are always used alike. */
 #define APART static __attribute__((noinline, noipa, unused))
-#define PREFETCH(p) __builtin_prefetch(p, 0, 2)
 #define UNROLLED(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < count; i++)
 
 /* A tile of ROWS by VECTORS registers. Element (i, k) of the left operand is a[i][offsets[k]], so
