@@ -90,8 +90,9 @@ static void finish_tile(const tiling *t, const operand *down, const operand *acr
              pitch, t->pitch);
     }
     line(e, "const i64 first = batch * %" PRId64 " + top;", k->contract.m);
-    const char *row = FORMAT(e, "%s + (%srow - first) * %" PRId64, t->swapped ? "result" : "product",
-                             k->passes ? FORMAT(e, "outer * %" PRId64 " + ", k->rows) : "", pitch);
+    const char *row =
+        FORMAT(e, "%s + (%srow - first) * %" PRId64, t->swapped ? "result" : "product",
+               k->passes ? FORMAT(e, "outer * %" PRId64 " + ", k->rows) : "", pitch);
     if (!k->passes) {
         emit_stores(e, across->block, row, "first", "height");
         return;

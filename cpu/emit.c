@@ -106,7 +106,8 @@ cpu_code cpu_emit(arena *memory, const cpu_isa *isa, int threads, const kernel *
         .index_depths = ARENA_NEW(memory, int, k->indices->exprs.count),
         .arrays = ARENA_NEW(memory, const char *, k->values.count),
     };
-    open_block(&e, "\nvoid %s(void *const *arguments, const f64 *parameters, i64 task, char *scratch)",
+    open_block(&e,
+               "\nvoid %s(void *const *arguments, const f64 *parameters, i64 task, char *scratch)",
                name);
     for (uint32_t slot = 0; slot < k->arguments.count; slot++)
         line(&e, "%s%s *const a%u = arguments[%u];", k->arguments.at[slot].stored ? "" : "const ",

@@ -8,14 +8,16 @@
 #define FLAGS(...)                                                                                 \
     (const char *const[])                                                                          \
     {                                                                                              \
-        "-std=gnu11", "-O2", "-fwrapv", "-ffp-contract=off", "-fno-math-errno",                    \
-            "-w", __VA_ARGS__                                               \
+        "-std=gnu11", "-O2", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-w", __VA_ARGS__  \
     }
 
 /* Best first. Each one's machines have all that follow it. */
 static const cpu_isa isas[] = {
 #if defined(__x86_64__)
-    {"avx512", FLAGS("-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mfma", "-fno-tree-vectorize", NULL), 64, 32},
+    {"avx512",
+     FLAGS("-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mfma", "-fno-tree-vectorize",
+           NULL),
+     64, 32},
     {"avx2", FLAGS("-mavx2", "-mfma", "-fno-tree-vectorize", NULL), 32, 16},
     {"sse2", FLAGS(NULL), 16, 16},
 #elif defined(__aarch64__)

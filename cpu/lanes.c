@@ -71,7 +71,11 @@ static bool needs_long_lanes(const emitter *e, const lanes *loop, value_id id)
 lanes plan_lanes(emitter *e, uint32_t variable, int64_t extent, sink_list sinks)
 {
     const kernel *k = e->k;
-    lanes loop = {variable, extent, extent, sinks, ARENA_NEW(e->memory, bool, k->values.count),
+    lanes loop = {variable,
+                  extent,
+                  extent,
+                  sinks,
+                  ARENA_NEW(e->memory, bool, k->values.count),
                   .varies = ARENA_NEW(e->memory, bool, k->values.count)};
     mark_needed(e, &loop);
     for (value_id id = 1; id < k->values.count; id++)

@@ -9,7 +9,7 @@ enum {
     FEWEST_POINTS = 1 << 10,
     MOST_POINTS = 1 << 15,
     MOST_COLUMNS = 256, /* so that a task's sums stay in the first cache */
-    KEPT_COST = 16,      /* a value on a row that costs this much is not computed twice */
+    KEPT_COST = 16,     /* a value on a row that costs this much is not computed twice */
     MOST_KEPT_ROWS = 1 << 16,
     LINE_COLUMNS = CACHE_LINE / sizeof(float),
 };
@@ -146,8 +146,8 @@ int64_t emit_row(emitter *e)
 
 /* ---- Columns ----
  *
- * Rows are read along memory, so sums are kept in arrays, not in registers. So is whatever is worked
- * out for each column and then used on every row.
+ * Rows are read along memory, so sums are kept in arrays, not in registers. So is whatever is
+ * worked out for each column and then used on every row.
  */
 
 static int64_t column_grain(const emitter *e, int64_t block)
@@ -269,8 +269,10 @@ int64_t emit_scatter(emitter *e)
     const kernel *k = e->k;
     const column_tasks dealt = open_columns(e);
     open_loop(e, "row", "0", FORMAT(e, "%" PRId64, k->scatter.size));
-    line(e, "__builtin_memset(a0 + (outer * %" PRId64 " + row) * %" PRId64 " + left, 0, "
-            "width * sizeof *a0);", k->scatter.size, k->columns);
+    line(e,
+         "__builtin_memset(a0 + (outer * %" PRId64 " + row) * %" PRId64 " + left, 0, "
+         "width * sizeof *a0);",
+         k->scatter.size, k->columns);
     close_block(e);
     sink_list update = {0};
     ARRAY_PUSH(e->memory, update, (sink){SINK_SCATTER, .value = k->scatter.update});

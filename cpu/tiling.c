@@ -75,12 +75,12 @@ static void choose_roles(tiling *t)
         describe(t->e, (operand){k->contract.a, VAR_M, k->contract.m, 0, "top", "height", false});
     const operand b =
         describe(t->e, (operand){k->contract.b, VAR_COLUMN, k->columns, 0, "left", "width", false});
-    t->swapped = a.extent <= SHORT_SIDE && a.extent < b.extent && b.along_k &&
-                 is_separable(t->e, &b);
+    t->swapped =
+        a.extent <= SHORT_SIDE && a.extent < b.extent && b.along_k && is_separable(t->e, &b);
     t->strips = t->swapped ? b : a;
     t->panels = t->swapped ? a : b;
-    t->in_place = is_separable(t->e, &t->strips) &&
-                  (t->strips.along_k || t->panels.extent <= SHORT_SIDE);
+    t->in_place =
+        is_separable(t->e, &t->strips) && (t->strips.along_k || t->panels.extent <= SHORT_SIDE);
 }
 
 /* ---- Tiles ---- */
@@ -159,7 +159,9 @@ tiling choose_tiling(emitter *e)
     choose_roles(&t);
     choose_register_tile(&t);
     const bool banded = k->contract.k <= SINGLE_SLAB_DEPTH && !k->passes;
-    const int64_t deepest = t.swapped ? SWAPPED_SLAB_DEPTH : banded ? SINGLE_SLAB_DEPTH : SLAB_DEPTH;
+    const int64_t deepest = t.swapped ? SWAPPED_SLAB_DEPTH
+                            : banded  ? SINGLE_SLAB_DEPTH
+                                      : SLAB_DEPTH;
     t.depth = cut(k->contract.k, ceil_div(k->contract.k, deepest), CACHE_LINE / t.size);
     choose_task(&t, (banded ? BAND_ROW_BYTES : TILE_ROW_BYTES) / t.size);
     t.pitch = pitch_for(&t, round_up(t.panels.block, t.panel));

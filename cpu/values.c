@@ -152,7 +152,8 @@ static const char *fetch(emitter *e, const value *v)
     int64_t stride;
     if (!is_steady(e, e->lanes, v->index, &stride) || (mask && stride != 1))
         return FORMAT(e, "gather_%s%s(a%u, %s, %s)", e->wide ? "far_" : "", type, v->slot,
-                      vector_index(e, v->index), mask ? mask : FORMAT(e, "splat_i32%s(-1)", suffix));
+                      vector_index(e, v->index),
+                      mask ? mask : FORMAT(e, "splat_i32%s(-1)", suffix));
     const char *address = FORMAT(e, "a%u + %s", v->slot, lane_index(e, v->index, stride));
     if (mask)
         return FORMAT(e, "load_where_%s(%s, %s)", type, address, mask);

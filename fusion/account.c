@@ -65,8 +65,8 @@ static unsigned joining_fusions(const planner *p, const group *g, const piece *x
     for (uint32_t i = 0; i < x->reads.count; i++) {
         const piece *source = p->pieces[x->reads.at[i].source];
         consumes |= source && source->group == g;
-        sweeps |= source && source->group == g && source->reduced &&
-                  (!x->reduced || kind == NODE_REDUCE);
+        sweeps |=
+            source && source->group == g && source->reduced && (!x->reduced || kind == NODE_REDUCE);
     }
     for (uint32_t i = 0; i < old_readers.count; i++)
         in_place |= old_readers.at[i]->group == g;
@@ -129,8 +129,8 @@ static plan_totals unfused_totals(const planner *p)
         if (passes_on || !n->in[0])
             continue;
         totals.kernels++;
-        add_to(&totals.bytes, read_bytes[id] + read_bytes[n->in[0]] + read_bytes[n->in[1]] +
-                                  read_bytes[n->in[2]]);
+        add_to(&totals.bytes,
+               read_bytes[id] + read_bytes[n->in[0]] + read_bytes[n->in[1]] + read_bytes[n->in[2]]);
         add_to(&totals.flops, node_flops(p->graph, n));
         add_to(&totals.temporary_bytes, node_bytes(n));
     }

@@ -65,8 +65,7 @@ value_id body_integer(body *b, plait_dtype dtype, int64_t constant)
 /* Whether op_evaluate, rounded to the type, gives the bits that a kernel would. */
 static bool folds_exactly(scalar_op op, plait_dtype from)
 {
-    return op < OP_FMA && !(op == OP_CAST && from == PLAIT_I64) &&
-           (op != OP_DIV || is_float(from));
+    return op < OP_FMA && !(op == OP_CAST && from == PLAIT_I64) && (op != OP_DIV || is_float(from));
 }
 
 static value_id add_operation(body *b, scalar_op op, plait_dtype to, value_id x, value_id y,

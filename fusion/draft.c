@@ -212,8 +212,8 @@ static value_id constant(drafter *d, const node *n)
 
 static value_id iota(drafter *d, const node *n, index_id position)
 {
-    const plait_dtype counter = n->dtype == PLAIT_I64 || n->dims[0] > INT32_MAX ? PLAIT_I64
-                                                                                : PLAIT_I32;
+    const plait_dtype counter =
+        n->dtype == PLAIT_I64 || n->dims[0] > INT32_MAX ? PLAIT_I64 : PLAIT_I32;
     const value_id count =
         body_add(&d->body, (value){VALUE_INDEX, .dtype = (uint8_t)counter, .index = position});
     return n->dtype == counter ? count : body_map(&d->body, OP_CAST, n->dtype, &count);

@@ -75,8 +75,8 @@ static apart_reason widen_domain(const planner *p, group *g, const piece *x)
 {
     const domain d = own_domain(p, x);
     if (root_of(p, x)->kind != NODE_REDUCE) {
-        const bool fits = !works_reduced(g, x) ||
-                          (g->reductions && x->points == g->outer * g->columns);
+        const bool fits =
+            !works_reduced(g, x) || (g->reductions && x->points == g->outer * g->columns);
         return fits ? APART_NONE : APART_DOMAIN;
     }
     const bool contracts = group_kind(p, g) == NODE_MATMUL;

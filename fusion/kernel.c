@@ -90,8 +90,8 @@ bool kernel_is_wide(const kernel *k)
 const char *skeleton_name(skeleton kind)
 {
     static const char *const names[SKELETON_COUNT] = {
-        [SKELETON_MAP] = "map",           [SKELETON_ROW] = "row",
-        [SKELETON_COLUMN] = "column",     [SKELETON_CONTRACT] = "contract",
+        [SKELETON_MAP] = "map",         [SKELETON_ROW] = "row",
+        [SKELETON_COLUMN] = "column",   [SKELETON_CONTRACT] = "contract",
         [SKELETON_SCATTER] = "scatter",
     };
     return names[kind];

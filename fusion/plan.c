@@ -39,7 +39,7 @@ static const struct {
 };
 
 static void (*const steps[])(planner *p) = {
-    choose_roots, draft_pieces, fuse_pieces, batch_launches,
+    choose_roots,   draft_pieces, fuse_pieces,    batch_launches,
     assemble_calls, account_plan, assign_streams, assign_addresses,
 };
 

@@ -23,8 +23,8 @@ typedef ARRAY(piece *) piece_list;
 struct piece {
     node_id root;
     kernel draft;
-    value_id value;  /* what is stored, reduced or scattered */
-    int64_t points;  /* its root's elements; for a reduction or a scatter, its operand's */
+    value_id value; /* what is stored, reduced or scattered */
+    int64_t points; /* its root's elements; for a reduction or a scatter, its operand's */
     ARRAY(piece_read) reads;
     ARRAY(node_id) nodes; /* all that it computes but views */
     bool *live;           /* for each value of the draft */

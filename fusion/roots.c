@@ -47,8 +47,8 @@ static usage *find_usages(const planner *p)
         const node *n = graph_node(p->graph, id);
         for (int i = 0; i < NODE_OPERANDS && n->in[i]; i++) {
             const usage use = use_by(n, i, usages[id]);
-            const bool again = n->kind == NODE_MAP && i > 0 &&
-                               (n->in[i] == n->in[0] || n->in[i] == n->in[i - 1]);
+            const bool again =
+                n->kind == NODE_MAP && i > 0 && (n->in[i] == n->in[0] || n->in[i] == n->in[i - 1]);
             usage *all = &usages[n->in[i]];
             all->users = (uint8_t)min64(2, all->users + (again ? 0 : use.users));
             all->repeated |= use.repeated;

@@ -59,7 +59,8 @@ static plait_tensor unrolled(reduce_op op, plait_tensor x)
 {
     plait_tensor result = build_slice(x, ROWS, 0, 1, 1);
     for (int64_t row = 1; row < plait_dim(x, ROWS); row++)
-        result = (op == REDUCE_SUM ? plait_add : plait_max)(result, build_slice(x, ROWS, row, 1, 1));
+        result =
+            (op == REDUCE_SUM ? plait_add : plait_max)(result, build_slice(x, ROWS, row, 1, 1));
     return result;
 }
 
@@ -164,8 +165,8 @@ static plait_tensor split(plait_graph *to, const node *old, const plait_tensor *
     if (old->kind == NODE_REDUCE)
         return reduce_axes(t, old->op, x[0], old->axes);
     if (old->kind == NODE_MATMUL) {
-        const int64_t parts = min64(ceil_div(t->parallel_work, node_elements(old)),
-                                    plait_dim(x[0], -1) / PART_DEPTH);
+        const int64_t parts =
+            min64(ceil_div(t->parallel_work, node_elements(old)), plait_dim(x[0], -1) / PART_DEPTH);
         if (parts > 1 && plait_dim(x[0], -1) >= 4 * PART_DEPTH)
             return split_depth(t, old, x[0], x[1], parts);
     }

@@ -1,5 +1,5 @@
-/* Deals the launches out to streams. Each launch passes its stream on to the successor with the most
- * work ahead of it, so long chains need no events, and side branches go to other streams. */
+/* Deals the launches out to streams. Each launch passes its stream on to the successor with the
+ * most work ahead of it, so long chains need no events, and side branches go to other streams. */
 #include "fusion/planner.h"
 
 /* A GPU's rough proportions, in the time that it takes to move a byte. */
@@ -85,8 +85,8 @@ static void catch_up(stream_clock *clock, stream_clock other)
 
 /* Lower is better. */
 typedef enum {
-    FIT_HEIR,    /* the stream's last launch is meant to be followed by this one */
-    FIT_IDLE,    /* it must be over anyway, and has no other heir to come */
+    FIT_HEIR, /* the stream's last launch is meant to be followed by this one */
+    FIT_IDLE, /* it must be over anyway, and has no other heir to come */
     FIT_UNUSED,
     FIT_BUSY,    /* this launch would wait for it needlessly */
     FIT_CLAIMED, /* its heir would wait for this launch needlessly */
