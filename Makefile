@@ -8,11 +8,11 @@
 # make format    reformats in place; takes FILES too
 # make sim       the simulated CUDA driver
 # make gpu-report  the workloads' PTX, assembled and simulated; WORKLOADS picks some
-# V=1 shows each command.
+# V=1 shows each command, and JOBS=1 keeps demo, tests and lint to one core.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
-JOBS ?= 1
+JOBS ?= $(shell nproc 2>/dev/null || echo 1)
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DEFAULT_GOAL := all
