@@ -57,5 +57,6 @@ kernel_target cpu_target(int threads)
                            .chunk_rows = 512,
                            .resident_row = 1 << 14,
                            .parallel_work = 1 << 17,
+                           .launch_flops = 1 << 22,
                            .prologue_cost = 0};
 }

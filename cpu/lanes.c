@@ -43,7 +43,10 @@ static void mark_needed(const emitter *e, const lanes *loop)
 static void shorten_run(const emitter *e, lanes *loop, index_id index)
 {
     const int64_t run = index_run(e->k->indices, index, loop->variable, loop->run);
-    if (run >= SHORTEST_RUN)
+    int64_t stride = 0;
+    index_run_stride(e->k->indices, index, loop->variable, run, &stride);
+    /* Strided elements are fetched one by one anyway, so half-empty vectors would gain nothing. */
+    if (run >= (stride == 0 || stride == 1 ? SHORTEST_RUN : e->isa->vector_bytes / 4))
         loop->run = run;
 }
 

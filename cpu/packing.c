@@ -39,17 +39,36 @@ static void with_index(const tiling *t, const operand *x, const char *position, 
 
 /* ---- Panels ---- */
 
-void open_panels(const tiling *t)
+/* Opens a loop over the parts of x's block that are `width` wide, and lie `pitch` apart in `array`.
+ */
+static void open_parts(const tiling *t, const operand *x, const char *array, int64_t width,
+                       int64_t pitch)
 {
-    const operand *x = &t->panels;
-    open_block(t->e, "for (i64 p = 0; p * %" PRId64 " < %s; p++)", t->panel, x->count);
-    line(t->e, "%s *const panel = panels + p * %" PRId64 ";", t->type, t->panel_pitch);
-    line(t->e, "const i64 edge = %s + p * %" PRId64 ";", x->first, t->panel);
-    if (gcd64(x->extent, x->block) % t->panel)
-        line(t->e, "const i64 span = least(%" PRId64 ", %s + %s - edge);", t->panel, x->first,
+    open_block(t->e, "for (i64 p = 0; p * %" PRId64 " < %s; p++)", width, x->count);
+    line(t->e, "%s *const panel = %s + p * %" PRId64 ";", t->type, array, pitch);
+    line(t->e, "const i64 edge = %s + p * %" PRId64 ";", x->first, width);
+    if (gcd64(x->extent, x->block) % width)
+        line(t->e, "const i64 span = least(%" PRId64 ", %s + %s - edge);", width, x->first,
              x->count);
     else
-        line(t->e, "const i64 span = %" PRId64 ";", t->panel);
+        line(t->e, "const i64 span = %" PRId64 ";", width);
+}
+
+void open_panels(const tiling *t)
+{
+    open_parts(t, &t->panels, "panels", t->panel, t->panel_pitch);
+}
+
+/* For an operand that lies along its side. All parts are filled together, so it is read in order.
+ */
+static void pack_parts(const tiling *t, const operand *x, const char *array, int64_t width,
+                       int64_t pitch)
+{
+    open_loop(t->e, "k", "slab", "depth");
+    open_parts(t, x, array, width, pitch);
+    put(t, x, FORMAT(t->e, "panel + (k - slab) * %" PRId64, width), false, width, "edge", "span");
+    close_block(t->e);
+    close_block(t->e);
 }
 
 static void pack_transposed(const tiling *t)
@@ -75,19 +94,18 @@ static void pack_transposed(const tiling *t)
 
 void pack_panels(const tiling *t)
 {
-    if (t->panels.along_k) {
+    if (t->panels.along_k)
         pack_transposed(t);
-        return;
-    }
-    open_loop(t->e, "k", "slab", "depth");
-    open_panels(t);
-    put(t, &t->panels, FORMAT(t->e, "panel + (k - slab) * %" PRId64, t->panel), false, t->panel,
-        "edge", "span");
-    close_block(t->e);
-    close_block(t->e);
+    else
+        pack_parts(t, &t->panels, "panels", t->panel, t->panel_pitch);
 }
 
-/* ---- Strips ---- */
+/* ---- Strips. If they are packed, they keep the order that they have in memory. ---- */
+
+static int64_t band_pitch(const tiling *t)
+{
+    return pitch_for(t, t->depth * BAND);
+}
 
 void find_offsets(const tiling *t)
 {
@@ -95,6 +113,10 @@ void find_offsets(const tiling *t)
     if (t->in_place) {
         line(e, "i64 origin;");
         with_index(t, &t->strips, "0", "0", "origin = ");
+    } else if (!t->strips.along_k) {
+        declare_scratch(e, t->type, "bands",
+                        ceil_div(t->strips.block, BAND) * band_pitch(t) * t->size);
+        pack_parts(t, &t->strips, "bands", BAND, band_pitch(t));
     }
     open_loop(e, "i", "0", "depth");
     if (t->in_place)
@@ -104,32 +126,24 @@ void find_offsets(const tiling *t)
     close_block(e);
 }
 
-/* The band keeps the order that it has in memory. Gives the distance between its rows. */
-static int64_t pack_band(const tiling *t)
-{
-    emitter *e = t->e;
-    const int64_t pitch = pitch_for(t, t->depth);
-    declare_scratch(e, t->type, "packed", BAND * pitch * t->size);
-    if (t->strips.along_k) {
-        put_rows(t, &t->strips, "packed", pitch, "band", "lines");
-        return pitch;
-    }
-    open_loop(e, "k", "slab", "depth");
-    put(t, &t->strips, FORMAT(e, "packed + (k - slab) * %d", BAND), false, BAND, "band", "lines");
-    close_block(e);
-    return 1;
-}
-
 void find_starts(const tiling *t)
 {
     emitter *e = t->e;
-    const int64_t pitch = t->in_place ? 0 : pack_band(t);
+    const operand *x = &t->strips;
+    const int64_t pitch = pitch_for(t, t->depth);
+    if (!t->in_place && x->along_k) {
+        declare_scratch(e, t->type, "packed", BAND * pitch * t->size);
+        put_rows(t, x, "packed", pitch, "band", "lines");
+    }
     open_loop(e, "i", "0", "lines");
     if (t->in_place)
-        with_index(t, &t->strips, "band + i", "0",
-                   FORMAT(e, "starts[i] = a%u + ", e->k->values.at[t->strips.value].slot));
-    else
+        with_index(t, x, "band + i", "0",
+                   FORMAT(e, "starts[i] = a%u + ", e->k->values.at[x->value].slot));
+    else if (x->along_k)
         line(e, "starts[i] = packed + i * %" PRId64 ";", pitch);
+    else
+        line(e, "starts[i] = bands + (band - %s) / %d * %" PRId64 " + i;", x->first, BAND,
+             band_pitch(t));
     close_block(e);
     /* A last, short strip is filled up with copies, whose results are never used. */
     open_block(e, "for (i64 i = lines; i %% %" PRId64 "; i++)", t->strip);

@@ -79,8 +79,10 @@ static void choose_roles(tiling *t)
         a.extent <= SHORT_SIDE && a.extent < b.extent && b.along_k && is_separable(t->e, &b);
     t->strips = t->swapped ? b : a;
     t->panels = t->swapped ? a : b;
-    t->in_place =
-        is_separable(t->e, &t->strips) && (t->strips.along_k || t->panels.extent <= SHORT_SIDE);
+    /* Packing turns strips that lie across k into a stream, which pays if many panels use them. */
+    const operand *x = &t->strips;
+    const bool across = !x->along_k && contiguous_loads(t->e, x->value, x->variable, x->extent);
+    t->in_place = is_separable(t->e, x) && (!across || t->panels.extent <= SHORT_SIDE);
 }
 
 /* ---- Tiles ---- */

@@ -60,6 +60,19 @@ static const char *cast(emitter *e, const value *v, const char *x, const char *s
     return FORMAT(e, "(%s)%s", register_type(v->dtype), x);
 }
 
+static bool is_never_nan(const value *v)
+{
+    return !is_float(v->dtype) || (v->kind == VALUE_CONSTANT && !isnan(v->constant.real));
+}
+
+/* A maximum or minimum in which only x[0] can be NaN needs just one comparison. */
+static const char *clamp(emitter *e, const value *v, const char *const *x, const char *suffix)
+{
+    const char *type = FORMAT(e, "%s%s", register_type(v->dtype), suffix);
+    return FORMAT(e, "where_%s(less_equal_%s(%s, %s), %s, %s)", type, type, x[v->op == OP_MIN],
+                  x[v->op == OP_MAX], x[1], x[0]);
+}
+
 /* `suffix` is empty for a scalar. */
 static const char *operation(emitter *e, const value *v, const char *suffix)
 {
@@ -75,6 +88,8 @@ static const char *operation(emitter *e, const value *v, const char *suffix)
         return cast(e, v, x[0], suffix);
     if (v->op == OP_WHERE && !varies(e, v->in[0]))
         return FORMAT(e, "%s ? %s : %s", scalar_value(e, v->in[0]), x[1], x[2]);
+    if ((v->op == OP_MAX || v->op == OP_MIN) && is_never_nan(value_at(e, v->in[1])))
+        return clamp(e, v, x, suffix);
     if (v->op == OP_NEG)
         return FORMAT(e, "-%s", x[0]);
     if (symbols[v->op])

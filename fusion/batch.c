@@ -2,7 +2,9 @@
 #include "fusion/planner.h"
 
 /* A larger map is not moved ahead of other kernels, since its result would then live longer. */
-enum { MOVABLE_POINTS = 1 << 16 };
+enum { MOVABLE_POINTS = 1 << 17 };
+/* How far back room is looked for, which keeps planning linear. */
+enum { SEARCHED_LAUNCHES = 64 };
 
 static void wait_for(const piece *other, const group *g, uint32_t *earliest)
 {
@@ -24,23 +26,42 @@ static uint32_t earliest_launch(const planner *p, const group *g)
     return earliest;
 }
 
+/* The launches of maps so far, in order. */
+typedef struct {
+    uint32_t launch, free_slots;
+} map_launch;
+
+typedef ARRAY(map_launch) map_launches;
+
+/* The first that may take g. The earlier it is, the less else its users have to wait for. */
+static map_launch *find_room(const planner *p, const map_launches *open, const group *g)
+{
+    const uint32_t last = p->plan->launches.count - 1;
+    const uint32_t earliest =
+        (uint32_t)max64(earliest_launch(p, g), g->columns <= MOVABLE_POINTS ? 0 : last);
+    map_launch *found = NULL;
+    for (uint32_t i = open->count, tried = 0; i-- && tried < SEARCHED_LAUNCHES; tried++)
+        if (open->at[i].launch >= earliest && open->at[i].free_slots >= g->slots)
+            found = &open->at[i];
+    return found;
+}
+
 static void choose_launches(const planner *p)
 {
     plan *result = p->plan;
-    uint32_t open = 0, room = 0; /* the latest launch of maps, and its free slots */
+    map_launches open = {0};
     for (uint32_t i = 0; i < p->groups.count; i++) {
         group *g = p->groups.at[i];
-        const bool may_move = g->columns <= MOVABLE_POINTS || open + 1 == result->launches.count;
-        const bool joins = p->fuse && is_map(p, g) && g->slots <= room && may_move &&
-                           earliest_launch(p, g) <= open;
-        if (!joins)
+        const bool shares = p->fuse && is_map(p, g);
+        map_launch *room = shares ? find_room(p, &open, g) : NULL;
+        g->launch = room ? room->launch : result->launches.count;
+        if (room)
+            room->free_slots -= g->slots;
+        else
             ARRAY_PUSH(&result->memory, result->launches, (plan_launch){0});
-        g->launch = joins ? open : result->launches.count - 1;
+        if (shares && !room)
+            ARRAY_PUSH(p->memory, open, (map_launch){g->launch, KERNEL_MAX_SLOTS - g->slots});
         result->launches.at[g->launch].call_count++;
-        if (is_map(p, g)) {
-            open = g->launch;
-            room = (joins ? room : KERNEL_MAX_SLOTS) - g->slots;
-        }
     }
 }
 

@@ -72,13 +72,102 @@ static plait_tensor image_patches(const geometry *c, plait_tensor images)
                    c->at[WIDTH].filter, c->at[HEIGHT].stride);
 }
 
-static plait_tensor forward(const geometry *c, plait_tensor images, plait_tensor filters)
+/* ---- Regions ----
+ *
+ * On a small image much of the work would be on padding: 31% of it for a 3 x 3 filter and 4 x 4
+ * outputs. So outputs that meet the image through the same taps form a region, which is an unpadded
+ * convolution of its own.
+ */
+
+enum { MOST_SPANS = 3 };
+
+typedef struct {
+    int64_t output, outputs, tap, taps;
+} span;
+
+typedef struct {
+    span at[CHANNELS][MOST_SPANS]; /* by axis */
+    int count[CHANNELS];
+} regions;
+
+/* How many spans the side has; 0 if too many, or if some output meets only padding. */
+static int find_spans(const side *s, span *spans)
+{
+    int count = 0;
+    for (int64_t output = 0; output < s->output; count++) {
+        const int64_t start = output * s->stride - s->padding, tap = max64(-start, 0);
+        const int64_t taps = min64(s->filter, s->image - start) - tap;
+        if (taps < 1 || count == MOST_SPANS)
+            return 0;
+        const int64_t last_whole = (s->image + s->padding - s->filter) / s->stride;
+        spans[count] = (span){output, taps < s->filter ? 1 : last_whole + 1 - output, tap, taps};
+        output += spans[count].outputs;
+    }
+    return count;
+}
+
+/* One region for everything, unless several save enough to pay for their launches and joining. */
+static regions choose_regions(const geometry *c, const kernel_target *target)
+{
+    regions parts = {0}, whole = {0};
+    double all = 2.0 * (double)c->count * (double)c->inputs * (double)c->outputs, useful = all;
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        const side *s = &c->at[axis];
+        int64_t products = 0;
+        whole.at[axis][whole.count[axis]++] = (span){0, s->output, 0, s->filter};
+        parts.count[axis] = find_spans(s, parts.at[axis]);
+        for (int i = 0; i < parts.count[axis]; i++)
+            products += parts.at[axis][i].outputs * parts.at[axis][i].taps;
+        all *= (double)s->output * (double)s->filter;
+        useful *= (double)products;
+    }
+    const double launches = parts.count[HEIGHT] * parts.count[WIDTH];
+    const bool pays =
+        launches && useful <= 0.8 * all && all - useful >= launches * (double)target->launch_flops;
+    return pays ? parts : whole;
+}
+
+/* A region's own geometry, in which a negative padding skips part of the image. */
+static geometry region_geometry(geometry c, const span *pair)
+{
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        side *s = &c.at[axis];
+        s->filter = pair[axis].taps;
+        s->output = pair[axis].outputs;
+        s->padding -= pair[axis].output * s->stride + pair[axis].tap;
+    }
+    return c;
+}
+
+/* ---- The convolution ---- */
+
+/* `weights` is [taps down, taps across, inputs, outputs]. */
+static plait_tensor region_outputs(const geometry *whole, const span *pair, plait_tensor images,
+                                   plait_tensor weights)
+{
+    const geometry c = region_geometry(*whole, pair);
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        weights = build_slice(weights, axis - HEIGHT, pair[axis].tap, pair[axis].taps, 1);
+    const plait_tensor y =
+        plait_matmul(image_patches(&c, images), plait_reshape(weights, PLAIT_SHAPE(-1, c.outputs)));
+    return plait_reshape(y,
+                         PLAIT_SHAPE(c.count, c.at[HEIGHT].output, c.at[WIDTH].output, c.outputs));
+}
+
+static plait_tensor forward(const geometry *c, const regions *r, plait_tensor images,
+                            plait_tensor filters)
 {
     const plait_tensor weights = stored(plait_permute(filters, PLAIT_AXES(2, 3, 1, 0)));
-    const plait_tensor y =
-        plait_matmul(image_patches(c, images), plait_reshape(weights, PLAIT_SHAPE(-1, c->outputs)));
-    return channels_first(plait_reshape(
-        y, PLAIT_SHAPE(c->count, c->at[HEIGHT].output, c->at[WIDTH].output, c->outputs)));
+    plait_tensor y = {0}, row = {0};
+    for (int i = 0; i < r->count[HEIGHT]; i++) {
+        for (int j = 0; j < r->count[WIDTH]; j++) {
+            const span pair[] = {[HEIGHT] = r->at[HEIGHT][i], [WIDTH] = r->at[WIDTH][j]};
+            const plait_tensor part = region_outputs(c, pair, images, weights);
+            row = j ? plait_concat(row, part, WIDTH) : part;
+        }
+        y = i ? plait_concat(y, row, HEIGHT) : row;
+    }
+    return channels_first(y);
 }
 
 /* ---- The images' gradient ----
@@ -219,21 +308,41 @@ static plait_tensor inside_border(const geometry *c, plait_tensor dy)
     return dy;
 }
 
-static plait_tensor filters_gradient(const geometry *c, plait_tensor images, plait_tensor dy,
-                                     bool has_border)
+/* A region's share, as [taps down, taps across, inputs, outputs]. */
+static plait_tensor region_gradient(const geometry *whole, const span *pair, plait_tensor images,
+                                    plait_tensor dy)
 {
+    const geometry c = region_geometry(*whole, pair);
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        dy = build_slice(dy, axis, pair[axis].output, pair[axis].outputs, 1);
+    plait_tensor dw = plait_matmul(plait_transpose(image_patches(&c, images)),
+                                   plait_reshape(dy, PLAIT_SHAPE(-1, c.outputs)));
+    dw = plait_reshape(dw, PLAIT_SHAPE(pair[HEIGHT].taps, pair[WIDTH].taps, c.inputs, c.outputs));
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        dw = build_range(dw, axis - HEIGHT, -pair[axis].tap,
+                         whole->at[axis].filter - pair[axis].tap);
+    return dw;
+}
+
+static plait_tensor filters_gradient(const geometry *c, const regions *r, plait_tensor images,
+                                     plait_tensor dy, bool has_border)
+{
+    plait_tensor dw = {0};
     dy = has_border ? inside_border(c, dy) : channels_last(dy);
-    const plait_tensor dw = plait_matmul(plait_transpose(image_patches(c, images)),
-                                         plait_reshape(dy, PLAIT_SHAPE(-1, c->outputs)));
-    const plait_shape shape =
-        PLAIT_SHAPE(c->at[HEIGHT].filter, c->at[WIDTH].filter, c->inputs, c->outputs);
-    return plait_permute(plait_reshape(dw, shape), PLAIT_AXES(3, 2, 0, 1));
+    for (int i = 0; i < r->count[HEIGHT]; i++)
+        for (int j = 0; j < r->count[WIDTH]; j++) {
+            const span pair[] = {[HEIGHT] = r->at[HEIGHT][i], [WIDTH] = r->at[WIDTH][j]};
+            const plait_tensor part = region_gradient(c, pair, images, dy);
+            dw = i || j ? plait_add(dw, part) : part;
+        }
+    return plait_permute(dw, PLAIT_AXES(3, 2, 0, 1));
 }
 
 /* ---- The pass ---- */
 
 typedef struct {
     const plait_graph *from;
+    const kernel_target *target;
     bool *passed_back; /* for each node: an images' gradient is computed from it */
 } lowering;
 
@@ -242,16 +351,19 @@ static plait_tensor lower(plait_graph *to, const node *old, const plait_tensor *
     const lowering *l = context;
     const node *a = graph_node(l->from, old->in[0]), *b = graph_node(l->from, old->in[1]);
     geometry c;
+    regions r;
     switch (old->kind) {
     case NODE_CONV:
         c = measure(old, a, b, old);
-        return forward(&c, x[0], x[1]);
+        r = choose_regions(&c, l->target);
+        return forward(&c, &r, x[0], x[1]);
     case NODE_CONV_GRAD_IMAGES:
         c = measure(old, old, b, a);
         return images_gradient(&c, x[0], x[1]);
     case NODE_CONV_GRAD_FILTER:
         c = measure(old, a, old, b);
-        return filters_gradient(&c, x[0], x[1], l->passed_back[old->in[1]]);
+        r = choose_regions(&c, l->target);
+        return filters_gradient(&c, &r, x[0], x[1], l->passed_back[old->in[1]]);
     default:
         return graph_keep(to, old, x);
     }
@@ -259,8 +371,7 @@ static plait_tensor lower(plait_graph *to, const node *old, const plait_tensor *
 
 plait_graph *lower_convolutions(arena *scratch, const plait_graph *g, const kernel_target *target)
 {
-    (void)target;
-    lowering l = {g, ARENA_NEW(scratch, bool, g->nodes.count)};
+    lowering l = {g, target, ARENA_NEW(scratch, bool, g->nodes.count)};
     for (node_id id = 1; id < g->nodes.count; id++)
         if (graph_node(g, id)->kind == NODE_CONV_GRAD_IMAGES)
             l.passed_back[graph_node(g, id)->in[0]] = true;

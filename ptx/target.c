@@ -31,6 +31,7 @@ kernel_target ptx_target(int sm)
         .chunk_rows = 128,
         .resident_row = 16384,
         .parallel_work = multiprocessors * 32 * 32, /* a small tile for each */
+        .launch_flops = INT64_C(1) << 29,
         .streams = 4, /* each further one costs memory, which concurrent kernels cannot share */
         .prologue_cost = 8,
     };
