@@ -278,3 +278,12 @@ const char *dump_operations(const dump *d, const node_group *group)
     }
     return text_string(&out);
 }
+
+const char *dump_main_scope(const dump *d, const call_summary *summary)
+{
+    node_group most = {0};
+    for (uint32_t i = 0; i < summary->groups.count; i++)
+        if (summary->groups.at[i].scope && summary->groups.at[i].weight > most.weight)
+            most = summary->groups.at[i];
+    return dump_printable(d, dump_scope(d, most.scope));
+}

@@ -85,6 +85,8 @@ const char *dump_shape(const dump *d, const kernel *k);
 const char *dump_schedule(const dump *d, const plan_launch *l);
 /* Such as ", 4 streams, 30 events", or nothing. */
 const char *dump_streams(const dump *d);
+/* The named scope that does most of the work. */
+const char *dump_main_scope(const dump *d, const call_summary *summary);
 /* Such as "matmul, 2 add". */
 const char *dump_operations(const dump *d, const node_group *group);
 

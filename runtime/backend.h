@@ -3,7 +3,9 @@
 #define RUNTIME_BACKEND_H
 
 #include "fusion/plan.h"
+#include "plait/plan.h"
 #include "runtime/store.h"
+#include "runtime/trace.h"
 
 /* All of it outlives the back end's instance. */
 typedef struct {
@@ -11,19 +13,39 @@ typedef struct {
     const plan *plan;           /* NULL for a back end that is not `planned` */
     store_entry *const *states; /* one for each of the graph's states, with its initial value */
     const char **warning;       /* may be set to a text that lasts as long as the instance */
+    const plait_compile_options *options;
+    trace *trace;
 } backend_job;
+
+enum { ANY_GPU = -1 };
+
+typedef enum { BIND_HOST, BIND_FIXED, BIND_DEVICE } binding;
+
+/* What a back end must add if it has memory of its own, and its steps outlast the call. */
+typedef struct {
+    /* The card that `open` found: gives its ordinal, and sets its name. */
+    int (*identify)(const void *self, const char **name);
+    plait_status (*bind)(void *self, uint32_t input, binding how, const void *data, size_t bytes);
+    plait_status (*wait)(void *self);
+    plait_status (*read_device)(void *self, uint32_t output, void *data, size_t bytes);
+    /* An output has PLAIT_MAX_POSTED slots, of which the caller keeps track. */
+    plait_status (*post)(void *self, uint32_t output, int slot, size_t bytes);
+    plait_status (*collect)(void *self, uint32_t output, int slot, void *data, size_t bytes);
+} accelerator;
 
 /* Arguments are already checked. `self` is what `open` made. */
 typedef struct {
-    bool planned; /* it runs a plan's kernels, not the graph's nodes */
+    bool planned;                   /* it runs a plan's kernels, not the graph's nodes */
+    const accelerator *accelerator; /* or NULL */
 
     /* Finds the device and says what to plan for. `number` is the count of CPU threads, or the
-     * ordinal of a GPU. If *self is set, `free` follows, even after a failure here or in `load`. */
+     * ordinal of a GPU, or ANY_GPU. If *self is set, `free` follows, even after a failure here or
+     * in `load`. */
     plait_status (*open)(int number, void **self, kernel_target *target);
     /* Makes the code and takes all the memory that stepping needs. No state's value changes. */
     plait_status (*load)(void *self, const backend_job *job);
-    /* `inputs` has a host address for each of the graph's inputs; an unused one may be NULL. The
-     * caller may change that memory once this returns. Allocates nothing. */
+    /* `inputs` has the bound address of each of the graph's inputs; an unused one may be NULL.
+     * The caller may change host memory once this returns. Allocates nothing. */
     plait_status (*step)(void *self, const void *const *inputs);
     /* Copies out the graph's outputs[output], which is `bytes` long. */
     plait_status (*read)(void *self, uint32_t output, void *data, size_t bytes);

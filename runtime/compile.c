@@ -57,11 +57,18 @@ plait_status plan_of(plait_plan *compiled, const plan **result)
 {
     plait_status status = PLAIT_OK;
     if (!compiled->plan) {
-        const kernel_target target = cpu_target(compiled->threads);
-        status = plan_new(compiled->sealed, &target, compiled->fuse, &compiled->plan);
+        const kernel_target target = cpu_target(compiled->options.threads);
+        status = plan_new(compiled->sealed, &target, compiled->options.fuse, &compiled->plan);
     }
     *result = compiled->plan;
     return status;
+}
+
+static plait_status plan_for(plait_plan *p, kernel_target target)
+{
+    if (target.sm && p->options.streams)
+        target.streams = p->options.streams;
+    return plan_new(p->sealed, &target, p->options.fuse, &p->plan);
 }
 
 static plait_status draw_up(plait_plan *p, device d)
@@ -70,9 +77,8 @@ static plait_status draw_up(plait_plan *p, device d)
         return plait_fail(
             PLAIT_E_ARGUMENT,
             "%s needs a store; to plan without one, name an architecture such as sm_90", d.name);
-    const kernel_target target = d.backend ? cpu_target(p->threads) : ptx_target(d.number);
-    p->device = d.name;
-    return plan_new(p->sealed, &target, p->fuse, &p->plan);
+    p->device = p->detail = d.name;
+    return plan_for(p, d.backend ? cpu_target(p->options.threads) : ptx_target(d.number));
 }
 
 /* ---- Loading ---- */
@@ -89,24 +95,39 @@ static int64_t host_bytes_needed(const backend_job *job)
     return bytes;
 }
 
+static void name_device(arena *memory, plait_plan *p, device d)
+{
+    p->device = p->detail = d.name;
+    if (d.backend->accelerator) {
+        const char *card;
+        const int ordinal = d.backend->accelerator->identify(p->instance, &card);
+        p->device = arena_printf(memory, "cuda:%d", ordinal);
+        p->detail = arena_printf(memory, "%s (%s)", p->device, card);
+    } else if (d.backend->planned) {
+        p->detail =
+            arena_printf(memory, "%s (%d thread%s)", d.name, d.number, d.number > 1 ? "s" : "");
+    }
+}
+
 static plait_status load(arena *memory, plait_plan *p, device d)
 {
     if (!d.backend)
         return plait_fail(PLAIT_E_ARGUMENT, "%s is only for planning, without a store; run on cuda",
                           d.name);
-    p->device = d.name;
+    if (p->options.trace_steps && !d.backend->planned)
+        return plait_fail(PLAIT_E_ARGUMENT, "the reference evaluator has no kernels to trace");
     p->backend = d.backend;
     kernel_target target = {0};
     plait_status status = d.backend->open(d.number, &p->instance, &target);
-    if (!status && d.backend->planned)
-        status = plan_new(p->sealed, &target, p->fuse, &p->plan);
-    if (status)
+    if (status || (d.backend->planned && (status = plan_for(p, target))))
         return status;
+    name_device(memory, p, d);
 
     const plan *kernels = d.backend->planned ? p->plan : NULL;
     const plait_graph *graph = kernels ? kernels->graph : p->sealed;
     store_entry **states = ARENA_NEW(memory, store_entry *, graph->states.count);
-    p->job = (backend_job){graph, kernels, states, &p->warning};
+    p->trace = trace_start(memory, kernels, p->options.trace_steps);
+    p->job = (backend_job){graph, kernels, states, &p->warning, &p->options, &p->trace};
     const int64_t bytes = host_bytes_needed(&p->job);
     if (bytes > host_memory() ||
         (status = store_declare(p->store, graph, states)) == PLAIT_E_MEMORY)
@@ -114,20 +135,42 @@ static plait_status load(arena *memory, plait_plan *p, device d)
     return status ? status : d.backend->load(p->instance, &p->job);
 }
 
-static plait_status fall_back(arena *memory, plait_plan *p)
+/* Gives up the device that was tried last, and says why. */
+static const char *abandon(arena *memory, plait_plan *p)
 {
-    p->warning = arena_printf(memory, "%s; falling back to the reference evaluator, which is slow",
-                              plait_last_error());
+    const char *cause = arena_string(memory, plait_last_error());
     p->backend->free(p->instance);
     p->instance = NULL;
-    return load(memory, p, (device){"reference", &reference_backend, 0});
+    return cause;
 }
 
-static void prepare_inputs(arena *memory, plait_plan *p)
+/* A device is passed over only if it is absent. One that is there and fails is an error. */
+static plait_status load_best(arena *memory, plait_plan *p, device cpu)
+{
+    const char *reason = "the first usable GPU";
+    plait_status status = load(memory, p, (device){"cuda", &cuda_backend, ANY_GPU});
+    if (status == PLAIT_E_NO_DEVICE) {
+        reason = arena_printf(memory, "as %s", abandon(memory, p));
+        status = load(memory, p, cpu);
+    }
+    if (status == PLAIT_E_NO_COMPILER && !p->options.trace_steps) {
+        const char *cause = abandon(memory, p);
+        reason = arena_printf(memory, "%s, and %s", reason, cause);
+        p->warning = arena_printf(
+            memory, "%s; falling back to the reference evaluator, which is slow", cause);
+        status = load(memory, p, (device){"reference", &reference_backend, 0});
+    }
+    if (!status)
+        p->detail = arena_printf(memory, "%s, %s", p->detail, reason);
+    return status;
+}
+
+static void prepare_ports(arena *memory, plait_plan *p)
 {
     const plait_graph *graph = p->sealed;
     p->inputs = ARENA_NEW(memory, const void *, graph->inputs.count);
     p->used = ARENA_NEW(memory, bool, graph->inputs.count);
+    p->mailboxes = ARENA_NEW(memory, mailbox, graph->outputs.count);
     for (node_id id = 1; id < graph->nodes.count; id++)
         if (graph_node(graph, id)->kind == NODE_INPUT)
             p->used[graph_node(graph, id)->entry] = true;
@@ -143,29 +186,38 @@ static plait_status compile(arena *memory, void *context)
     const request *r = context;
     plait_plan *p = r->plan;
     device d = {0};
-    plait_status status = parse_device(memory, r->device, p->threads, &d);
+    plait_status status = parse_device(memory, r->device, p->options.threads, &d);
     if (status)
         return status;
-    prepare_inputs(memory, p);
+    prepare_ports(memory, p);
     if (!p->store)
         return draw_up(p, d);
-    status = load(memory, p, d);
-    if (status == PLAIT_E_NO_COMPILER && strcmp(r->device, "auto") == 0)
-        status = fall_back(memory, p);
+    status = strcmp(r->device, "auto") == 0 ? load_best(memory, p, d) : load(memory, p, d);
     for (uint32_t i = 0; i < p->sealed->states.count && !status; i++)
         p->job.states[i]->parameter |= p->sealed->states.at[i].options.parameter;
     return status;
 }
 
+_Static_assert(PLAIT_MAX_STREAMS == PLAN_MAX_STREAMS, "a plan has room for the most streams");
+
+static plait_status check_count(const char *name, int count, int most, const char *zero)
+{
+    if (count >= 0 && count <= most)
+        return PLAIT_OK;
+    return plait_fail(count < 0 ? PLAIT_E_ARGUMENT : PLAIT_E_LIMIT,
+                      "%s is %d; it must be from 1 to %d, or 0 for %s", name, count, most, zero);
+}
+
 static plait_status read_options(plait_compile_options *options, const plait_compile_options *given)
 {
-    const plait_status status = plait_read_options(options, given);
-    if (status)
+    plait_status status = plait_read_options(options, given);
+    if (status ||
+        (status = check_count("threads", options->threads, PLAIT_MAX_THREADS, "every core")) ||
+        (status = check_count("streams", options->streams, PLAIT_MAX_STREAMS, "the default")) ||
+        (status = check_count("trace_steps", options->trace_steps, PLAIT_MAX_TRACE_STEPS, "none")))
         return status;
-    if (options->threads < 0 || options->threads > PLAIT_MAX_THREADS)
-        return plait_fail(options->threads < 0 ? PLAIT_E_ARGUMENT : PLAIT_E_LIMIT,
-                          "threads is %d; it must be from 1 to %d, or 0 for every core",
-                          options->threads, PLAIT_MAX_THREADS);
+    if ((unsigned)options->launch > PLAIT_LAUNCH_STREAMS)
+        return plait_fail(PLAIT_E_ARGUMENT, "%d is not a way to launch", (int)options->launch);
     if (!options->threads)
         options->threads = host_cores();
     if (!options->device)
@@ -187,7 +239,8 @@ plait_status plait_compile(const plait_graph *graph, plait_store *store,
     if (!p)
         return plait_fail(PLAIT_E_MEMORY, "no memory for a plan");
 
-    *p = (plait_plan){.threads = chosen.threads, .fuse = chosen.fuse, .sealed = graph_seal(graph)};
+    *p = (plait_plan){.options = chosen, .sealed = graph_seal(graph)};
+    p->options.device = NULL;
     p->store = store ? store_retain(store) : NULL;
     const store_mark mark = store ? store_mark_now(store) : (store_mark){0};
     status = p->sealed ? plait_graph_status(p->sealed)

@@ -236,14 +236,18 @@ static void run_task(const void *context, uint32_t task, int thread)
 static void run_launches(cpu_plan *c)
 {
     const uint32_t count = c->job.plan->launches.count;
+    trace_span *spans = trace_next_step(c->job.trace);
     profile_step(&c->profile);
     for (uint32_t i = 0; i < count; i++) {
         const launch *l = &c->launches[i];
+        const int64_t start = spans ? host_nanoseconds() : 0;
         if (l->shared)
             pool_run(c->pool, run_task, l, l->tasks);
         else
             for (uint32_t task = 0; task < l->tasks; task++)
                 run_task(l, task, 0);
+        if (spans)
+            spans[i] = (trace_span){start, host_nanoseconds()};
         profile_launch(&c->profile, i, l->tasks, l->shared);
     }
 }

@@ -1,6 +1,6 @@
 /* Looking inside a plan: its dumps and its generated code. */
 #include "runtime/cpu.h"
-#include "runtime/cuda.h"
+#include "runtime/cuda/code.h"
 #include "runtime/file.h"
 #include "runtime/guard.h"
 #include "runtime/plan.h"
@@ -106,7 +106,19 @@ plait_status plait_plan_emit(plait_plan *p, const char *directory)
 {
     if (!p || !directory)
         return plait_fail(PLAIT_E_ARGUMENT, "plait_plan_emit: the plan or the directory is null");
-    emitting e = {.threads = p->threads, .folder = directory};
+    emitting e = {.threads = p->options.threads, .folder = directory};
     const plait_status status = plan_of(p, &e.plan);
     return status ? status : guard_scratch(emit, &e);
+}
+
+/* ---- Times ---- */
+
+plait_status plait_plan_trace(plait_plan *p, const char *path)
+{
+    if (!p || !path)
+        return plait_fail(PLAIT_E_ARGUMENT, "plait_plan_trace: the plan or the path is null");
+    if (!p->trace.capacity)
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "the plan has no trace: compile it with a store and with trace_steps");
+    return trace_write(&p->trace, p->detail, path);
 }

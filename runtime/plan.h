@@ -5,11 +5,16 @@
 #include "plait/plan.h"
 #include "runtime/backend.h"
 
+/* An output's values that are posted and not yet collected, in a ring of slots. */
+typedef struct {
+    int oldest, count;
+    char *slots; /* unless an accelerator keeps them */
+} mailbox;
+
 struct plait_plan {
     arena memory;
-    const char *device, *warning;
-    int threads;
-    bool fuse;
+    const char *device, *detail, *warning;
+    plait_compile_options options; /* with the defaults filled in, and no `device` */
 
     plait_graph *sealed;
     plan *plan; /* on the reference device, NULL until plan_of is called */
@@ -22,6 +27,8 @@ struct plait_plan {
     const void **inputs;
     bool *used; /* for each input: whether a result depends on it */
     bool stepped;
+    mailbox *mailboxes; /* for each output */
+    trace trace;
 
     arena dump;
 };

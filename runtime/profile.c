@@ -45,16 +45,6 @@ void profile_launch(profile *times, uint32_t launch, uint32_t tasks, bool shared
     times->clock = now;
 }
 
-/* The named scope that does most of the work. */
-static const char *main_scope(const dump *d, const call_summary *summary)
-{
-    node_group most = {0};
-    for (uint32_t i = 0; i < summary->groups.count; i++)
-        if (summary->groups.at[i].scope && summary->groups.at[i].weight > most.weight)
-            most = summary->groups.at[i];
-    return dump_printable(d, dump_scope(d, most.scope));
-}
-
 /* Returns the mean, in nanoseconds. A launch of several calls shows the kernel of its first. */
 static double print_launch(text *out, const dump *d, const profile *times, uint32_t index)
 {
@@ -67,7 +57,7 @@ static double print_launch(text *out, const dump *d, const profile *times, uint3
                 (double)summary.bytes / mean, planned.call_count, l->tasks,
                 l->shared ? "yes" : "no", d->plan->calls.at[planned.first_call].kernel,
                 dump_shape(d, dump_kernel(d, planned.first_call)), phase_names[summary.phase],
-                main_scope(d, &summary));
+                dump_main_scope(d, &summary));
     return mean;
 }
 

@@ -4,6 +4,9 @@
 # Each program's output is kept in PROGRAM.log.
 set -eu
 
+# A real card must not change what device "auto" means. The simulated driver ignores this.
+export CUDA_VISIBLE_DEVICES=
+
 # Prints "passed failed skipped". A test that started and did not end has failed, and so has a
 # program that ran no test or exited badly, as after a sanitizer's report.
 tally() {

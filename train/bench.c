@@ -25,7 +25,15 @@ static plait_status step(const benchmark *b, double *value)
     plait_plan *plan = b->program.plan;
     TRY(plait_plan_step(plan));
     return b->workload.value ? plait_plan_read(plan, b->workload.value, value, sizeof *value)
-                             : PLAIT_OK;
+                             : plait_plan_wait(plan);
+}
+
+static plait_status check_real(const program *p)
+{
+    const char *detail = plait_plan_device_detail(p->plan);
+    if (program_on_gpu(p) && strstr(detail, "simulated"))
+        return plait_fail(PLAIT_E_NO_DEVICE, "the times would mean nothing on %s", detail);
+    return PLAIT_OK;
 }
 
 /* Everything from an empty graph to the first result, but for making up the inputs. */
@@ -35,6 +43,7 @@ static plait_status time_first_step(benchmark *b, const char *name, settings *s)
     b->program.graph = plait_graph_new();
     TRY(workload_build(&b->workload, name, s, b->program.graph));
     TRY(program_compile(&b->program, s));
+    TRY(check_real(&b->program));
     const double compiled = seconds_now();
     TRY(inputs_draw(&b->workload.inputs));
     const double drawn = seconds_now();
@@ -106,10 +115,11 @@ static plait_status report(const benchmark *b, const char *name, const settings 
 
     /* clang-format off */
     return print_report(s->json, json_pack(
-        "{ss sb ss sI sf sf s[ff] sf sf so so so}",
+        "{ss sb ss so? sI sf sf s[ff] sf sf so so so}",
         "workload", name,
         "backward", s->backward,
         "device", device,
+        "device_detail", json_string(plait_plan_device_detail(b->program.plan)),
         "steps", (json_int_t)b->steps,
         "median_ms", quantile(b, 0.5),
         "min_ms", quantile(b, 0),

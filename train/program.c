@@ -1,5 +1,7 @@
 #include "train/program.h"
 
+#include <string.h>
+
 #include "train/support.h"
 
 plait_status program_compile(program *p, const settings *s)
@@ -10,6 +12,11 @@ plait_status program_compile(program *p, const settings *s)
     if (plait_plan_warning(p->plan))
         fprintf(stderr, "plait: warning: %s\n", plait_plan_warning(p->plan));
     return PLAIT_OK;
+}
+
+bool program_on_gpu(const program *p)
+{
+    return strncmp(plait_plan_device(p->plan), "cuda", strlen("cuda")) == 0;
 }
 
 void program_free(program *p)

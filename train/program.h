@@ -12,6 +12,7 @@ typedef struct {
 
 /* Compiles the graph into a new store, as the settings say, and prints any warning. */
 plait_status program_compile(program *p, const settings *s);
+bool program_on_gpu(const program *p);
 void program_free(program *p);
 
 #endif

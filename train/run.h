@@ -17,4 +17,10 @@ void run_fit_images(settings *s, const dataset *set);
 /* Turns epochs over `count` images into the recipe's steps, unless steps were given. */
 void run_fit_length(settings *s, int64_t count);
 
+/* A run that is being replaced waits under other names, until the new one has saved its weights or
+ * has failed. Restoring gives whether it could, and leaves the last error alone. */
+plait_status run_set_aside(const char *folder);
+bool run_restore_previous(const char *folder);
+void run_drop_previous(const char *folder);
+
 #endif

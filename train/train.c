@@ -1,5 +1,4 @@
 /* plait train: runs a method's step over shuffled batches, and keeps the run in a folder. */
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -13,6 +12,9 @@
 #include "train/settings/config.h"
 #include "train/support.h"
 
+/* The steps that a GPU has queued behind the one whose loss is awaited, so that it never idles. */
+enum { GPU_LEAD = 2 };
+
 typedef struct {
     settings *s;
     char config_path[PATH_MAX], metrics_path[PATH_MAX], weights_path[PATH_MAX];
@@ -21,6 +23,7 @@ typedef struct {
     program program;
     FILE *metrics;
     progress meter;
+    bool replacing, saved; /* an earlier run; this run's weights */
 } training;
 
 /* ---- Before the first step ---- */
@@ -60,12 +63,19 @@ static plait_status compile(training *t)
     return plait_plan_bind(t->program.plan, "images", t->batches.pixels, t->batches.bytes);
 }
 
+static plait_status write_trace(const training *t)
+{
+    return *t->s->trace ? plait_plan_trace(t->program.plan, t->s->trace) : PLAIT_OK;
+}
+
 /* Comes last, so that a run that cannot start leaves the folder as it was. */
 static plait_status open_folder(training *t)
 {
     TRY(make_folder(t->s->out));
-    if (unlink(t->weights_path) != 0 && errno != ENOENT)
-        return fail_on_file("replace", t->weights_path);
+    TRY(write_trace(t)); /* a bad path is found now */
+    t->replacing = access(t->weights_path, F_OK) == 0;
+    if (t->replacing)
+        TRY(run_set_aside(t->s->out));
     TRY(config_write(t->config_path, t->s));
     t->metrics = fopen(t->metrics_path, "we");
     return t->metrics ? PLAIT_OK : fail_on_file("write", t->metrics_path);
@@ -78,6 +88,7 @@ static void announce(const training *t)
            " x %" PRId64 " x %" PRId64 "\n",
            r->method, r->backbone, plait_plan_device(t->program.plan), r->steps, r->batch,
            dataset_count(&t->set), r->channels, r->height, r->width);
+    printf("device: %s\n", plait_plan_device_detail(t->program.plan));
     fflush(stdout);
 }
 
@@ -91,12 +102,20 @@ static plait_status log_step(const training *t, int64_t step, double loss)
                                      (json_int_t)epoch, "loss", loss));
 }
 
-static plait_status take_step(training *t, int64_t step)
+static plait_status start_step(training *t, int64_t step)
 {
-    double loss;
     loader_fetch(&t->batches, step - 1);
     TRY(plait_plan_step(t->program.plan));
-    TRY(plait_plan_read(t->program.plan, "loss", &loss, sizeof loss));
+    TRY(plait_plan_post(t->program.plan, "loss"));
+    return step == 1 + TRACED_STEPS || (step == t->s->recipe.steps && step <= TRACED_STEPS)
+               ? write_trace(t)
+               : PLAIT_OK;
+}
+
+static plait_status finish_step(training *t, int64_t step)
+{
+    double loss;
+    TRY(plait_plan_collect(t->program.plan, "loss", &loss, sizeof loss));
     if (!isfinite(loss))
         return plait_fail(PLAIT_E_NON_FINITE, "the loss of step %" PRId64 " is %s; try a lower lr",
                           step, isnan(loss) ? "NaN" : "infinite");
@@ -105,30 +124,45 @@ static plait_status take_step(training *t, int64_t step)
     return logged ? log_step(t, step, loss) : PLAIT_OK;
 }
 
-/* Whatever stopped the run, the weights so far are worth keeping. The store refuses spoiled ones.
- */
-static plait_status salvage(const training *t, plait_status status)
+static plait_status run_steps(training *t)
+{
+    const int64_t steps = t->s->recipe.steps, lead = program_on_gpu(&t->program) ? GPU_LEAD : 0;
+    for (int64_t step = 1; step <= steps + lead; step++) {
+        if (step <= steps)
+            TRY(start_step(t, step));
+        if (step > lead)
+            TRY(finish_step(t, step - lead));
+    }
+    return PLAIT_OK;
+}
+
+static plait_status save(training *t)
+{
+    TRY(plait_store_save(t->program.store, t->weights_path));
+    t->saved = true;
+    return PLAIT_OK;
+}
+
+/* Whatever stopped the run, the weights so far are worth keeping, if the store still has them. */
+static plait_status salvage(training *t, plait_status status)
 {
     char cause[PATH_MAX];
     snprintf(cause, sizeof cause, "%s", plait_last_error());
-    if (plait_store_save(t->program.store, t->weights_path) != PLAIT_OK)
+    if (save(t) != PLAIT_OK)
         return plait_fail(status, "%s. %s", cause, plait_last_error());
     return plait_fail(status, "%s. The weights so far are in %s", cause, t->weights_path);
 }
 
 static plait_status take_steps(training *t)
 {
-    const plait_recipe *r = &t->s->recipe;
-    plait_status status = PLAIT_OK;
-    t->meter = progress_start(stdout, r->steps, r->batch);
-    for (int64_t step = 1; step <= r->steps && status == PLAIT_OK; step++)
-        status = take_step(t, step);
+    t->meter = progress_start(stdout, t->s->recipe.steps, t->s->recipe.batch);
+    const plait_status status = run_steps(t);
     progress_break(&t->meter);
     if (status != PLAIT_OK)
         return salvage(t, status);
 
     const double seconds = seconds_now() - t->meter.started;
-    TRY(plait_store_save(t->program.store, t->weights_path));
+    TRY(save(t));
     printf("trained for %.1f s; the weights are in %s\n", seconds, t->weights_path);
     return PLAIT_OK;
 }
@@ -149,9 +183,14 @@ plait_status command_train(const char *subject, settings *s)
     TRY(settings_require(s, "data"));
     TRY(settings_require(s, "out"));
     training t = {.s = s};
-    const plait_status status = train(&t);
+    plait_status status = train(&t);
     if (t.metrics)
         fclose(t.metrics); /* every line was flushed and checked */
+    if (t.saved)
+        run_drop_previous(s->out);
+    else if (t.replacing && run_restore_previous(s->out))
+        status =
+            plait_fail(status, "%s. The earlier run in %s is kept", plait_last_error(), s->out);
     program_free(&t.program);
     loader_close(&t.batches);
     dataset_free(&t.set);

@@ -6,17 +6,36 @@
 #include "plait/store.h"
 
 #define PLAIT_MAX_THREADS 1024
+#define PLAIT_MAX_STREAMS 16
+#define PLAIT_MAX_POSTED 4
+#define PLAIT_MAX_TRACE_STEPS 1000
 
 typedef struct plait_plan plait_plan;
 
+typedef enum {
+    PLAIT_LAUNCH_GRAPH,   /* one CUDA graph launch a step */
+    PLAIT_LAUNCH_STREAMS, /* the same schedule, kernel by kernel, on streams and events */
+} plait_launch;
+
 typedef struct {
     size_t size;
-    /* "auto", "cpu", "cuda", "cuda:N" or "reference" (slow, unfused, in f64). "auto" is the CPU,
-     * or the reference where there is neither a compiler nor cached code. Without a store the
-     * plan is only drawn up, for "cpu" or for a GPU architecture such as "sm_90". */
+    /* "auto", "cpu", "cuda", "cuda:N" or "reference" (slow, unfused, in f64). "auto" is the first
+     * usable GPU, else the CPU, else (with neither a compiler nor cached code) the reference.
+     * Without a store the plan is only drawn up, for "cpu" or an architecture such as "sm_90". */
     const char *device;
-    int threads; /* CPU threads; 0 for every core that the process may use */
-    bool fuse;   /* false gives every node a kernel of its own */
+    int threads;     /* CPU threads; 0 for every core that the process may use */
+    bool fuse;       /* false gives every node a kernel of its own */
+    int trace_steps; /* time every kernel of this many steps after the first, for plait_plan_trace
+                      */
+
+    /* The rest matter only on a GPU. */
+    plait_launch launch;
+    int streams; /* the most kernels to run side by side; 0 for the default */
+    /* The caller's CUstream or cudaStream_t, of the device's primary context, which must outlive
+     * the plan. A step then follows what is already on it, and precedes what is put on it later.
+     * NULL gives the plan its own; the default stream is CU_STREAM_LEGACY. */
+    void *stream;
+    bool separate_buffers; /* for memory checkers: each buffer is an allocation of its own */
 } plait_compile_options;
 
 #define PLAIT_COMPILE(...)                                                                         \
@@ -29,19 +48,46 @@ PLAIT_API plait_status plait_compile(const plait_graph *graph, plait_store *stor
                                      const plait_compile_options *options, plait_plan **plan);
 PLAIT_API void plait_plan_free(plait_plan *plan);
 
-/* Where the plan runs, such as "cpu", and a warning if "auto" had to fall back (else NULL). */
+/* Where the plan runs, such as "cpu" or "cuda:0"; the same for people, with the card's name and,
+ * under "auto", why it was chosen; and a warning if something had to fall back (else NULL). */
 PLAIT_API const char *plait_plan_device(const plait_plan *plan);
+PLAIT_API const char *plait_plan_device_detail(const plait_plan *plan);
 PLAIT_API const char *plait_plan_warning(const plait_plan *plan);
 
+/* ---- Stepping ---- */
+
 /* Points an input at host memory of exactly its size, aligned to its element type. Nothing is
- * copied now: each step reads whatever `data` then holds. */
+ * copied now: each step reads whatever `data` then holds. On a GPU, an input's first binding
+ * allocates the buffers that it is uploaded through. */
 PLAIT_API plait_status plait_plan_bind(plait_plan *plan, const char *input, const void *data,
                                        size_t bytes);
-/* Runs the graph once and updates the store. It allocates nothing. */
+/* The same for data that will not change while it is bound, so that a GPU uploads it only once. */
+PLAIT_API plait_status plait_plan_bind_fixed(plait_plan *plan, const char *input, const void *data,
+                                             size_t bytes);
+/* Like plait_plan_bind, for memory on the plan's GPU. Each step reads it in stream order. */
+PLAIT_API plait_status plait_plan_bind_device(plait_plan *plan, const char *input, const void *data,
+                                              size_t bytes);
+
+/* Runs the graph once and updates the store. It allocates nothing. On a GPU it returns before the
+ * step has run, but host inputs may be changed at once. A fault is reported by a later call. */
 PLAIT_API plait_status plait_plan_step(plait_plan *plan);
+/* Waits until every step so far is over. */
+PLAIT_API plait_status plait_plan_wait(plait_plan *plan);
+
 /* Copies out an output of the latest step; `bytes` must be its exact size. */
 PLAIT_API plait_status plait_plan_read(plait_plan *plan, const char *output, void *data,
                                        size_t bytes);
+/* Like plait_plan_read, into memory on the plan's GPU, in stream order and without waiting. */
+PLAIT_API plait_status plait_plan_read_device(plait_plan *plan, const char *output, void *data,
+                                              size_t bytes);
+/* Reading without stalling, on any device. Posting sets an output of the latest step aside, and
+ * does not wait. Collecting gives the oldest that is posted, and waits only for its step. An output
+ * has at most PLAIT_MAX_POSTED uncollected; its first posting allocates room for them. */
+PLAIT_API plait_status plait_plan_post(plait_plan *plan, const char *output);
+PLAIT_API plait_status plait_plan_collect(plait_plan *plan, const char *output, void *data,
+                                          size_t bytes);
+
+/* ---- Looking inside ---- */
 
 typedef enum {
     PLAIT_FORMAT_TEXT,
@@ -55,5 +101,7 @@ typedef enum {
 PLAIT_API plait_status plait_plan_dump(plait_plan *plan, plait_format format, const char **text);
 /* Writes the generated .c or .ptx files into `directory`, which is created if need be. */
 PLAIT_API plait_status plait_plan_emit(plait_plan *plan, const char *directory);
+/* Writes the kernels' times of the traced steps so far, atomically, as JSON for Perfetto. */
+PLAIT_API plait_status plait_plan_trace(plait_plan *plan, const char *path);
 
 #endif

@@ -8,3 +8,6 @@ $(BUILD)/gpu-report: $(PTX_HELPERS) $(BUILD)/libplait.a $(call objects,tests/ptx
 .PHONY: gpu-report
 gpu-report: $(BUILD)/gpu-report sim
 	@PLAIT_BUILD=$(abspath $(BUILD)) $< $(WORKLOADS)
+
+# It stands between the product and the driver.
+$(BUILD)/tests/ptx/test_planted: TEST_LIBS += -Wl,--wrap=dlsym

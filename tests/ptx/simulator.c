@@ -6,7 +6,7 @@
 
 #include "tests/support/check.h"
 
-const sim_controls *simulate(int sm, bool apart)
+const sim_controls *simulate(int sm)
 {
     const char *build = getenv("PLAIT_BUILD");
     void *library = dlopen(path_in(build ? build : "build", "sim/libcuda.so.1").text, RTLD_NOW);
@@ -16,7 +16,6 @@ const sim_controls *simulate(int sm, bool apart)
     char number[16];
     (void)snprintf(number, sizeof number, "%d", sm);
     setenv("PLAIT_SIM_ARCH", number, true);
-    setenv("PLAIT_CUDA_APART", apart ? "1" : "0", true);
     sim->reset();
     return sim;
 }

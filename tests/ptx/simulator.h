@@ -5,7 +5,7 @@
 #include "tests/sim/sim.h"
 
 /* Starts it afresh as a card of this architecture, with the other PLAIT_SIM_* switches as they
- * are set. With `apart`, the runtime gives each buffer an allocation of its own. */
-const sim_controls *simulate(int sm, bool apart);
+ * are set. */
+const sim_controls *simulate(int sm);
 
 #endif

@@ -3,68 +3,21 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "runtime/cuda_driver.h"
+#include "runtime/cuda/driver.h"
 #include "runtime/file.h"
 #include "runtime/process.h"
+#include "tests/ptx/counter.h"
 #include "tests/ptx/simulator.h"
 #include "tests/support/check.h"
 
-#include "plait/plait.h"
-
-enum { SM = 90, COUNT = 1000, INVALID_PTX = 218, ILLEGAL_ADDRESS = 700, UNKNOWN = 999 };
-
-/* Each step adds the input, 1, to every element of the state "w", and gives their old sum. */
-typedef struct {
-    plait_store *store;
-    plait_plan *plan;
-} counter;
-
-static plait_status compile_counter(plait_store *store, const char *device, plait_plan **plan)
-{
-    static const float one = 1;
-    plait_graph *graph = plait_graph_new();
-    const plait_tensor w =
-        plait_state(plait_scope_root(graph), "w", PLAIT_F32, PLAIT_SHAPE(COUNT), NULL);
-    plait_assign(w, plait_add(w, plait_input(graph, "x", PLAIT_F32, PLAIT_SCALAR)));
-    plait_output(plait_sum(w, PLAIT_ALL_AXES), "sum");
-    const plait_status status = plait_compile(graph, store, PLAIT_COMPILE(.device = device), plan);
-    plait_graph_free(graph);
-    return status ? status : plait_plan_bind(*plan, "x", &one, sizeof one);
-}
-
-static plait_status counter_start(counter *c, const char *device)
-{
-    assert_ok(plait_store_new(0, &c->store));
-    return compile_counter(c->store, device, &c->plan);
-}
-
-static void counter_free(const counter *c)
-{
-    plait_plan_free(c->plan);
-    plait_store_free(c->store);
-}
-
-static plait_status read_count(plait_store *store, float *count)
-{
-    float w[COUNT] = {0};
-    const plait_status status = plait_store_read(store, "w", w, sizeof w);
-    *count = w[COUNT - 1];
-    return status;
-}
-
-static void assert_count(plait_store *store, float expected)
-{
-    float count;
-    assert_ok(read_count(store, &count));
-    assert_near(count, expected, 0);
-}
+enum { SM = 90, INVALID_PTX = 218, ILLEGAL_ADDRESS = 700, UNKNOWN = 999 };
 
 /* ---- Opening ---- */
 
 static void assert_refused(const char *device, plait_status status, const char *words)
 {
     counter c;
-    assert_status(counter_start(&c, device), status, words);
+    assert_status(counter_start(&c, ON(device)), status, words);
     assert_int_equal(plait_store_count(c.store), 1); /* the seed */
     counter_free(&c);
 }
@@ -73,9 +26,20 @@ static void assert_refused_with(const char *name, const char *setting, plait_sta
                                 const char *words)
 {
     setenv(name, setting, true);
-    simulate(SM, false);
+    simulate(SM);
     unsetenv(name);
     assert_refused("cuda", status, words);
+}
+
+static void assert_auto_takes(const char *device, const char *why)
+{
+    counter c;
+    assert_ok(counter_start(&c, ON("auto")));
+    assert_string_equal(plait_plan_device(c.plan), device);
+    assert_contains(plait_plan_device_detail(c.plan), why);
+    assert_ok(plait_plan_step(c.plan));
+    assert_count(c.store, 1);
+    counter_free(&c);
 }
 
 /* It must run before the simulator is opened. */
@@ -84,6 +48,7 @@ TEST(no_driver_is_a_named_error)
     if (dlopen("libcuda.so.1", RTLD_LAZY))
         skip();
     assert_refused("cuda", PLAIT_E_NO_DEVICE, "there is no NVIDIA driver");
+    assert_auto_takes("cpu", "as there is no NVIDIA driver");
 }
 
 TEST(an_unusable_driver_or_card_is_a_named_error)
@@ -92,17 +57,31 @@ TEST(an_unusable_driver_or_card_is_a_named_error)
     assert_refused_with("PLAIT_SIM_VERSION", "11080", PLAIT_E_NO_DEVICE, "it has CUDA 11.8");
     assert_refused_with("PLAIT_SIM_DEVICES", "0", PLAIT_E_NO_DEVICE, "CUDA_ERROR_NO_DEVICE");
     assert_refused_with("PLAIT_SIM_MEMORY", "1024", PLAIT_E_MEMORY, "the plan needs");
-    simulate(SM, false);
+    simulate(SM);
     assert_refused("cuda:1", PLAIT_E_NO_DEVICE, "the driver sees 1 GPU");
+}
+
+TEST(auto_takes_the_first_usable_gpu_and_says_why)
+{
+    setenv("PLAIT_SIM_DEVICES", "2", true);
+    const sim_controls *sim = simulate(SM);
+    unsetenv("PLAIT_SIM_DEVICES");
+    assert_auto_takes("cuda:0", "cuda:0 (simulated sm_90), the first usable GPU");
+    sim->fail_call("cuDevicePrimaryCtxRetain", 1, UNKNOWN);
+    assert_auto_takes("cuda:1", "the first usable GPU");
+    sim->fail_call("cuInit", 1, CUDA_STUB_LIBRARY);
+    assert_auto_takes("cpu", "stub");
+    sim->fail_call("cuMemAlloc", 1, CUDA_OUT_OF_MEMORY);
+    assert_refused("auto", PLAIT_E_MEMORY, "the plan needs");
 }
 
 TEST(the_oldest_driver_is_enough)
 {
     setenv("PLAIT_SIM_VERSION", "12000", true);
-    simulate(SM, false);
+    simulate(SM);
     unsetenv("PLAIT_SIM_VERSION");
     counter c;
-    assert_ok(counter_start(&c, "cuda"));
+    assert_ok(counter_start(&c, ON("cuda")));
     assert_ok(plait_plan_step(c.plan));
     assert_count(c.store, 1);
     counter_free(&c);
@@ -116,7 +95,7 @@ static void keep_nothing(const gpu *g, void *holder)
 
 TEST(refused_ptx_comes_with_the_drivers_log)
 {
-    simulate(SM, false)->fail_call("cuModuleLoadDataEx", 1, INVALID_PTX);
+    simulate(SM)->fail_call("cuModuleLoadDataEx", 1, INVALID_PTX);
     assert_refused("cuda", PLAIT_E_COMPILE, "CUDA_ERROR_INVALID_PTX");
 
     gpu *g;
@@ -132,14 +111,14 @@ TEST(refused_ptx_comes_with_the_drivers_log)
 
 static void a_failed_step_cannot_replace_a_checkpoint(void **folder)
 {
-    const sim_controls *sim = simulate(SM, false);
+    const sim_controls *sim = simulate(SM);
     const file_path checkpoint = path_in(*folder, "last.safetensors");
     counter c;
-    assert_ok(counter_start(&c, "cuda"));
+    assert_ok(counter_start(&c, ON("cuda")));
     assert_ok(plait_plan_step(c.plan));
     assert_ok(plait_store_save(c.store, checkpoint.text));
 
-    sim->fail_call("cuLaunchKernel", 1, UNKNOWN);
+    sim->fail_call("cuGraphLaunch", 1, UNKNOWN);
     assert_status(plait_plan_step(c.plan), PLAIT_E_DEVICE, "running a step");
     assert_status(plait_store_save(c.store, checkpoint.text), PLAIT_E_DEVICE, "was lost");
     assert_status(plait_plan_step(c.plan), PLAIT_E_DEVICE, "load a checkpoint");
@@ -152,50 +131,60 @@ static void a_failed_step_cannot_replace_a_checkpoint(void **folder)
 
 TEST(a_fault_is_reported_when_its_step_is_waited_for)
 {
-    const sim_controls *sim = simulate(SM, false);
+    const sim_controls *sim = simulate(SM);
     counter c;
     float sum;
-    assert_ok(counter_start(&c, "cuda"));
+    assert_ok(counter_start(&c, ON("cuda")));
     assert_ok(plait_plan_step(c.plan));
-    sim->fail_call("cuMemcpyDtoH", 1, ILLEGAL_ADDRESS);
+    sim->fail_call("cuStreamSynchronize", 1, ILLEGAL_ADDRESS);
     assert_status(plait_plan_read(c.plan, "sum", &sum, sizeof sum), PLAIT_E_DEVICE,
                   "CUDA_ERROR_ILLEGAL_ADDRESS");
     counter_free(&c);
 }
 
-/* Gives the number of calls before the counter is freed, and whether any failed. */
-static uint64_t live_and_die(const sim_controls *sim, plait_status *status)
+static plait_status live(counter *c, const plait_compile_options *options)
 {
-    const uint64_t before = sim->totals().calls;
-    counter c;
     float number;
-    if (!(*status = counter_start(&c, "cuda")) && !(*status = plait_plan_step(c.plan)) &&
-        !(*status = plait_plan_read(c.plan, "sum", &number, sizeof number)))
-        *status = read_count(c.store, &number);
-    const uint64_t calls = sim->totals().calls - before;
-    counter_free(&c);
-    return calls;
+    plait_status status = counter_start(c, options);
+    if (status || (status = plait_plan_step(c->plan)) ||
+        (status = plait_plan_post(c->plan, "sum")) || (status = plait_plan_step(c->plan)) ||
+        (status = plait_plan_collect(c->plan, "sum", &number, sizeof number)) ||
+        (status = plait_plan_read(c->plan, "sum", &number, sizeof number)) ||
+        (status = plait_plan_wait(c->plan)))
+        return status;
+    return read_count(c->store, &number);
 }
 
-/* A host holds the context, so that nothing is swept away with it. */
+/* Gives how many failures left an object behind. A host holds the context, so that nothing is
+ * swept away with it. */
+static int fail_each_call(const plait_compile_options *options)
+{
+    int leaks = 0;
+    for (uint64_t nth = 1;; nth++) {
+        const sim_controls *sim = simulate(SM);
+        gpu *host;
+        counter c;
+        assert_ok(gpu_open(0, &host));
+        const sim_totals before = sim->totals();
+        sim->fail_call(NULL, nth, nth % 2 ? UNKNOWN : CUDA_OUT_OF_MEMORY);
+        const plait_status status = live(&c, options);
+        const bool reached = sim->totals().calls - before.calls >= nth;
+        sim->fail_call(NULL, 0, 0);
+        counter_free(&c);
+        assert_int_equal(status != PLAIT_OK, reached);
+        assert_int_equal(sim->totals().faults, 0);
+        leaks += sim->totals().live_objects != before.live_objects;
+        gpu_release(host, keep_nothing, NULL);
+        if (!reached)
+            return leaks;
+    }
+}
+
 TEST(any_call_may_fail_and_nothing_leaks)
 {
-    const sim_controls *sim = simulate(SM, false);
-    gpu *host;
-    assert_ok(gpu_open(0, &host));
-    const uint64_t objects = sim->totals().live_objects;
-    plait_status status;
-    const uint64_t calls = live_and_die(sim, &status);
-    assert_ok(status);
-    for (uint64_t nth = 1; nth <= calls; nth++) {
-        sim->fail_call(NULL, nth, nth % 2 ? UNKNOWN : CUDA_OUT_OF_MEMORY);
-        live_and_die(sim, &status);
-        assert_int_not_equal(status, PLAIT_OK);
-        assert_int_equal(sim->totals().live_objects, objects);
-    }
-    assert_int_equal(sim->totals().faults, 0);
-    gpu_release(host, keep_nothing, NULL);
-    assert_int_equal(sim->totals().live_objects, 0);
+    assert_int_equal(fail_each_call(ON("cuda", .launch = PLAIT_LAUNCH_STREAMS, .trace_steps = 1)),
+                     0);
+    assert_int_equal(fail_each_call(ON("cuda")), 1); /* the failure of cuGraphDestroy itself */
 }
 
 /* ---- Sharing ---- */
@@ -203,14 +192,14 @@ TEST(any_call_may_fail_and_nothing_leaks)
 TEST(plans_on_several_devices_share_their_state)
 {
     setenv("PLAIT_SIM_DEVICES", "2", true);
-    simulate(SM, false);
+    simulate(SM);
     unsetenv("PLAIT_SIM_DEVICES");
     static const char *const devices[] = {"cuda", "cuda:0", "reference", "cuda:1"};
     plait_store *store;
     plait_plan *plans[COUNT_OF(devices)];
     assert_ok(plait_store_new(0, &store));
     for (size_t i = 0; i < COUNT_OF(devices); i++)
-        assert_ok(compile_counter(store, devices[i], &plans[i]));
+        assert_ok(compile_counter(store, ON(devices[i]), &plans[i]));
     for (size_t step = 0; step < 2 * COUNT_OF(devices); step++)
         assert_ok(plait_plan_step(plans[step % COUNT_OF(devices)]));
     for (size_t i = 0; i < COUNT_OF(devices); i++)
@@ -221,16 +210,13 @@ TEST(plans_on_several_devices_share_their_state)
 
 TEST(state_stays_on_the_device_until_the_host_changes_it)
 {
-    const sim_controls *sim = simulate(SM, false);
+    const sim_controls *sim = simulate(SM);
     counter c;
-    assert_ok(counter_start(&c, "cuda"));
+    assert_ok(counter_start(&c, ON("cuda")));
     assert_ok(plait_plan_step(c.plan));
-    const sim_totals before = sim->totals();
+    sim->fail_call("cuMemcpyHtoDAsync", 2, UNKNOWN); /* the first is the input's */
     assert_ok(plait_plan_step(c.plan));
-    const sim_totals after = sim->totals();
-    /* Entering, the input and leaving. */
-    assert_int_equal(after.calls - before.calls,
-                     3 + after.kernel_launches - before.kernel_launches);
+    sim->fail_call(NULL, 0, 0);
 
     const float w[COUNT] = {[COUNT - 1] = 40};
     assert_ok(plait_store_write(c.store, "w", PLAIT_F32, PLAIT_SHAPE(COUNT), w, sizeof w));
@@ -246,9 +232,9 @@ static void *step_elsewhere(void *plan)
 
 TEST(a_plan_steps_on_any_thread)
 {
-    simulate(SM, false);
+    simulate(SM);
     counter c;
-    assert_ok(counter_start(&c, "cuda"));
+    assert_ok(counter_start(&c, ON("cuda")));
     pthread_t thread;
     void *stepped;
     assert_int_equal(pthread_create(&thread, NULL, step_elsewhere, c.plan), 0);
@@ -261,7 +247,7 @@ TEST(a_plan_steps_on_any_thread)
 /* ---- The ABI ---- */
 
 static const char abi_check[] =
-    "#include \"runtime/cuda_driver.h\"\n"
+    "#include \"runtime/cuda/driver.h\"\n"
     "#include <cuda.h>\n"
     "#define cuda_result CUresult\n"
     "#define cuda_attribute CUdevice_attribute\n"
@@ -270,6 +256,16 @@ static const char abi_check[] =
     "#define cuda_module CUmodule\n"
     "#define cuda_function CUfunction\n"
     "#define cuda_stream CUstream\n"
+    "#define cuda_pointer_attribute CUpointer_attribute\n"
+    "#define cuda_event CUevent\n"
+    "#define cuda_graph CUgraph\n"
+    "#define cuda_node CUgraphNode\n"
+    "#define cuda_executable CUgraphExec\n"
+    "#define FIELD(ours, theirs) _Static_assert(offsetof(cuda_launch, ours) == \\\n"
+    "    offsetof(CUDA_KERNEL_NODE_PARAMS_v2, theirs), #ours);\n"
+    "FIELD(blocks, gridDimX) FIELD(threads, blockDimX) FIELD(parameters, kernelParams)\n"
+    "_Static_assert(sizeof(cuda_launch) == sizeof(CUDA_KERNEL_NODE_PARAMS_v2), \"size\");\n"
+    "#define cuda_launch CUDA_KERNEL_NODE_PARAMS_v2\n"
     "#define CHECK(name, suffix, ...) _Static_assert(&name == &name##suffix && \\\n"
     "    __builtin_types_compatible_p(typeof(name), CUresult(__VA_ARGS__)), #name);\n"
     "CUDA_FUNCTIONS(CHECK)\n"
@@ -278,6 +274,14 @@ static const char abi_check[] =
     "SAME(CUDA_STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY)\n"
     "SAME(CUDA_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)\n"
     "SAME(CUDA_CAPABILITY_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)\n"
+    "SAME(CUDA_POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE)\n"
+    "SAME(CUDA_POINTER_ORDINAL, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)\n"
+    "SAME(CUDA_POINTER_RANGE_START, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)\n"
+    "SAME(CUDA_POINTER_RANGE_BYTES, CU_POINTER_ATTRIBUTE_RANGE_SIZE)\n"
+    "SAME(CUDA_DEVICE_MEMORY, CU_MEMORYTYPE_DEVICE)\n"
+    "SAME(CUDA_NON_BLOCKING, CU_STREAM_NON_BLOCKING)\n"
+    "SAME(CUDA_PER_THREAD_STREAM, (size_t)CU_STREAM_PER_THREAD)\n"
+    "SAME(CUDA_UNTIMED, CU_EVENT_DISABLE_TIMING)\n"
     "SAME(CUDA_JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER)\n"
     "SAME(CUDA_JIT_ERROR_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)\n";
 
@@ -304,6 +308,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_driver_is_a_named_error),
         cmocka_unit_test(an_unusable_driver_or_card_is_a_named_error),
+        cmocka_unit_test(auto_takes_the_first_usable_gpu_and_says_why),
         cmocka_unit_test(the_oldest_driver_is_enough),
         cmocka_unit_test(refused_ptx_comes_with_the_drivers_log),
         folder_test(a_failed_step_cannot_replace_a_checkpoint),

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/cuda.h"
+#include "runtime/cuda/code.h"
 #include "tests/ptx/shapes.h"
 #include "tests/ptx/simulator.h"
 #include "tests/ptx/traffic.h"
@@ -17,8 +17,8 @@ enum { SM = 75 };
 /* Checks the trial's results, and frees it. */
 static traffic run(trial *t)
 {
-    const sim_controls *sim = simulate(SM, true);
-    assert_true(trial_agrees(t, PLAIT_COMPILE(.device = "cuda")));
+    const sim_controls *sim = simulate(SM);
+    assert_true(trial_agrees(t, PLAIT_COMPILE(.device = "cuda", .separate_buffers = true)));
     trial_free(t);
     return traffic_so_far(sim);
 }
@@ -146,7 +146,7 @@ TEST(indices_past_32_bits_are_exact)
     trial_keep(t, plait_slice(turned, 0, 5, side * side, stride));
     assert_emits(t, "mul.hi.u64");
 
-    simulate(SM, true);
+    simulate(SM);
     const outcome o = outcome_of(t, PLAIT_COMPILE(.device = "cuda"));
     const trial_tensor *y = &o.after[0].at[0];
     assert_int_equal(y->count, 1000);
@@ -165,7 +165,7 @@ TEST(addresses_past_31_bits_are_exact)
     const plait_tensor input = plait_input(t->graph, "x", PLAIT_U8, PLAIT_SHAPE(bytes));
     plait_output(plait_slice(input, 0, 7, bytes, stride), "y");
 
-    simulate(SM, true);
+    simulate(SM);
     plait_store *store = trial_store(t);
     plait_plan *compiled = trial_compile(t, store, PLAIT_COMPILE(.device = "cuda"));
     assert_ok(plait_plan_bind(compiled, "x", x, (size_t)bytes));

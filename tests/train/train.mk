@@ -1,1 +1,2 @@
-$(COMMAND_TESTS): $(call objects,tests/train/files.c tests/train/spawn.c) | $(BUILD)/plait
+$(COMMAND_TESTS): $(call objects,tests/train/files.c tests/train/runs.c tests/train/spawn.c) | $(BUILD)/plait
+$(BUILD)/tests/train/test_gpu: | $(BUILD)/sim/libcuda.so.1

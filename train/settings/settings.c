@@ -33,6 +33,13 @@ static const char *format_name(size_t position)
     return position < COUNT_OF(names) ? names[position] : NULL;
 }
 
+static const char *launch_name(size_t position)
+{
+    static const char *const names[] = {
+        [PLAIT_LAUNCH_GRAPH] = "graph", [PLAIT_LAUNCH_STREAMS] = "streams"};
+    return position < COUNT_OF(names) ? names[position] : NULL;
+}
+
 enum { MOST_EPOCHS = 1000000, MOST = 1000000000 };
 
 /* clang-format off */
@@ -52,6 +59,7 @@ static const key keys[] = {
     {"layout", KEYS_DATA, AT(layout), CHOICE(layout_name), "the axes of the images"},
     {"out", KEYS_OUTPUT, AT(out), TEXT, "the run's folder"},
     {"force", KEYS_OUTPUT, AT(force), FLAG, "replace the run that the folder holds"},
+    {"trace", KEYS_OUTPUT, AT(trace), TEXT, "a JSON file of kernel times, for Perfetto"},
     {"config", KEYS_CONFIG, AT(config), TEXT, "a YAML file of keys; the command line wins"},
 
     {"epochs", KEYS_RUN, AT(epochs), INTEGER(0, MOST_EPOCHS), "the run's length in epochs"},
@@ -88,10 +96,15 @@ static const key keys[] = {
     {"device", KEYS_MACHINE, AT(device), TEXT, "auto, cpu, cuda, cuda:N or reference"},
     {"threads", KEYS_MACHINE, AT(threads), INTEGER(0, PLAIT_MAX_THREADS), "0 for every core"},
     {"fuse", KEYS_MACHINE, AT(fuse), FLAG, "fuse=false gives every node its own kernel"},
+    {"launch", KEYS_MACHINE, AT(launch), CHOICE(launch_name), "of a step on a GPU"},
+    {"streams", KEYS_MACHINE, AT(streams), INTEGER(0, PLAIT_MAX_STREAMS),
+     "the most GPU kernels side by side; 0 for the default"},
+    {"separate_buffers", KEYS_MACHINE, AT(separate_buffers), FLAG,
+     "allocate each GPU buffer apart, for memory checkers"},
 
     {"target", KEYS_DUMP, AT(target), TEXT, "cpu, or a GPU architecture such as sm_90"},
     {"format", KEYS_DUMP, AT(format), CHOICE(format_name), "of the dump"},
-    {"emit", KEYS_DUMP, AT(emit), TEXT, "a folder for the generated .c or .ptx files"},
+    {"emit", KEYS_DUMP | KEYS_EMIT, AT(emit), TEXT, "a folder for the generated .c or .ptx files"},
     {"backward", KEYS_BACKWARD, AT(backward), FLAG, "a loss workload also gives its gradients"},
     {"seconds", KEYS_TIMING, AT(seconds), REAL, "how long to keep timing steps"},
     {"json", KEYS_JSON, AT(json), FLAG, "print one line of JSON"},
@@ -238,5 +251,7 @@ plait_status settings_default_recipe(settings *s)
 
 plait_compile_options settings_compile_options(const settings *s)
 {
-    return *PLAIT_COMPILE(.device = s->device, .threads = (int)s->threads, .fuse = s->fuse);
+    return *PLAIT_COMPILE(.device = s->device, .threads = (int)s->threads, .fuse = s->fuse,
+                          .trace_steps = *s->trace ? TRACED_STEPS : 0, .launch = s->launch,
+                          .streams = (int)s->streams, .separate_buffers = s->separate_buffers);
 }

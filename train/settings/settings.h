@@ -7,7 +7,7 @@
 #include "train/data/dataset.h"
 #include "train/settings/value.h"
 
-enum { MOST_KEYS = 128 };
+enum { MOST_KEYS = 128, TRACED_STEPS = 10 };
 
 typedef struct {
     plait_recipe recipe;
@@ -17,12 +17,15 @@ typedef struct {
     image_layout layout;
 
     int64_t epochs, log_every;
-    value_text out, config;
+    value_text out, config, trace;
     bool force;
 
     value_text device;
     int64_t threads;
     bool fuse;
+    plait_launch launch;
+    int64_t streams;
+    bool separate_buffers;
 
     value_text target, emit;
     plait_format format;
@@ -47,6 +50,7 @@ enum {
     KEYS_BACKWARD = 1 << 9,
     KEYS_TIMING = 1 << 10,
     KEYS_JSON = 1 << 11,
+    KEYS_EMIT = 1 << 12,
 
     KEYS_SAVED = KEYS_METHOD | KEYS_STEP | KEYS_DATA | KEYS_RUN | KEYS_MACHINE,
     KEYS_TRAIN = KEYS_SAVED | KEYS_OUTPUT | KEYS_CONFIG,

@@ -107,7 +107,8 @@ plait_status inputs_draw(input_set *inputs)
 plait_status inputs_bind(const input_set *inputs, plait_plan *plan)
 {
     for (const input *in = inputs->last; in; in = in->previous)
-        TRY(plait_plan_bind(plan, in->name, in->data, bytes_of(in)));
+        TRY((in->draw == DRAW_PIXELS ? plait_plan_bind : plait_plan_bind_fixed)(
+            plan, in->name, in->data, bytes_of(in)));
     return PLAIT_OK;
 }
 

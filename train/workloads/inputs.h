@@ -28,6 +28,7 @@ void inputs_expect(input_set *inputs, plait_graph *graph, const char *name, plai
                    plait_shape shape, input_draw draw);
 
 plait_status inputs_draw(input_set *inputs);
+/* A GPU uploads images at every step, as training would, and keeps the other inputs. */
 plait_status inputs_bind(const input_set *inputs, plait_plan *plan);
 void inputs_free(input_set *inputs);
 

@@ -59,7 +59,7 @@ static void list_wasteful(const sim_controls *sim, sim_traffic all)
 
 static bool report(const char *name)
 {
-    const sim_controls *sim = simulate(SM, false);
+    const sim_controls *sim = simulate(SM);
     settings s;
     workload w;
     plait_graph *graph = build(&w, name, &s);

@@ -1,4 +1,4 @@
-#include "runtime/cuda_state.h"
+#include "runtime/cuda/state.h"
 
 #include <stdlib.h>
 
@@ -18,8 +18,10 @@ static plait_status download(store_mirror *mirror, void *host, size_t bytes)
     plait_status status = check_whole(s);
     if (status || (status = gpu_enter(g)))
         return status;
-    return gpu_leave(g, gpu_check(g, g->cuMemcpyDtoH(host, mirror->address, bytes),
-                                  "finishing a step and reading a state"));
+    cuda_result result = s->last_use ? g->cuEventSynchronize(s->last_use) : 0;
+    if (!result)
+        result = g->cuMemcpyDtoH(host, mirror->address, bytes);
+    return gpu_leave(g, gpu_check(g, result, "finishing a step and reading a state"));
 }
 
 static void free_on_device(const gpu *g, void *mirror)
@@ -61,16 +63,27 @@ plait_status cuda_state_add(gpu *g, store_entry *entry, cuda_state **result)
     return PLAIT_OK;
 }
 
-plait_status cuda_state_refresh(cuda_state *s)
+static plait_status upload(cuda_state *s, cuda_stream stream)
 {
-    if (s->mirror.fresh)
-        return check_whole(s);
     const gpu *g = s->gpu;
+    const store_entry *entry = s->entry;
     plait_status status = store_fetch(s->entry);
     if (!status)
-        status = gpu_check(g, g->cuMemcpyHtoD(s->mirror.address, s->entry->host, s->entry->bytes),
-                           "uploading a state");
+        status =
+            gpu_check(g, g->cuMemcpyHtoDAsync(s->mirror.address, entry->host, entry->bytes, stream),
+                      "uploading a state");
     s->mirror.fresh = !status;
     s->torn = false;
     return status;
+}
+
+plait_status cuda_state_claim(cuda_state *s, cuda_stream stream, cuda_event done)
+{
+    if (s->last_use && s->last_use != done) {
+        const cuda_result result = s->gpu->cuStreamWaitEvent(stream, s->last_use, 0);
+        if (result)
+            return gpu_check(s->gpu, result, "waiting for another plan");
+    }
+    s->last_use = done;
+    return s->mirror.fresh ? check_whole(s) : upload(s, stream);
 }

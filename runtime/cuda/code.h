@@ -1,6 +1,6 @@
 /* What the CUDA back end shares with the dumps. */
-#ifndef RUNTIME_CUDA_H
-#define RUNTIME_CUDA_H
+#ifndef RUNTIME_CUDA_CODE_H
+#define RUNTIME_CUDA_CODE_H
 
 #include "fusion/plan.h"
 #include "ptx/ptx.h"

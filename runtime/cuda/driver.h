@@ -7,12 +7,25 @@
 /* The ABI that is declared here, and the oldest driver that is accepted. */
 enum { CUDA_ABI = 12000 };
 
-typedef int cuda_result, cuda_attribute, cuda_option;
+typedef int cuda_result, cuda_attribute, cuda_pointer_attribute, cuda_option;
 typedef unsigned long long cuda_address;
 typedef struct cuda_context *cuda_context;
 typedef struct cuda_module *cuda_module;
 typedef struct cuda_function *cuda_function;
 typedef struct cuda_stream *cuda_stream;
+typedef struct cuda_event *cuda_event;
+typedef struct cuda_graph *cuda_graph;
+typedef struct cuda_node *cuda_node;
+typedef struct cuda_executable *cuda_executable;
+
+/* One launch of a kernel, as a graph's node takes it. */
+typedef struct {
+    cuda_function function;
+    unsigned blocks[3], threads[3], shared_bytes;
+    void **parameters, **extra;
+    void *kernel;
+    cuda_context context;
+} cuda_launch;
 
 enum {
     CUDA_OUT_OF_MEMORY = 2,
@@ -20,6 +33,16 @@ enum {
 
     CUDA_CAPABILITY_MAJOR = 75,
     CUDA_CAPABILITY_MINOR = 76,
+
+    CUDA_POINTER_MEMORY_TYPE = 2,
+    CUDA_POINTER_ORDINAL = 9,
+    CUDA_POINTER_RANGE_START = 11,
+    CUDA_POINTER_RANGE_BYTES = 12,
+    CUDA_DEVICE_MEMORY = 2,
+
+    CUDA_NON_BLOCKING = 1,
+    CUDA_PER_THREAD_STREAM = 2,
+    CUDA_UNTIMED = 2,
 
     CUDA_JIT_ERROR_LOG = 5,
     CUDA_JIT_ERROR_LOG_BYTES = 6,
@@ -45,14 +68,44 @@ enum {
     X(cuMemGetInfo, _v2, size_t *, size_t *)                                                       \
     X(cuMemAlloc, _v2, cuda_address *, size_t)                                                     \
     X(cuMemFree, _v2, cuda_address)                                                                \
-    X(cuMemcpyHtoD, _v2, cuda_address, const void *, size_t)                                       \
+    X(cuMemHostAlloc, , void **, size_t, unsigned)                                                 \
+    X(cuMemFreeHost, , void *)                                                                     \
+    X(cuPointerGetAttributes, , unsigned, cuda_pointer_attribute *, void **, cuda_address)         \
     X(cuMemcpyDtoH, _v2, void *, cuda_address, size_t)                                             \
+    X(cuMemcpyHtoDAsync, _v2, cuda_address, const void *, size_t, cuda_stream)                     \
+    X(cuMemcpyDtoHAsync, _v2, void *, cuda_address, size_t, cuda_stream)                           \
+    X(cuMemcpyDtoDAsync, _v2, cuda_address, cuda_address, size_t, cuda_stream)                     \
+    X(cuStreamCreate, , cuda_stream *, unsigned)                                                   \
+    X(cuStreamDestroy, _v2, cuda_stream)                                                           \
+    X(cuStreamGetCtx, , cuda_stream, cuda_context *)                                               \
     X(cuStreamSynchronize, , cuda_stream)                                                          \
+    X(cuStreamWaitEvent, , cuda_stream, cuda_event, unsigned)                                      \
+    X(cuEventCreate, , cuda_event *, unsigned)                                                     \
+    X(cuEventDestroy, _v2, cuda_event)                                                             \
+    X(cuEventRecord, , cuda_event, cuda_stream)                                                    \
+    X(cuEventSynchronize, , cuda_event)                                                            \
+    X(cuEventElapsedTime, , float *, cuda_event, cuda_event)                                       \
+    X(cuGraphCreate, , cuda_graph *, unsigned)                                                     \
+    X(cuGraphDestroy, , cuda_graph)                                                                \
+    X(cuGraphAddKernelNode, _v2, cuda_node *, cuda_graph, const cuda_node *, size_t,               \
+      const cuda_launch *)                                                                         \
+    X(cuGraphInstantiateWithFlags, , cuda_executable *, cuda_graph, unsigned long long)            \
+    X(cuGraphExecDestroy, , cuda_executable)                                                       \
+    X(cuGraphUpload, , cuda_executable, cuda_stream)                                               \
+    X(cuGraphLaunch, , cuda_executable, cuda_stream)                                               \
     X(cuLaunchKernel, , cuda_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, cuda_stream, void **, void **)
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define CUDA_POINTER(name, suffix, ...) cuda_result (*name)(__VA_ARGS__);
+
+/* Returns a failed call's result. */
+#define CUDA_TRY(call)                                                                             \
+    do {                                                                                           \
+        const cuda_result tried = (call);                                                          \
+        if (tried)                                                                                 \
+            return tried;                                                                          \
+    } while (0)
 
 /* It shares the device's primary context with whatever else the process runs. */
 typedef struct {
@@ -63,10 +116,11 @@ typedef struct {
     size_t references;
 } gpu;
 
-/* Fails with NO_DEVICE, and the cause, unless the driver and the card are usable. */
+/* Fails with NO_DEVICE, and the cause, unless the driver and the card are usable. A negative
+ * ordinal takes the first card that is. */
 plait_status gpu_open(int ordinal, gpu **result);
 gpu *gpu_retain(gpu *g);
-/* Gives up a reference. First, once the GPU is idle, `tidy` frees what the holder has on it. This
+/* Gives up a reference. First `tidy` frees what the holder has on it. This
  * cannot fail, and leaves the thread's error message alone. */
 void gpu_release(gpu *g, void tidy(const gpu *g, void *holder), void *holder);
 

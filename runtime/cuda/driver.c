@@ -1,4 +1,4 @@
-#include "runtime/cuda_driver.h"
+#include "runtime/cuda/driver.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -72,15 +72,11 @@ static plait_status unusable(const gpu *g, cuda_result result)
                       describe(g, result).text);
 }
 
-static plait_status find_card(gpu *g)
+static plait_status open_card(gpu *g)
 {
-    int count = 0, major = 0, minor = 0;
-    cuda_result result = g->cuDeviceGetCount(&count);
-    if (!result && g->ordinal >= count)
-        return plait_fail(PLAIT_E_NO_DEVICE, "there is no cuda:%d: the driver sees %d GPU%s",
-                          g->ordinal, count, count == 1 ? "" : "s");
-    if (result || (result = g->cuDeviceGet(&g->device, g->ordinal)) ||
-        (result = g->cuDeviceGetName(g->name, sizeof g->name - 1, g->device)) ||
+    int major = 0, minor = 0;
+    cuda_result result = g->cuDeviceGet(&g->device, g->ordinal);
+    if (result || (result = g->cuDeviceGetName(g->name, sizeof g->name - 1, g->device)) ||
         (result = g->cuDeviceGetAttribute(&major, CUDA_CAPABILITY_MAJOR, g->device)) ||
         (result = g->cuDeviceGetAttribute(&minor, CUDA_CAPABILITY_MINOR, g->device)))
         return unusable(g, result);
@@ -93,6 +89,23 @@ static plait_status find_card(gpu *g)
     g->sm = architecture->sm;
     result = g->cuDevicePrimaryCtxRetain(&g->context, g->device);
     return result ? unusable(g, result) : PLAIT_OK;
+}
+
+static plait_status find_card(gpu *g)
+{
+    int count = 0;
+    const bool any = g->ordinal < 0;
+    g->ordinal = any ? 0 : g->ordinal;
+    const cuda_result result = g->cuDeviceGetCount(&count);
+    if (result)
+        return unusable(g, result);
+    if (g->ordinal >= count)
+        return plait_fail(PLAIT_E_NO_DEVICE, "there is no cuda:%d: the driver sees %d GPU%s",
+                          g->ordinal, count, count == 1 ? "" : "s");
+    plait_status status = open_card(g);
+    while (status && any && ++g->ordinal < count)
+        status = open_card(g);
+    return status;
 }
 
 /* The library is never closed: it starts threads of its own. */
@@ -135,7 +148,6 @@ void gpu_release(gpu *g, void tidy(const gpu *g, void *holder), void *holder)
 {
     cuda_context left;
     if (!g->cuCtxPushCurrent(g->context)) {
-        g->cuStreamSynchronize(NULL);
         tidy(g, holder);
         g->cuCtxPopCurrent(&left);
     }

@@ -2,13 +2,14 @@
 #ifndef RUNTIME_CUDA_STATE_H
 #define RUNTIME_CUDA_STATE_H
 
-#include "runtime/cuda_driver.h"
+#include "runtime/cuda/driver.h"
 #include "runtime/store.h"
 
 typedef struct {
     store_mirror mirror;
     store_entry *entry;
     gpu *gpu;
+    cuda_event last_use; /* of the plan that used it last, or NULL if that is over */
     bool
         torn; /* a step that assigns it was cut short, so it is of neither that step nor the last */
 } cuda_state;
@@ -18,6 +19,7 @@ cuda_state *cuda_state_find(const gpu *g, const store_entry *entry);
 
 /* These need the GPU to be entered. A new copy belongs to the store, and is stale. */
 plait_status cuda_state_add(gpu *g, store_entry *entry, cuda_state **result);
-plait_status cuda_state_refresh(cuda_state *s);
+/* Makes it fresh for what comes next on `stream`, after which `done` will be recorded. */
+plait_status cuda_state_claim(cuda_state *s, cuda_stream stream, cuda_event done);
 
 #endif

@@ -1,0 +1,96 @@
+/* A plan that is loaded on a GPU. Everything here needs the GPU to be entered.
+ *
+ * All of a plan's work is ordered by one stream, from which the others fork and which they join.
+ */
+#ifndef RUNTIME_CUDA_PLAN_H
+#define RUNTIME_CUDA_PLAN_H
+
+#include "runtime/backend.h"
+#include "runtime/cuda/state.h"
+
+enum { CUDA_STAGES = 2 };
+
+typedef struct {
+    cuda_state *state; /* NULL if the plan does not use it */
+    bool stored;
+} cuda_state_use;
+
+typedef struct {
+    cuda_address address; /* 0 if the plan does not use it */
+    size_t bytes;
+    binding how;
+    char *stages;         /* pinned; the host fills one while the other is uploaded */
+    cuda_address landing; /* where an upload waits for the step before to end */
+} cuda_input;
+
+typedef struct {
+    cuda_address address;
+    char *slots; /* pinned, for what is posted */
+    cuda_event filled[PLAIT_MAX_POSTED];
+} cuda_output;
+
+typedef struct {
+    cuda_stream stream;
+    cuda_event sent[CUDA_STAGES]; /* that stage may be filled again */
+    cuda_event taken;             /* the landings may be */
+    int stage;                    /* the next to fill */
+} cuda_uploader;
+
+typedef struct {
+    cuda_executable graph;
+
+    cuda_stream streams[PLAN_MAX_STREAMS]; /* the first is the plan's own stream */
+    cuda_event fork, join;
+    cuda_event *events; /* the plan's */
+    cuda_event *marks;  /* timed, before and after each launch */
+} cuda_schedule;
+
+typedef struct {
+    arena memory;
+    backend_job job;
+    gpu *gpu;
+    ARRAY(struct cuda_object) objects;
+
+    cuda_stream stream;
+    cuda_event done; /* recorded after all that the plan has queued */
+
+    cuda_module module;
+    cuda_launch *launches;
+    cuda_schedule schedule;
+    cuda_uploader uploader;
+
+    cuda_address *buffers; /* for each of the plan's */
+    cuda_input *inputs;    /* these three, for each of the graph's */
+    cuda_output *outputs;
+    cuda_state_use *states;
+} cuda_plan;
+
+/* ---- Objects that last as long as the plan (objects.c) ---- */
+
+/* A failure leaves the result as it was. */
+cuda_result cuda_new_memory(cuda_plan *c, size_t bytes, cuda_address *address);
+cuda_result cuda_new_pinned(cuda_plan *c, size_t bytes, char **memory);
+cuda_result cuda_new_stream(cuda_plan *c, cuda_stream *stream);
+cuda_result cuda_new_events(cuda_plan *c, unsigned flags, size_t count, cuda_event *events);
+/* Waits for every stream, as far as they still answer. */
+void cuda_drain(const cuda_plan *c);
+void cuda_destroy_objects(const cuda_plan *c);
+
+/* ---- Loading, in this order; the plan's arena must have an escape ---- */
+
+plait_status cuda_place_buffers(cuda_plan *c);
+plait_status cuda_load_code(cuda_plan *c, arena *scratch);
+cuda_result cuda_prepare_schedule(cuda_plan *c, arena *scratch);
+
+/* ---- Stepping (schedule.c, ports.c) ---- */
+
+cuda_result cuda_run_schedule(cuda_plan *c);
+
+cuda_result cuda_prepare_uploads(cuda_plan *c);
+cuda_result cuda_bind(cuda_plan *c, cuda_input *in, binding how, const void *data);
+cuda_result cuda_fetch_inputs(cuda_plan *c, const void *const *data);
+cuda_result cuda_post(cuda_plan *c, cuda_output *out, int slot, size_t bytes);
+/* Fails with ARGUMENT unless all of the range is memory of this GPU. */
+plait_status cuda_check_range(const gpu *g, const char *name, const void *data, size_t bytes);
+
+#endif

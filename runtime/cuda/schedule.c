@@ -1,0 +1,139 @@
+/* A step's launches, in the planner's partial order: as one graph, or one by one on streams. */
+#include "runtime/cuda/plan.h"
+#include "runtime/host.h"
+
+/* ---- As a graph ---- */
+
+/* A node follows the one before it on its stream, and those that it waits for. */
+static cuda_result add_nodes(const cuda_plan *c, cuda_graph graph, cuda_node *nodes)
+{
+    const plan *p = c->job.plan;
+    cuda_node tails[PLAN_MAX_STREAMS] = {0};
+    for (uint32_t i = 0; i < p->launches.count; i++) {
+        const plan_launch *l = &p->launches.at[i];
+        cuda_node needs[PLAN_MAX_STREAMS];
+        size_t count = 0;
+        if (tails[l->stream])
+            needs[count++] = tails[l->stream];
+        for (uint32_t w = 0; w < l->waits.count; w++)
+            needs[count++] = nodes[l->waits.at[w]];
+        CUDA_TRY(c->gpu->cuGraphAddKernelNode(&nodes[i], graph, count ? needs : NULL, count,
+                                              &c->launches[i]));
+        tails[l->stream] = nodes[i];
+    }
+    return 0;
+}
+
+static cuda_result prepare_graph(cuda_plan *c, arena *scratch)
+{
+    const gpu *g = c->gpu;
+    cuda_node *nodes = ARENA_NEW(scratch, cuda_node, c->job.plan->launches.count);
+    cuda_graph graph;
+    cuda_executable made = NULL;
+    CUDA_TRY(g->cuGraphCreate(&graph, 0));
+    cuda_result result = add_nodes(c, graph, nodes);
+    if (!result)
+        result = g->cuGraphInstantiateWithFlags(&made, graph, 0);
+    c->schedule.graph = result ? NULL : made;
+    const cuda_result destroyed = g->cuGraphDestroy(graph);
+    CUDA_TRY(result ? result : destroyed);
+    return g->cuGraphUpload(made, c->stream);
+}
+
+/* ---- On streams ---- */
+
+static cuda_result prepare_streams(cuda_plan *c)
+{
+    const plan *p = c->job.plan;
+    cuda_schedule *s = &c->schedule;
+    const size_t marks = c->job.trace->capacity ? 2 * (size_t)p->launches.count : 0;
+    s->events = ARENA_NEW(&c->memory, cuda_event, p->events);
+    s->marks = ARENA_NEW(&c->memory, cuda_event, marks);
+    s->streams[0] = c->stream;
+    for (uint32_t i = 1; i < p->streams; i++)
+        CUDA_TRY(cuda_new_stream(c, &s->streams[i]));
+    CUDA_TRY(cuda_new_events(c, marks ? 0 : CUDA_UNTIMED, 1, &s->fork));
+    CUDA_TRY(cuda_new_events(c, CUDA_UNTIMED, 1, &s->join));
+    CUDA_TRY(cuda_new_events(c, CUDA_UNTIMED, p->events, s->events));
+    return cuda_new_events(c, 0, marks, s->marks);
+}
+
+static cuda_result queue_launch(const cuda_plan *c, uint32_t index, bool timed)
+{
+    const gpu *g = c->gpu;
+    const cuda_schedule *s = &c->schedule;
+    const plan_launch *all = c->job.plan->launches.at, *planned = &all[index];
+    const cuda_launch *l = &c->launches[index];
+    cuda_stream stream = s->streams[planned->stream];
+    for (uint32_t w = 0; w < planned->waits.count; w++)
+        CUDA_TRY(g->cuStreamWaitEvent(stream, s->events[all[planned->waits.at[w]].event - 1], 0));
+    if (timed)
+        CUDA_TRY(g->cuEventRecord(s->marks[2 * index], stream));
+    CUDA_TRY(g->cuLaunchKernel(l->function, l->blocks[0], 1, 1, l->threads[0], 1, 1, 0, stream,
+                               l->parameters, NULL));
+    if (timed)
+        CUDA_TRY(g->cuEventRecord(s->marks[2 * index + 1], stream));
+    return planned->event ? g->cuEventRecord(s->events[planned->event - 1], stream) : 0;
+}
+
+static cuda_result run_streams(const cuda_plan *c, bool timed)
+{
+    const gpu *g = c->gpu;
+    const plan *p = c->job.plan;
+    const cuda_schedule *s = &c->schedule;
+    CUDA_TRY(g->cuEventRecord(s->fork, c->stream));
+    for (uint32_t i = 1; i < p->streams; i++)
+        CUDA_TRY(g->cuStreamWaitEvent(s->streams[i], s->fork, 0));
+    for (uint32_t i = 0; i < p->launches.count; i++)
+        CUDA_TRY(queue_launch(c, i, timed));
+    for (uint32_t i = 1; i < p->streams; i++) {
+        CUDA_TRY(g->cuEventRecord(s->join, s->streams[i]));
+        CUDA_TRY(g->cuStreamWaitEvent(c->stream, s->join, 0));
+    }
+    return 0;
+}
+
+/* ---- Timed ---- */
+
+static cuda_result time_of(const cuda_plan *c, cuda_event mark, int64_t origin, int64_t *time)
+{
+    float milliseconds = 0;
+    CUDA_TRY(c->gpu->cuEventElapsedTime(&milliseconds, c->schedule.fork, mark));
+    *time = origin + (int64_t)(1e6 * milliseconds);
+    return 0;
+}
+
+/* The step starts on an idle stream, which ties the card's clock to the host's. */
+static cuda_result run_timed(const cuda_plan *c, trace_span *spans)
+{
+    const cuda_event *marks = c->schedule.marks;
+    CUDA_TRY(c->gpu->cuStreamSynchronize(c->stream));
+    const int64_t origin = host_nanoseconds();
+    CUDA_TRY(run_streams(c, true));
+    CUDA_TRY(c->gpu->cuStreamSynchronize(c->stream));
+    for (uint32_t i = 0; i < c->job.plan->launches.count; i++) {
+        CUDA_TRY(time_of(c, marks[2 * i], origin, &spans[i].start));
+        CUDA_TRY(time_of(c, marks[2 * i + 1], origin, &spans[i].end));
+    }
+    return 0;
+}
+
+/* ---- Either way ---- */
+
+cuda_result cuda_prepare_schedule(cuda_plan *c, arena *scratch)
+{
+    const bool as_graph =
+        c->job.options->launch == PLAIT_LAUNCH_GRAPH && c->job.plan->launches.count;
+    if (as_graph)
+        CUDA_TRY(prepare_graph(c, scratch));
+    return !as_graph || c->job.trace->capacity ? prepare_streams(c) : 0;
+}
+
+cuda_result cuda_run_schedule(cuda_plan *c)
+{
+    trace_span *spans = trace_next_step(c->job.trace);
+    if (spans)
+        return run_timed(c, spans);
+    return c->schedule.graph ? c->gpu->cuGraphLaunch(c->schedule.graph, c->stream)
+                             : run_streams(c, false);
+}

@@ -1,0 +1,19 @@
+/* Training runs in a test's folder, and what they leave behind. */
+#ifndef TESTS_TRAIN_RUNS_H
+#define TESTS_TRAIN_RUNS_H
+
+#include "tests/train/spawn.h"
+
+#define WEIGHTS "last.safetensors"
+
+/* A temporary folder that holds the toy set. */
+int toy_setup(void **state);
+#define toy_test(name) cmocka_unit_test_setup_teardown(name, toy_setup, folder_teardown)
+
+/* The lines of a run's metrics, as an array. */
+json_t *metrics_of(const char *folder, const char *run);
+double loss_of(const char *folder, const char *run, size_t line);
+int64_t saved_steps(const char *folder, const char *run);
+bool same_weights(const char *folder, const char *run, const char *other_run);
+
+#endif
