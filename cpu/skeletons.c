@@ -10,6 +10,7 @@ enum {
     MOST_POINTS = 1 << 15,
     MOST_COLUMNS = 256, /* so that a task's sums stay in the first cache */
     KEPT_COST = 16,     /* a value on a row that costs this much is not computed twice */
+    LOCAL_COLUMNS = 64,
     MOST_KEPT_ROWS = 1 << 16,
     LINE_COLUMNS = CACHE_LINE / sizeof(float),
 };
@@ -105,7 +106,8 @@ static void keep_for_next(emitter *e, sink_list *sweep, sink_list next)
         const value *v = &k->values.at[id];
         if (wanted[id] && costs[id] >= KEPT_COST) {
             const char *name = FORMAT(e, "kept%u", id);
-            declare_scratch(e, register_type(v->dtype), name, k->rows * 8 + CACHE_LINE);
+            declare_scratch(e, register_type(v->dtype), name,
+                            k->rows * (int64_t)sizeof(double) + CACHE_LINE);
             ARRAY_PUSH(e->memory, *sweep, (sink){SINK_PUT, id, .target = name});
         } else if (wanted[id] && v->kind != VALUE_REDUCE && !e->arrays[id]) {
             value_visit(k, v, set_flag, wanted);
@@ -162,11 +164,16 @@ static void over_columns(emitter *e, sink_list sinks, int64_t block)
         emit_lanes(e, &loop, "left", "width", column_grain(e, block));
 }
 
+/* The compiler can hold a short local array in registers. Long ones stay off the stack. */
 static const char *declare_kept(emitter *e, value_id id, int64_t block)
 {
-    line(e, "%s kept%u[%" PRId64 " + LANES_v] __attribute__((aligned(VECTOR_BYTES)));",
-         register_type(e->k->values.at[id].dtype), id, block);
-    return FORMAT(e, "kept%u", id);
+    const char *type = register_type(e->k->values.at[id].dtype), *name = FORMAT(e, "kept%u", id);
+    if (block <= LOCAL_COLUMNS)
+        line(e, "%s %s[%" PRId64 " + LANES_v] __attribute__((aligned(VECTOR_BYTES)));", type, name,
+             block);
+    else
+        declare_scratch(e, type, name, block * (int64_t)sizeof(double) + CACHE_LINE);
+    return name;
 }
 
 /* Computes once what the sweep would otherwise compute again on every row. */

@@ -84,6 +84,7 @@ void assign_addresses(planner *p)
 {
     plan *made = p->plan;
     layout l = {p, .ends = find_ends(p)};
+    (void)ARRAY_RESERVE(p->memory, l.map);
     for (uint32_t id = 0; id < made->buffers.count; id++) {
         plan_buffer *b = &made->buffers.at[id];
         if (b->kind != BUFFER_TEMPORARY && b->kind != BUFFER_OUTPUT)

@@ -34,7 +34,7 @@ void arena_free(arena *memory);
 /* Makes room for one more item. False only if the arena has no escape. */
 #define ARRAY_RESERVE(memory, array)                                                               \
     ((array).count < (array).capacity ||                                                           \
-     array_grow(memory, &(array).at, &(array).capacity, sizeof *(array).at))
+     array_grow(memory, &(array).at, &(array).capacity, sizeof(__typeof__(*(array).at))))
 
 /* Appends, and yields whether it could. The item must not itself append to the array. */
 #define ARRAY_PUSH(memory, array, ...)                                                             \

@@ -1,0 +1,103 @@
+/* Convolutions of any geometry, as products: their results, and the work that they are spared. */
+#include "cpu/cpu.h"
+#include "tests/support/check.h"
+#include "tests/support/interpreter.h"
+#include "tests/support/plans.h"
+
+static kernel_target with_launch_flops(int64_t flops)
+{
+    kernel_target target = cpu_target(1);
+    target.launch_flops = flops;
+    return target;
+}
+
+static int64_t multiplications(const plan *p)
+{
+    int64_t total = 0;
+    for (uint32_t i = 0; i < p->calls.count; i++) {
+        const kernel *k = &p->kernels.at[p->calls.at[i].kernel];
+        total += k->contract.batch * k->contract.m * k->contract.k * k->columns;
+    }
+    return total;
+}
+
+static trial *random_convolution(uint64_t seed)
+{
+    trial *t = trial_new("a convolution", PLAIT_F64, seed);
+    const int stride = (int)rng_between(&t->rng, 1, 4), padding = (int)rng_between(&t->rng, 0, 3);
+    const int64_t channels = rng_between(&t->rng, 1, 3);
+    plait_shape images = PLAIT_SHAPE(2, channels, 0, 0), filters = PLAIT_SHAPE(3, channels, 0, 0);
+    for (int axis = 2; axis < 4; axis++) {
+        images.dims[axis] = rng_between(&t->rng, 1, 8);
+        filters.dims[axis] =
+            rng_between(&t->rng, 1, min64(5, images.dims[axis] + 2 * (int64_t)padding));
+    }
+    const plait_tensor x = trial_input(t, images), w = trial_input(t, filters);
+    trial_keep(t, plait_conv2d(x, w, PLAIT_CONV(.stride = stride, .padding = padding)));
+    trial_keep_gradients(t);
+    return t;
+}
+
+TEST(any_geometry_is_right_whole_and_in_regions)
+{
+    const kernel_target targets[] = {with_launch_flops(INT64_MAX), with_launch_flops(0)};
+    const int count = sample_or_soak(150, 5000);
+    int in_regions = 0;
+    for (int seed = 0; seed < count; seed++) {
+        trial *t = random_convolution((uint64_t)seed);
+        const outcome expected = outcome_of_reference(t);
+        int64_t work[COUNT_OF(targets)];
+        for (size_t i = 0; i < COUNT_OF(targets); i++) {
+            plan *p = trial_plan(t, &targets[i], true);
+            const outcome actual = outcome_of_interpreter(t, p);
+            if (!outcomes_close(t, &actual, &expected))
+                fail_with("seed %d, target %zu", seed, i);
+            work[i] = multiplications(p);
+            plan_free(p);
+        }
+        in_regions += work[1] < work[0];
+        trial_free(t);
+    }
+    assert_true(in_regions > count / 20);
+}
+
+static int64_t planned_work(const trial *t, int64_t launch_flops)
+{
+    const kernel_target target = with_launch_flops(launch_flops);
+    plan *p = trial_plan(t, &target, true);
+    const int64_t work = multiplications(p);
+    plan_free(p);
+    return work;
+}
+
+static void regions_multiply_no_padding(void **state)
+{
+    trial *t = *state;
+    const plait_tensor x = trial_input(t, PLAIT_SHAPE(1, 1, 4, 4));
+    trial_keep(t,
+               plait_conv2d(x, trial_input(t, PLAIT_SHAPE(1, 1, 3, 3)), PLAIT_CONV(.padding = 1)));
+    assert_int_equal(planned_work(t, 0), (2 + 3 + 3 + 2) * (2 + 3 + 3 + 2));
+    assert_int_equal(planned_work(t, 1000), 4 * 3 * 4 * 3);
+}
+
+static void a_strided_gradient_multiplies_no_gaps(void **state)
+{
+    trial *t = *state;
+    const plait_tensor x = trial_input(t, PLAIT_SHAPE(1, 1, 14, 14));
+    const plait_tensor y = plait_conv2d(x, trial_input(t, PLAIT_SHAPE(1, 1, 3, 3)),
+                                        PLAIT_CONV(.stride = 2, .padding = 1));
+    plait_tensor dx;
+    plait_grad(plait_sum(y, PLAIT_ALL_AXES), &x, 1, &dx);
+    trial_keep(t, dx);
+    assert_int_equal(planned_work(t, 0), 7 * 3 * 7 * 3);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_geometry_is_right_whole_and_in_regions),
+        trial_test(regions_multiply_no_padding),
+        trial_test(a_strided_gradient_multiplies_no_gaps),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
