@@ -8,6 +8,7 @@
 # make format    reformats in place; takes FILES too
 # make sim       the simulated CUDA driver
 # make gpu-report  the workloads' PTX, assembled and simulated; WORKLOADS picks some
+# make gpu-bundle  a folder to copy to a machine with a GPU; its run.sh checks and times the card
 # V=1 shows each command, and JOBS=1 keeps demo, tests and lint to one core.
 
 BUILD ?= build
@@ -17,7 +18,7 @@ JOBS ?= $(shell nproc 2>/dev/null || echo 1)
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all demo test soak asan tsan test-programs sim lint format clean
+.PHONY: all demo gpu-bundle test soak asan tsan test-programs sim lint format clean
 
 show = $(if $(V),,@printf '  %-5s %s\n' $1 $(or $2,$@);) mkdir -p $(@D);
 submake = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
@@ -77,6 +78,17 @@ demo:
 	@CC='$(CC)' tools/packages.sh demo
 	+@$(submake) $(BUILD)/plait
 	@PLAIT_BUILD=$(abspath $(BUILD)) tools/demo.sh
+
+# The bundle's command takes nothing but glibc and the driver from the machine that it runs on.
+$(BUILD)/plait-portable: $(call objects,$(COMMAND)) $(BUILD)/libplait.a
+	$(call show,LINK) $(LINK) -static-libgcc -Wl,-Bstatic $(COMMAND_LIBS) -ljansson -Wl,-Bdynamic \
+		$(filter-out -ljansson,$(LIBS))
+
+$(BUILD)/gpu-bundle/run.sh: $(BUILD)/plait-portable $(wildcard tools/gpu-* bench/peer_*.py)
+	$(call show,PACK,$(@D)) tools/gpu-bundle.sh $< $(@D)
+
+gpu-bundle: $(BUILD)/gpu-bundle/run.sh
+	@echo "Copy $(<D) ($$(du -sh $(<D) | cut -f 1)) to the machine with the GPU, and start run.sh."
 
 clean:
 	rm -rf $(BUILD)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "train/check/cases.h"
 #include "train/commands.h"
 #include "train/settings/arguments.h"
 #include "train/support.h"
@@ -25,6 +26,8 @@ static const command commands[] = {
      KEYS_TRAIN | KEYS_SHAPE | KEYS_DUMP | KEYS_BACKWARD, method_or_workload_name},
     {"bench", "WORKLOAD", "Time a workload's step", command_bench,
      KEYS_STEP | KEYS_MACHINE | KEYS_BACKWARD | KEYS_TIMING | KEYS_JSON, workload_name},
+    {"check", "[CASE]", "Hold a device's kernels against the reference", command_check,
+     KEYS_MACHINE | KEYS_EMIT, check_case_name},
 };
 
 static const char *command_name(size_t position)

@@ -1,0 +1,92 @@
+"""How PyTorch's work becomes a step that is over when it returns, on the CPU or a GPU."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# Work gives its loss, detached, if it has one. It never waits for the GPU, so it can be captured.
+Work = Callable[[], Tensor | None]
+Step = Callable[[], float | None]
+
+# Compilation, the optimizer's state and the libraries' workspaces must precede a capture.
+STEPS_BEFORE_CAPTURE = 3
+
+
+def prepare(args: Namespace) -> None:
+    """Call before each workload."""
+    torch.manual_seed(0)
+    if args.engine == "compile":
+        torch.compiler.reset()
+    if args.device == "cuda":
+        if not torch.cuda.is_available():
+            raise SystemExit(f"torch {torch.__version__} finds no GPU")
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+
+
+def compiled(function: Callable[..., Any], args: Namespace) -> Callable[..., Any]:
+    return torch.compile(function, dynamic=False) if args.engine == "compile" else function
+
+
+def is_captured(args: Namespace) -> bool:
+    return args.device == "cuda" and args.engine != "eager"
+
+
+def finish(loss: Tensor | None, args: Namespace) -> float | None:
+    """Reading the loss waits for all that was queued on the stream before."""
+    if loss is not None:
+        return loss.item()
+    if args.device == "cuda":
+        torch.cuda.synchronize()
+    return None
+
+
+class CapturedStep:
+    """The whole of the work as one CUDA graph, optimizer included.
+
+    torch.compile's own graphs would leave the optimizer out, and copy the inputs each step.
+    """
+
+    def __init__(self, work: Work, args: Namespace) -> None:
+        self.work, self.args = work, args
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.loss: Tensor | None = None
+
+    def __call__(self) -> float | None:
+        if self.graph is None:
+            return self.capture()
+        self.graph.replay()
+        return finish(self.loss, self.args)
+
+    def capture(self) -> float | None:
+        """Gives the loss of the very first step."""
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            losses = [finish(self.work(), self.args) for _ in range(STEPS_BEFORE_CAPTURE)]
+        torch.cuda.synchronize()
+        with torch.cuda.graph(graph, stream=stream):
+            self.loss = self.work()
+        self.graph = graph
+        return losses[0]
+
+
+def step_of(work: Work, args: Namespace) -> Step:
+    return CapturedStep(work, args) if is_captured(args) else lambda: finish(work(), args)
+
+
+def uploading(step: Step, batch: Tensor) -> Step:
+    """On a GPU, each step first fills `batch` from pinned memory, as a loader would."""
+    if not batch.is_cuda:
+        return step
+    pinned = batch.cpu().pin_memory()
+
+    def upload_and_step() -> float | None:
+        batch.copy_(pinned, non_blocking=True)
+        return step()
+
+    return upload_and_step

@@ -1,0 +1,265 @@
+/* plait check: holds a device's kernels against the reference evaluator, and prints a table. */
+#include <string.h>
+
+#include "train/check/blame.h"
+#include "train/check/cases.h"
+#include "train/commands.h"
+#include "train/support.h"
+
+enum { NAME_BYTES = 64 };
+
+#define COLUMNS "%-27s %-34s %8s %9s  %s\n"
+
+typedef struct {
+    const char *pattern, *emit;
+    plait_compile_options options;
+    bool on_gpu;
+    int passed, failed, left_out;
+    bool faulted; /* after which a GPU runs nothing more */
+} session;
+
+/* A case in one precision. */
+typedef struct {
+    char name[NAME_BYTES];
+    const check_case *what;
+    specimen specimen;
+    program tested;
+    json_t *dump; /* of the tested plan */
+} sitting;
+
+/* ---- The table ---- */
+
+static const char *skeleton_at(const json_t *kernels, size_t position)
+{
+    return json_string_value(json_object_get(json_array_get(kernels, position), "skeleton"));
+}
+
+/* Each kind once, in order of appearance. */
+static name_listing skeletons_of(const json_t *dump)
+{
+    const json_t *kernels = json_object_get(dump, "kernels");
+    name_listing list = {""};
+    for (size_t i = 0, length = 0; i < json_array_size(kernels); i++)
+        if (!strstr(list.text, skeleton_at(kernels, i)))
+            length += (size_t)snprintf(list.text + length, sizeof list.text - length, "%s%s",
+                                       length ? " " : "", skeleton_at(kernels, i));
+    return list;
+}
+
+static void print_verdict(session *s, const char *name, const char *about, const comparison *c,
+                          tolerance allowed)
+{
+    const bool right = json_object_size(c->wrong) == 0;
+    char worst[16], most[16];
+    snprintf(worst, sizeof worst, c->worst == 0 ? "0" : "%.1e", c->worst);
+    snprintf(most, sizeof most, allowed.most == 0 ? "0" : "%.1e", allowed.most);
+    printf(COLUMNS, name, about, worst, most, right ? "ok" : "DIFFERS");
+    *(right ? &s->passed : &s->failed) += 1;
+}
+
+/* ---- One case ---- */
+
+static plait_status read_dump(sitting *t)
+{
+    const char *text;
+    TRY(plait_plan_dump(t->tested.plan, PLAIT_FORMAT_JSON, &text));
+    json_error_t error;
+    t->dump = json_loads(text, 0, &error);
+    return t->dump ? PLAIT_OK
+                   : plait_fail(PLAIT_E_INTERNAL, "cannot read the plan's JSON: %s", error.text);
+}
+
+/* The plan and its code, in a folder with the case's name. */
+static plait_status emit(const sitting *t, const char *parent)
+{
+    char folder[PATH_MAX], path[PATH_MAX];
+    const char *text;
+    TRY(join_path(folder, parent, t->name));
+    TRY(join_path(path, folder, "plan.txt"));
+    TRY(make_folder(folder));
+    TRY(plait_plan_emit(t->tested.plan, folder));
+    TRY(plait_plan_dump(t->tested.plan, PLAIT_FORMAT_TEXT, &text));
+    FILE *file = fopen(path, "we");
+    const bool written = file && fputs(text, file) != EOF;
+    return file && fclose(file) == 0 && written ? PLAIT_OK : fail_on_file("write", path);
+}
+
+/* Runs `steps` steps with each set of options, and holds the first against the second. */
+static plait_status contrast(comparison *c, const specimen *s, int steps, tolerance allowed,
+                             const plait_compile_options *const options[2])
+{
+    program runs[2] = {0};
+    plait_status status = PLAIT_OK;
+    for (int i = 0; i < 2 && status == PLAIT_OK; i++)
+        if ((status = specimen_compile(s, options[i], &runs[i])) == PLAIT_OK)
+            status = specimen_run(s, &runs[i], steps);
+    if (status == PLAIT_OK)
+        status = compare_runs(c, s, &runs[0], &runs[1], allowed);
+    program_free(&runs[0]);
+    program_free(&runs[1]);
+    return status;
+}
+
+/* A fault spreads through the state from step to step, so it is sought in the first. */
+static plait_status explain(const sitting *t, const comparison *last, tolerance allowed,
+                            const plait_compile_options *const options[2])
+{
+    comparison first = {0};
+    plait_status status = PLAIT_OK;
+    if (t->what->steps > 1)
+        status = contrast(&first, &t->specimen, 1, allowed, options);
+    const bool early = json_object_size(first.wrong) > 0;
+    if (status == PLAIT_OK && t->what->steps > 1 && !early)
+        printf(
+            "    a single step is right, so the cause may lie before these, in an earlier step\n");
+    if (status == PLAIT_OK)
+        status = blame_print(t->dump, early ? first.wrong : last->wrong);
+    json_decref(first.wrong);
+    return status;
+}
+
+/* A row of the table: the tested run against one with other options. */
+static plait_status hold_against(session *s, const sitting *t, const char *name, const char *about,
+                                 const plait_compile_options *options, tolerance allowed)
+{
+    program other;
+    comparison c = {0};
+    plait_status status;
+    if ((status = specimen_compile(&t->specimen, options, &other)) == PLAIT_OK &&
+        (status = specimen_run(&t->specimen, &other, t->what->steps)) == PLAIT_OK &&
+        (status = compare_runs(&c, &t->specimen, &t->tested, &other, allowed)) == PLAIT_OK) {
+        print_verdict(s, name, about, &c, allowed);
+        if (json_object_size(c.wrong))
+            status =
+                explain(t, &c, allowed, (const plait_compile_options *[]){&s->options, options});
+    }
+    json_decref(c.wrong);
+    program_free(&other);
+    return status;
+}
+
+static plait_status repeat(session *s, const sitting *t)
+{
+    const tolerance same_bits = {ERROR_IN_BITS, 0};
+    TRY(hold_against(s, t, "  again", "(the same bits)", &s->options, same_bits));
+    plait_compile_options other = s->options;
+    const char *way;
+    if (!s->on_gpu) {
+        other.threads = other.threads == 1 ? 2 : 1;
+        way = other.threads == 1 ? "  on one thread" : "  on two threads";
+    } else if (other.launch == PLAIT_LAUNCH_GRAPH) {
+        other.launch = PLAIT_LAUNCH_STREAMS;
+        way = "  on streams";
+    } else {
+        other.launch = PLAIT_LAUNCH_GRAPH;
+        way = "  as a graph";
+    }
+    return hold_against(s, t, way, "(the same bits)", &other, same_bits);
+}
+
+static plait_status examine(session *s, sitting *t)
+{
+    t->what->build(&t->specimen);
+    TRY(specimen_compile(&t->specimen, &s->options, &t->tested));
+    TRY(read_dump(t));
+    if (*s->emit)
+        TRY(emit(t, s->emit));
+    TRY(specimen_run(&t->specimen, &t->tested, t->what->steps));
+    TRY(hold_against(s, t, t->name, skeletons_of(t->dump).text,
+                     PLAIT_COMPILE(.device = "reference"), t->what->allowed[t->specimen.dtype]));
+    return t->what->repeated && t->specimen.dtype == PLAIT_F32 ? repeat(s, t) : PLAIT_OK;
+}
+
+/* ---- All cases ---- */
+
+/* Names the case in each precision in turn, and gives NULL past the end. */
+static const check_case *case_at(size_t position, char name[NAME_BYTES], plait_dtype *dtype)
+{
+    const check_case *what = check_case_at(position / 2);
+    *dtype = position % 2 ? PLAIT_F64 : PLAIT_F32;
+    if (what)
+        snprintf(name, NAME_BYTES, "%s/%s", what->name, plait_dtype_name(*dtype));
+    return what;
+}
+
+static plait_status require_match(const char *pattern)
+{
+    char name[NAME_BYTES];
+    plait_dtype dtype;
+    for (size_t i = 0; case_at(i, name, &dtype); i++)
+        if (strstr(name, pattern))
+            return PLAIT_OK;
+    return plait_fail(PLAIT_E_ARGUMENT, "no case has \"%.80s\" in its name: choose %s", pattern,
+                      names_join(check_case_name).text);
+}
+
+/* Code that is refused or faults fails its own row. Other errors end the command. */
+static plait_status sit(session *s, sitting *t, plait_dtype dtype)
+{
+    specimen_init(&t->specimen, dtype);
+    plait_status status = examine(s, t);
+    if (status == PLAIT_E_COMPILE || status == PLAIT_E_DEVICE || status == PLAIT_E_INTERNAL) {
+        printf(COLUMNS, t->name, skeletons_of(t->dump).text, "-", "-", "FAILS");
+        printf("    %s: %s\n", plait_status_name(status), plait_last_error());
+        s->failed++;
+        s->faulted = status == PLAIT_E_DEVICE;
+        status = PLAIT_OK;
+    }
+    fflush(stdout);
+    json_decref(t->dump);
+    program_free(&t->tested);
+    specimen_free(&t->specimen);
+    return status;
+}
+
+static plait_status run_cases(session *s)
+{
+    printf(COLUMNS, "case", "skeletons", "error", "tolerance", "verdict");
+    for (size_t i = 0;; i++) {
+        sitting t = {0};
+        plait_dtype dtype;
+        if (!(t.what = case_at(i, t.name, &dtype)))
+            break;
+        if (!strstr(t.name, s->pattern))
+            continue;
+        if (s->faulted)
+            s->left_out++;
+        else
+            TRY(sit(s, &t, dtype));
+    }
+    printf("\n%d passed, %d failed", s->passed, s->failed);
+    printf(s->left_out ? ", %d not run after the fault\n" : "\n", s->left_out);
+    if (s->failed)
+        return plait_fail(PLAIT_E_INTERNAL, "%d of %d checks failed on %s", s->failed,
+                          s->failed + s->passed, s->options.device);
+    return PLAIT_OK;
+}
+
+/* A trivial plan settles what "auto" means. It is kept to the end, so that a GPU's context is not
+ * made anew for each case. */
+static plait_status open_device(session *s, program *anchor, const settings *chosen)
+{
+    plait_output(plait_iota(anchor->graph, PLAIT_I32, 2), "y");
+    TRY(program_compile(anchor, chosen));
+    s->options = settings_compile_options(chosen);
+    s->options.device = plait_plan_device(anchor->plan);
+    s->on_gpu = program_on_gpu(anchor);
+    if (strcmp(s->options.device, "reference") == 0)
+        return plait_fail(strcmp(chosen->device, "auto") != 0 ? PLAIT_E_ARGUMENT
+                                                              : PLAIT_E_NO_DEVICE,
+                          "the reference cannot be checked against itself: choose cpu or cuda");
+    printf("device: %s\n\n", plait_plan_device_detail(anchor->plan));
+    return PLAIT_OK;
+}
+
+plait_status command_check(const char *subject, settings *s)
+{
+    session all = {.pattern = subject ? subject : "", .emit = s->emit};
+    TRY(require_match(all.pattern));
+    program anchor = {.graph = plait_graph_new()};
+    plait_status status = open_device(&all, &anchor, s);
+    if (status == PLAIT_OK)
+        status = run_cases(&all);
+    program_free(&anchor);
+    return status;
+}
