@@ -68,6 +68,17 @@ static void streams_and_separate_buffers_change_no_bit(void **state)
     }
 }
 
+static void eval_scores_a_run_as_the_cpu_does(void **state)
+{
+    plait_succeeds(*state, SMALL "--steps 1 --out a --device cpu");
+    json_t *on_cpu = plait_json(*state, "eval a --data . --json --device cpu");
+    json_t *on_gpu = plait_json(*state, "eval a --data . --json --device cuda");
+    assert_near(number_at(on_gpu, "knn"), number_at(on_cpu, "knn"), 100.0 / TOY_TEST);
+    assert_near(number_at(on_gpu, "linear"), number_at(on_cpu, "linear"), 100.0 / TOY_TEST);
+    json_decref(on_cpu);
+    json_decref(on_gpu);
+}
+
 static void without_a_gpu_auto_says_why(void **state)
 {
     const char *out =
@@ -154,6 +165,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         toy_test(a_gpu_follows_the_cpu_and_no_schedule_changes_a_bit),
         toy_test(streams_and_separate_buffers_change_no_bit),
+        toy_test(eval_scores_a_run_as_the_cpu_does),
         toy_test(without_a_gpu_auto_says_why),
         toy_test(a_fault_leaves_the_earlier_run_whole),
         toy_test(a_late_loss_is_reported_for_its_own_step),
