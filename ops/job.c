@@ -6,7 +6,8 @@
 job job_start(void)
 {
     plait_graph *graph = plait_graph_new();
-    return (job){.graph = graph, .root = plait_scope_root(graph)};
+    return (job){
+        .graph = graph, .root = plait_scope_root(graph), .hooks.size = sizeof(plait_hooks)};
 }
 
 plait_status job_finish(job *j)
@@ -47,11 +48,21 @@ void *job_alloc(job *j, int64_t count, size_t size)
 bool job_compile(job *j, plait_store *store, const plait_compile_options *options)
 {
     plait_store *fresh = NULL;
+    plait_compile_options o = *PLAIT_COMPILE();
     const bool compiled =
-        job_ok(j) && (store || accept_status(j->root, plait_store_new(0, &fresh))) &&
+        job_ok(j) && accept_options(j->root, &o, options) &&
+        accept_options(j->root, &j->hooks, o.hooks) &&
+        (store || accept_status(j->root, plait_store_new(0, &fresh))) &&
         accept_status(j->root, plait_compile(j->graph, store ? store : fresh, options, &j->plan));
     plait_store_free(fresh);
     return compiled;
+}
+
+bool job_progress(job *j, const char *task, int64_t done, int64_t total)
+{
+    if (job_ok(j) && j->hooks.progress && !j->hooks.progress(j->hooks.context, task, done, total))
+        plait_refuse(j->root, PLAIT_E_CANCELLED, "%s was cancelled", task);
+    return job_ok(j);
 }
 
 bool job_bind(job *j, const char *input, const void *data, size_t bytes)

@@ -11,6 +11,7 @@ typedef struct {
     plait_graph *graph; /* holds the error */
     plait_scope root;
     plait_plan *plan;
+    plait_hooks hooks; /* those of the compile options */
     void *buffers[JOB_BUFFERS];
     int buffer_count;
 } job;
@@ -27,6 +28,8 @@ void *job_alloc(job *j, int64_t count, size_t size);
 
 /* With a NULL store, the plan gets a fresh one. */
 bool job_compile(job *j, plait_store *store, const plait_compile_options *options);
+/* Reports progress. False if the job has failed, or is cancelled now. */
+bool job_progress(job *j, const char *task, int64_t done, int64_t total);
 bool job_bind(job *j, const char *input, const void *data, size_t bytes);
 bool job_step(job *j);
 bool job_read(job *j, const char *output, void *data, size_t bytes);

@@ -5,6 +5,7 @@
 #include "cpu/cpu.h"
 #include "ptx/ptx.h"
 #include "runtime/guard.h"
+#include "runtime/hooks.h"
 #include "runtime/host.h"
 #include "runtime/plan.h"
 
@@ -119,7 +120,8 @@ static plait_status load(arena *memory, plait_plan *p, device d)
     p->backend = d.backend;
     kernel_target target = {0};
     plait_status status = d.backend->open(d.number, &p->instance, &target);
-    if (status || (d.backend->planned && (status = plan_for(p, target))))
+    if (status || (d.backend->planned && (status = plan_for(p, target))) ||
+        (status = hooks_reach(p->options.hooks, STAGE_PLANNED)))
         return status;
     name_device(memory, p, d);
 
@@ -181,21 +183,33 @@ typedef struct {
     const char *device;
 } request;
 
+static plait_status announce(const plait_plan *p)
+{
+    const plait_hooks *hooks = p->options.hooks;
+    hooks_log(hooks, PLAIT_LOG_INFO, "%s %s", p->store ? "running on" : "planned for", p->detail);
+    if (p->warning)
+        hooks_log(hooks, PLAIT_LOG_WARNING, "%s", p->warning);
+    return hooks_reach(hooks, STAGE_LOADED);
+}
+
 static plait_status compile(arena *memory, void *context)
 {
     const request *r = context;
     plait_plan *p = r->plan;
     device d = {0};
     plait_status status = parse_device(memory, r->device, p->options.threads, &d);
-    if (status)
+    if (status || (status = hooks_reach(p->options.hooks, STAGE_BEGUN)))
         return status;
     prepare_ports(memory, p);
     if (!p->store)
-        return draw_up(p, d);
-    status = strcmp(r->device, "auto") == 0 ? load_best(memory, p, d) : load(memory, p, d);
-    for (uint32_t i = 0; i < p->sealed->states.count && !status; i++)
+        status = draw_up(p, d);
+    else
+        status = strcmp(r->device, "auto") == 0 ? load_best(memory, p, d) : load(memory, p, d);
+    if (status || (status = announce(p)) || !p->store)
+        return status;
+    for (uint32_t i = 0; i < p->sealed->states.count; i++)
         p->job.states[i]->parameter |= p->sealed->states.at[i].options.parameter;
-    return status;
+    return PLAIT_OK;
 }
 
 _Static_assert(PLAIT_MAX_STREAMS == PLAN_MAX_STREAMS, "a plan has room for the most streams");
@@ -232,9 +246,12 @@ plait_status plait_compile(const plait_graph *graph, plait_store *store,
         return plait_fail(PLAIT_E_ARGUMENT, "plait_compile: the result pointer is null");
     *result = NULL;
     plait_compile_options chosen = *PLAIT_COMPILE();
+    plait_hooks hooks = {.size = sizeof hooks};
     plait_status status = plait_graph_status(graph);
-    if (status || (status = read_options(&chosen, options)))
+    if (status || (status = read_options(&chosen, options)) ||
+        (status = plait_read_options(&hooks, chosen.hooks)))
         return status;
+    chosen.hooks = &hooks;
     plait_plan *p = calloc(1, sizeof *p);
     if (!p)
         return plait_fail(PLAIT_E_MEMORY, "no memory for a plan");
@@ -251,6 +268,7 @@ plait_status plait_compile(const plait_graph *graph, plait_store *store,
             store_roll_back(store, mark);
         return status;
     }
+    p->options.hooks = NULL;
     *result = p;
     return PLAIT_OK;
 }

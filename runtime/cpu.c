@@ -78,7 +78,8 @@ static plait_status load_library(arena *scratch, cpu_plan *c, const cpu_kernel *
     if (!count)
         return PLAIT_OK;
     const library_source source = {isa->flags, cpu_prelude(scratch, isa),
-                                   ARENA_NEW(scratch, const char *, count), count};
+                                   ARENA_NEW(scratch, const char *, count), count,
+                                   c->job.options->hooks};
     for (uint32_t i = 0; i < count; i++)
         source.parts[i] = kernels[i].code.source;
     library loaded;

@@ -21,7 +21,7 @@ static plait_status draw(arena *memory, const char *folder, void *context)
     const command words = (const char *[]){dot, "-Tsvg", "-o", output, input, NULL};
     plait_status status = file_write_text(input, *dump);
     if (status ||
-        (status = process_run(memory, folder, &words, 1, PLAIT_E_NO_TOOL, PLAIT_E_NO_TOOL)))
+        (status = process_run(memory, folder, &words, 1, NULL, PLAIT_E_NO_TOOL, PLAIT_E_NO_TOOL)))
         return status;
     file_piece picture;
     if (file_read(memory, output, &picture))

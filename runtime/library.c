@@ -114,6 +114,20 @@ static command compiler_command(arena *memory, const build *b, const char *const
     return all.at;
 }
 
+static plait_status still_wanted(const void *hooks)
+{
+    return hooks_reach(hooks, STAGE_GENERATED);
+}
+
+static plait_status run_compiler(arena *memory, const build *b, const char *folder,
+                                 const command *commands, int count)
+{
+    const plait_hooks *hooks = b->source->hooks;
+    const process_watch watch = {still_wanted, hooks};
+    return process_run(memory, folder, commands, count, hooks && hooks->progress ? &watch : NULL,
+                       PLAIT_E_NO_COMPILER, PLAIT_E_COMPILE);
+}
+
 static plait_status compile(arena *memory, const build *b, const char *folder, const char *output)
 {
     text units[MOST_UNITS];
@@ -128,12 +142,11 @@ static plait_status compile(arena *memory, const build *b, const char *folder, c
             memory, b, (const char *[]){"-fPIC", "-pipe", "-c", path, "-o", objects[i], NULL});
         status = file_write_text(path, text_string(&units[i]));
     }
-    if (status || (status = process_run(memory, folder, commands, count, PLAIT_E_NO_COMPILER,
-                                        PLAIT_E_COMPILE)))
+    if (status || (status = run_compiler(memory, b, folder, commands, count)))
         return status;
     objects[count] = "-lm"; /* for builtins that the instruction set lacks */
     commands[0] = compiler_command(memory, b, link);
-    return process_run(memory, folder, commands, 1, PLAIT_E_NO_COMPILER, PLAIT_E_COMPILE);
+    return run_compiler(memory, b, folder, commands, 1);
 }
 
 /* ---- Loading ---- */
@@ -179,9 +192,12 @@ plait_status library_load(arena *memory, const library_source *source, library *
     const char *complaint = b.compiler ? NULL : arena_string(memory, plait_last_error());
     b.key = (cache_key){{content_key(1, source), content_key(2, source)}, compiler_key(b.compiler)};
 
-    if (b.cache && open_library(result, cache_find(memory, b.cache, b.key)))
+    if (b.cache && open_library(result, cache_find(memory, b.cache, b.key))) {
+        hooks_log(source->hooks, PLAIT_LOG_INFO, "found the code in the cache, %s", b.cache);
         return PLAIT_OK;
+    }
     if (!b.compiler)
         return plait_fail(PLAIT_E_NO_COMPILER, "%s", complaint);
+    hooks_log(source->hooks, PLAIT_LOG_INFO, "compiling the code with %s", b.compiler);
     return folder_borrow(memory, compile_and_open, &b);
 }

@@ -3,6 +3,7 @@
 #define RUNTIME_LIBRARY_H
 
 #include "graph/text.h"
+#include "runtime/hooks.h"
 
 typedef struct {
     const char *const *flags; /* for the compiler; ends with NULL */
@@ -10,6 +11,7 @@ typedef struct {
     /* Each needs only the prelude, and any of them can share a translation unit. */
     const char **parts;
     uint32_t part_count;
+    const plait_hooks *hooks; /* or NULL */
 } library_source;
 
 typedef struct {

@@ -14,7 +14,8 @@ typedef struct {
 struct plait_plan {
     arena memory;
     const char *device, *detail, *warning;
-    plait_compile_options options; /* with the defaults filled in, and no `device` */
+    plait_compile_options
+        options; /* with the defaults filled in, no `device`, and `hooks` only at first */
 
     plait_graph *sealed;
     plan *plan; /* on the reference device, NULL until plan_of is called */

@@ -50,6 +50,7 @@ typedef enum {
     PLAIT_E_PROJECTION_DIM, /* a head width of 0 */
     PLAIT_E_IMAGE_SIZE,     /* a side of 0, or a crop or kernel larger than the image */
     PLAIT_E_CLASSES,        /* no classes, or a label out of range */
+    PLAIT_E_CANCELLED,      /* the progress hook said to stop */
 } plait_status;
 
 /* "SHAPE" for PLAIT_E_SHAPE, and so on. */

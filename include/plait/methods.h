@@ -54,7 +54,8 @@ PLAIT_API plait_tensor plait_recipe_encoder(plait_tensor images, const plait_rec
 PLAIT_API plait_status plait_recipe_width(const plait_recipe *recipe, int64_t *width);
 
 /* Replaces the encoder's running statistics by their mean over clean batches of 500 images (or one
- * batch of all, if there are fewer). Images after the last whole batch are not used. */
+ * batch of all, if there are fewer). Images after the last whole batch are not used. If it fails or
+ * is cancelled, the statistics stay as they were. */
 PLAIT_API plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_store *store,
                                               const plait_compile_options *options,
                                               const uint8_t *images, int64_t count);

@@ -18,7 +18,9 @@ typedef struct {
 
 #define PLAIT_SCHEDULE(...) PLAIT_OPTIONS(plait_schedule_options, .from = 1, __VA_ARGS__)
 
-/* An f64 scalar that follows plait_step_count. By default it is a cosine from 1 to 0. */
+/* An f64 scalar that follows plait_step_count. By default it is a cosine from 1 to 0. It counts
+ * every step, also one that is rejected or only accumulates; an update takes its own step's value.
+ */
 PLAIT_API plait_tensor plait_schedule(plait_graph *graph, const plait_schedule_options *options);
 
 /* ---- Optimizers ---- */
@@ -31,6 +33,21 @@ typedef enum {
 
 /* "adamw", "sgd" or "lars"; NULL past the last. */
 PLAIT_API const char *plait_optimizer_name(plait_optimizer_kind kind);
+
+#define PLAIT_MAX_GROUPS 4096
+
+/* Settings for the parameters under a scope, or for the one whose full name is the scope's path.
+ * Only the most specific group counts. One that matches no parameter is an ARGUMENT error. */
+typedef struct {
+    plait_scope scope;
+    double lr_scale;    /* multiplies lr */
+    double decay_scale; /* multiplies weight_decay */
+    bool frozen;        /* no gradient, optimizer state or decay; running statistics still move */
+} plait_parameter_group;
+
+/* An element of an array of groups: PLAIT_GROUP(encoder, .lr_scale = 0.1). */
+#define PLAIT_GROUP(...)                                                                           \
+    ((plait_parameter_group){.lr_scale = 1, .decay_scale = 1, .scope = __VA_ARGS__})
 
 typedef struct {
     size_t size;
@@ -48,11 +65,18 @@ typedef struct {
 
     double trust;      /* LARS scales by trust |w| / (|g| + weight_decay |w|) ... */
     bool decayed_norm; /* ... or, with this, by trust |w| / |g + weight_decay w| */
+
+    const plait_parameter_group *groups; /* [group_count]; read only during the call */
+    size_t group_count;
+
+    /* The mean gradient of this many accepted steps is applied in the last of them. Only then do
+     * the moments, Adam's step count and plait_ema advance. Above 1 it implies `strict`. */
+    int accumulate;
 } plait_optimizer;
 
 #define PLAIT_OPTIMIZER(...)                                                                       \
     PLAIT_OPTIONS(plait_optimizer, .lr = 1e-3, .momentum = 0.9, .beta2 = 0.999, .epsilon = 1e-8,   \
-                  .trust = 1e-3, __VA_ARGS__)
+                  .trust = 1e-3, .accumulate = 1, __VA_ARGS__)
 #define PLAIT_ADAMW(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_ADAMW, __VA_ARGS__)
 #define PLAIT_SGD(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_SGD, .decay_all = true, __VA_ARGS__)
 #define PLAIT_LARS(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_LARS, .lr = 0.2, __VA_ARGS__)
@@ -76,7 +100,8 @@ typedef struct {
 #define PLAIT_EMA(...) PLAIT_OPTIONS(plait_ema_options, .momentum = 0.996, __VA_ARGS__)
 
 /* Moves each parameter under `target`, which comes from plait_scope_copy, towards the latest value
- * of its source. Call it after the optimizer. Running statistics are not averaged. */
+ * of its source. Call it after the optimizer: if that accumulates, the average moves only in the
+ * steps that update. Running statistics are not averaged. */
 PLAIT_API void plait_ema(plait_scope target, const plait_ema_options *options);
 
 #endif

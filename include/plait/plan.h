@@ -12,6 +12,23 @@
 
 typedef struct plait_plan plait_plan;
 
+typedef enum { PLAIT_LOG_INFO, PLAIT_LOG_WARNING } plait_log_level;
+
+/* How a long call keeps the host program informed. Either function may be NULL. They run on the
+ * caller's thread and only during the call, and must not use its graph or store. Their strings
+ * last until they return. */
+typedef struct {
+    size_t size;
+    void *context;
+    /* The device chosen, whether code came from the cache, and warnings. */
+    void (*log)(void *context, plait_log_level level, const char *message);
+    /* `task` is "compile", "knn", "probe", "embed" or "calibrate"; the others compile too. `done`
+     * goes from 0 to `total`, and may repeat. False stops the call, which fails with CANCELLED. */
+    bool (*progress)(void *context, const char *task, int64_t done, int64_t total);
+} plait_hooks;
+
+#define PLAIT_HOOKS(...) PLAIT_OPTIONS(plait_hooks, __VA_ARGS__)
+
 typedef enum {
     PLAIT_LAUNCH_GRAPH,   /* one CUDA graph launch a step */
     PLAIT_LAUNCH_STREAMS, /* the same schedule, kernel by kernel, on streams and events */
@@ -36,6 +53,8 @@ typedef struct {
      * NULL gives the plan its own; the default stream is CU_STREAM_LEGACY. */
     void *stream;
     bool separate_buffers; /* for memory checkers: each buffer is an allocation of its own */
+
+    const plait_hooks *hooks; /* optional; not kept after the call */
 } plait_compile_options;
 
 #define PLAIT_COMPILE(...)                                                                         \

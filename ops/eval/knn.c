@@ -75,7 +75,8 @@ static bool bind_tile(job *j, const char *input, plait_labelled set, int64_t sta
     return job_bind(j, input, set.features + start * set.width, feature_bytes(set, rows));
 }
 
-static void search_bank(search *s, int64_t query_start)
+/* `done` queries have their votes already. */
+static void search_bank(search *s, int64_t query_start, int64_t done)
 {
     job *j = &s->job;
     for (int64_t i = 0; i < s->query_rows * s->o.k; i++)
@@ -84,7 +85,8 @@ static void search_bank(search *s, int64_t query_start)
     const size_t bytes = (size_t)(s->query_rows * s->bank_rows) * sizeof *s->cosines;
     for (int64_t first = 0; first < s->bank.count; first += s->bank_rows) {
         const int64_t start = tile_start(first, s->bank_rows, s->bank.count);
-        if (!bind_tile(j, "bank", s->bank, start, s->bank_rows) || !job_step(j) ||
+        if (!job_progress(j, "knn", done, s->queries.count) ||
+            !bind_tile(j, "bank", s->bank, start, s->bank_rows) || !job_step(j) ||
             !job_read(j, "cosines", s->cosines, bytes))
             return;
         keep_nearest(s, query_start, start, first);
@@ -114,13 +116,14 @@ static void score(search *s, double *accuracy)
     int64_t correct = 0;
     for (int64_t first = 0; first < s->queries.count; first += s->query_rows) {
         const int64_t start = tile_start(first, s->query_rows, s->queries.count);
-        search_bank(s, start);
+        search_bank(s, start, first);
         if (!job_ok(&s->job))
             return;
         for (int64_t q = first; q < start + s->query_rows; q++)
             correct += vote(s, s->heaps + (q - start) * s->o.k) == s->queries.labels[q];
     }
-    *accuracy = 100 * (double)correct / (double)s->queries.count;
+    if (job_progress(&s->job, "knn", s->queries.count, s->queries.count))
+        *accuracy = 100 * (double)correct / (double)s->queries.count;
 }
 
 plait_status plait_knn(plait_labelled train, plait_labelled test, const plait_knn_options *options,

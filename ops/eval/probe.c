@@ -66,6 +66,13 @@ static void shuffle(int64_t *order, int64_t count, uint64_t *state)
     }
 }
 
+/* Progress is counted in rows: those of every epoch, and then the test set's. */
+static bool report(const probe *p, job *j, int epochs, int64_t rows)
+{
+    return job_progress(j, "probe", epochs * p->train.count + rows,
+                        p->o.epochs * p->train.count + p->test.count);
+}
+
 static void run_epochs(const probe *p, job *j, int64_t batch)
 {
     const plait_labelled set = p->train;
@@ -77,7 +84,8 @@ static void run_epochs(const probe *p, job *j, int64_t batch)
     uint64_t state = p->o.seed;
     for (int epoch = 0; epoch < p->o.epochs && job_ok(j); epoch++) {
         shuffle(order, set.count, &state);
-        for (int64_t first = 0; first + batch <= set.count; first += batch) {
+        for (int64_t first = 0; first + batch <= set.count && report(p, j, epoch, first);
+             first += batch) {
             for (int64_t i = 0; i < batch; i++) {
                 const int64_t row = order[first + i];
                 labels[i] = set.labels[row];
@@ -117,13 +125,15 @@ static void score(const probe *p, job *j, double *accuracy)
     int64_t correct = 0;
     for (int64_t first = 0; first < set.count; first += rows) {
         const int64_t start = tile_start(first, rows, set.count);
-        if (!job_bind(j, "features", set.features + start * set.width, feature_bytes(set, rows)) ||
+        if (!report(p, j, p->o.epochs, first) ||
+            !job_bind(j, "features", set.features + start * set.width, feature_bytes(set, rows)) ||
             !job_step(j) || !job_read(j, "guesses", guesses, (size_t)rows * sizeof *guesses))
             return;
         for (int64_t row = first; row < start + rows; row++)
             correct += guesses[row - start] == set.labels[row];
     }
-    *accuracy = 100 * (double)correct / (double)set.count;
+    if (report(p, j, p->o.epochs, set.count))
+        *accuracy = 100 * (double)correct / (double)set.count;
 }
 
 plait_status plait_linear_probe(plait_labelled train, plait_labelled test,

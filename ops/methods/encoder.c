@@ -54,6 +54,60 @@ static void average_statistics(job *j)
     }
 }
 
+/* A state as it was before calibrating. */
+typedef struct {
+    const char *name;
+    plait_dtype dtype;
+    plait_shape shape;
+    size_t offset, bytes;
+} kept_state;
+
+typedef struct {
+    kept_state *states;
+    size_t count, bytes;
+    char *values;
+} backup;
+
+/* Measures the states that calibrating changes, and lists them too unless `list` is NULL. */
+static backup list_statistics(const job *j, kept_state *list)
+{
+    backup b = {.states = list};
+    plait_state_info state;
+    for (size_t cursor = 0; plait_scope_next_state(j->root, &cursor, &state);) {
+        if (state.parameter)
+            continue;
+        const plait_dtype dtype = plait_dtype_of(state.tensor);
+        const plait_shape shape = plait_shape_of(state.tensor);
+        const size_t bytes = (size_t)plait_shape_count(shape) * plait_dtype_size(dtype);
+        if (list)
+            list[b.count] = (kept_state){state.name, dtype, shape, b.bytes, bytes};
+        b.count++;
+        b.bytes += bytes;
+    }
+    return b;
+}
+
+/* It is empty if the job fails. */
+static backup back_up(job *j, plait_store *store)
+{
+    backup b = list_statistics(j, NULL);
+    b = list_statistics(j, job_alloc(j, (int64_t)b.count, sizeof *b.states));
+    b.values = job_alloc(j, (int64_t)b.bytes, 1);
+    for (size_t i = 0; i < b.count && job_ok(j); i++) {
+        const kept_state *s = &b.states[i];
+        accept_status(j->root, plait_store_read(store, s->name, b.values + s->offset, s->bytes));
+    }
+    return job_ok(j) ? b : (backup){0};
+}
+
+static void restore(plait_store *store, backup b)
+{
+    for (size_t i = 0; i < b.count; i++) {
+        const kept_state *s = &b.states[i];
+        (void)plait_store_write(store, s->name, s->dtype, s->shape, b.values + s->offset, s->bytes);
+    }
+}
+
 static void calibrate(job *j, const plait_recipe *r, plait_store *store,
                       const plait_compile_options *options, const uint8_t *images, int64_t count)
 {
@@ -63,10 +117,14 @@ static void calibrate(job *j, const plait_recipe *r, plait_store *store,
     double share = 1;
     if (!job_compile(j, store, options) || !job_bind(j, "share", &share, sizeof share))
         return;
-    for (int64_t done = 0; done < count / batch && job_ok(j); done++) {
+    const backup before = back_up(j, store);
+    const int64_t batches = count / batch;
+    for (int64_t done = 0; job_progress(j, "calibrate", done, batches) && done < batches; done++) {
         share = 1 / (double)(done + 1);
         step_on(j, r, images, done * batch, batch);
     }
+    if (!job_ok(j))
+        restore(store, before);
 }
 
 plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_store *store,
@@ -89,11 +147,13 @@ static void embed(job *j, const plait_recipe *r, plait_store *store,
     const int64_t width = plait_dim(rows, 1);
     plait_output(plait_cast(rows, PLAIT_F32), "features");
     job_compile(j, store, options);
-    for (int64_t first = 0; first < count && job_ok(j); first += batch) {
+    for (int64_t first = 0; first < count && job_progress(j, "embed", first, count);
+         first += batch) {
         const int64_t start = tile_start(first, batch, count);
         step_on(j, r, images, start, batch);
         job_read(j, "features", features + start * width, (size_t)(batch * width) * sizeof(float));
     }
+    job_progress(j, "embed", count, count);
 }
 
 plait_status plait_recipe_embed(const plait_recipe *recipe, plait_store *store,

@@ -1,3 +1,4 @@
+#include "ops/optim/accumulate.h"
 #include "ops/optim/schedule.h"
 
 void plait_ema(plait_scope target, const plait_ema_options *options)
@@ -7,6 +8,7 @@ void plait_ema(plait_scope target, const plait_ema_options *options)
         !accept_range(target, PLAIT_E_MOMENTUM, "momentum", o.momentum, 0, 1))
         return;
     const plait_tensor share = scheduled(target, 1 - o.momentum, o.schedule);
+    const plait_tensor due = accumulation_due(target.graph);
 
     bool averaged = false;
     plait_state_info state;
@@ -23,7 +25,8 @@ void plait_ema(plait_scope target, const plait_ema_options *options)
         const plait_tensor average = plait_next(state.tensor);
         const plait_tensor moved =
             lerp(average, plait_next(state.source), cast_like(share, average));
-        plait_assign(state.tensor, plait_label(moved, plait_scope_child(state.scope, "ema")));
+        assign_when_due(state.tensor, plait_label(moved, plait_scope_child(state.scope, "ema")),
+                        due);
         averaged = true;
     }
     if (!averaged)

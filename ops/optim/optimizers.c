@@ -2,6 +2,8 @@
  * graph keeps one copy of each, however many parameters ask for it. */
 #include <stdlib.h>
 
+#include "ops/optim/accumulate.h"
+#include "ops/optim/groups.h"
 #include "ops/optim/schedule.h"
 
 /* One parameter's update. */
@@ -9,6 +11,7 @@ typedef struct {
     const plait_optimizer *o;
     plait_scope shared, own; /* "optimizer" and "optimizer.<the parameter's name>" */
     plait_tensor lr;
+    accumulation accumulation;
     plait_tensor weight, gradient;
     bool regularised; /* not a bias or a gain */
     double weight_decay;
@@ -23,9 +26,9 @@ static plait_tensor slot(const update *u, const char *name)
     return plait_state(u->own, name, plait_dtype_of(u->weight), plait_shape_of(u->weight), NULL);
 }
 
-static plait_tensor assigned(plait_tensor state, plait_tensor value)
+static plait_tensor assigned(const update *u, plait_tensor state, plait_tensor value)
 {
-    plait_assign(state, value);
+    assign_when_due(state, value, u->accumulation.due);
     return value;
 }
 
@@ -42,8 +45,9 @@ static plait_tensor bias_correction(const update *u, double beta)
 {
     const plait_tensor applied =
         plait_state(u->shared, "applied_steps", PLAIT_I64, PLAIT_SCALAR, NULL);
-    const plait_tensor t = plait_cast(assigned(applied, plait_shift(applied, 1)), PLAIT_F64);
-    return affine(plait_exp(plait_scale(t, log(beta))), -1, 1);
+    const plait_tensor t = plait_shift(applied, 1), due = u->accumulation.due;
+    assign_counter(u->shared, applied, is_given(due) ? plait_where(due, t, applied) : t);
+    return affine(plait_exp(plait_scale(plait_cast(t, PLAIT_F64), log(beta))), -1, 1);
 }
 
 static plait_tensor adamw(const update *u)
@@ -55,8 +59,8 @@ static plait_tensor adamw(const update *u)
     const plait_tensor epsilon = cast_like(plait_scale(root, o->epsilon), g);
 
     plait_tensor m = slot(u, "exp_avg"), v = slot(u, "exp_avg_sq"), w = u->weight;
-    m = assigned(m, lerp(plait_next(m), g, plait_like(g, 1 - o->momentum)));
-    v = assigned(v,
+    m = assigned(u, m, lerp(plait_next(m), g, plait_like(g, 1 - o->momentum)));
+    v = assigned(u, v,
                  plait_fma(plait_scale(g, 1 - o->beta2), g, plait_scale(plait_next(v), o->beta2)));
     if (u->weight_decay > 0)
         w = plait_mul(w, cast_like(affine(u->lr, -u->weight_decay, 1), w));
@@ -78,7 +82,7 @@ static plait_tensor descend(const update *u, plait_tensor direction)
     if (u->o->momentum > 0) {
         const plait_tensor momentum = plait_like(direction, u->o->momentum);
         plait_tensor v = slot(u, "momentum_buffer");
-        v = assigned(v, plait_fma(plait_next(v), momentum, direction));
+        v = assigned(u, v, plait_fma(plait_next(v), momentum, direction));
         direction = u->o->nesterov ? plait_fma(v, momentum, direction) : v;
     }
     return plait_fma(direction, cast_like(plait_neg(u->lr), direction), u->weight);
@@ -137,7 +141,8 @@ static bool accept_optimizer(plait_scope scope, const plait_optimizer *o)
     const int kinds = LENGTH_OF(optimizers);
     if (!accept_range(scope, bad, "kind", o->kind, 0, kinds - 1) ||
         !accept_at_least(scope, bad, "lr", o->lr, 0) ||
-        !accept_at_least(scope, bad, "weight_decay", o->weight_decay, 0))
+        !accept_at_least(scope, bad, "weight_decay", o->weight_decay, 0) ||
+        !accept_at_least(scope, bad, "accumulate", o->accumulate, 1) || !accept_groups(scope, o))
         return false;
     if (o->kind == PLAIT_OPTIMIZER_ADAMW)
         return accept_beta(scope, "momentum", o->momentum) &&
@@ -157,19 +162,35 @@ static bool find_state(plait_scope scope, plait_tensor x, size_t *cursor, plait_
     return REFUSE(scope, PLAIT_E_ARGUMENT, "a parameter is not a state");
 }
 
+static bool accept_match(plait_scope scope, const plait_parameter_group *group,
+                         const plait_tensor *parameters, size_t count)
+{
+    plait_state_info state;
+    size_t cursor = 0;
+    for (size_t i = 0; i < count && find_state(scope, parameters[i], &cursor, &state); i++)
+        if (group_holds(group, state.name))
+            return true;
+    return REFUSE(scope, PLAIT_E_ARGUMENT, "the group \"%s\" matches no parameter",
+                  plait_scope_path(group->scope));
+}
+
 static void update_state(update u, const plait_state_info *state, plait_tensor gradient)
 {
+    const plait_parameter_group group = group_of(u.o, state->name);
+    if (group.frozen)
+        return;
+    u.lr = scheduled(u.shared, u.o->lr * group.lr_scale, u.o->schedule);
     u.own = plait_scope_child(u.shared, state->name);
     u.weight = plait_next(state->tensor);
-    u.gradient = gradient;
     u.regularised = u.o->decay_all || rank_of(u.weight) >= 2;
-    u.weight_decay = u.regularised ? u.o->weight_decay : 0;
+    u.weight_decay = u.regularised ? u.o->weight_decay * group.decay_scale : 0;
     if (!accept_floats(u.own, "the gradient", gradient, 0, PLAIT_MAX_RANK) ||
         !accept_same_shape(u.own, "the gradient", gradient, "the parameter", u.weight))
         return;
-    if (u.o->strict)
+    if (u.o->strict || u.o->accumulate > 1)
         plait_commit_if(plait_is_finite(reduce_all(plait_reduce_max, plait_abs(gradient))));
-    plait_assign(state->tensor, optimizers[u.o->kind].rule(&u));
+    u.gradient = accumulation_mean(u.accumulation, u.own, gradient);
+    assigned(&u, state->tensor, optimizers[u.o->kind].rule(&u));
 }
 
 void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *gradients,
@@ -186,8 +207,12 @@ void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *g
     plait_optimizer o = *PLAIT_OPTIMIZER();
     if (!accept_options(scope, &o, optimizer) || !accept_optimizer(scope, &o))
         return;
+    for (size_t i = 0; i < o.group_count; i++)
+        if (!accept_match(scope, &o.groups[i], parameters, count))
+            return;
 
-    const update common = {.o = &o, .shared = scope, .lr = scheduled(scope, o.lr, o.schedule)};
+    const update common = {
+        .o = &o, .shared = scope, .accumulation = accumulation_start(scope, o.accumulate)};
     plait_state_info state;
     size_t cursor = 0;
     for (size_t i = 0; i < count && find_state(scope, parameters[i], &cursor, &state); i++)
@@ -195,15 +220,17 @@ void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *g
             update_state(common, &state, gradients[i]);
 }
 
-/* Counts the trainable states, and lists them too unless `list` is NULL. */
-static size_t list_trainable(plait_graph *graph, plait_tensor *list)
+/* Counts the trainable states that are frozen, or the others; lists them unless `list` is NULL. */
+static size_t list_trainable(plait_graph *graph, const plait_optimizer *o, bool frozen,
+                             plait_tensor *list)
 {
     size_t count = 0;
     plait_state_info state;
     for (size_t cursor = 0; plait_scope_next_state(plait_scope_root(graph), &cursor, &state);) {
-        if (state.trainable && list)
+        const bool wanted = state.trainable && group_of(o, state.name).frozen == frozen;
+        if (wanted && list)
             list[count] = state.tensor;
-        count += state.trainable;
+        count += wanted;
     }
     return count;
 }
@@ -220,21 +247,26 @@ void plait_minimize(plait_tensor loss, const plait_optimizer *optimizer)
 {
     const plait_scope scope = plait_scope_new(loss.graph, "optimizer");
     const bool single = plait_shape_count(plait_shape_of(loss)) == 1;
-    if (!accept_floats(scope, "the loss", loss, 0, single ? PLAIT_MAX_RANK : 0))
+    plait_optimizer o = *PLAIT_OPTIMIZER();
+    if (!accept_floats(scope, "the loss", loss, 0, single ? PLAIT_MAX_RANK : 0) ||
+        !accept_options(scope, &o, optimizer) || !accept_groups(scope, &o))
         return;
-    const size_t count = list_trainable(loss.graph, NULL);
+    const size_t learning = list_trainable(loss.graph, &o, false, NULL);
+    const size_t count = learning + list_trainable(loss.graph, &o, true, NULL);
     plait_tensor *parameters = calloc(2 * count + 1, sizeof *parameters);
     if (!parameters) {
         plait_refuse(scope, PLAIT_E_MEMORY, "no memory to list %zu parameters", count);
         return;
     }
     plait_tensor *gradients = parameters + count;
-    list_trainable(loss.graph, parameters);
+    list_trainable(loss.graph, &o, false, parameters);
+    list_trainable(loss.graph, &o, true, parameters + learning);
     plait_commit_if(plait_is_finite(loss));
-    plait_grad(loss, parameters, count, gradients);
-    if (any_valid(gradients, count))
+    plait_grad(loss, parameters, learning, gradients);
+    if (any_valid(gradients, learning))
         plait_apply_gradients(parameters, gradients, count, optimizer);
     else
-        plait_refuse(scope, PLAIT_E_ARGUMENT, "the loss depends on no trainable state");
+        plait_refuse(scope, PLAIT_E_ARGUMENT, "the loss depends on no trainable state%s",
+                     learning < count ? " that is not frozen" : "");
     free(parameters);
 }

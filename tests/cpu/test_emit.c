@@ -86,7 +86,7 @@ static void flush(batch *b)
     if (!b->entries.count)
         return;
     const library_source source = {b->isa->flags, cpu_prelude(&b->memory, b->isa), b->sources.at,
-                                   b->sources.count};
+                                   b->sources.count, NULL};
     library loaded;
     assert_ok(library_load(&b->memory, &source, &loaded));
     for (entry *e = b->entries.at; e < b->entries.at + b->entries.count; e++) {

@@ -299,7 +299,7 @@ static void the_declarations_are_the_toolkits(void **folder)
                                            "-o",
                                            object.text,
                                            NULL};
-    assert_ok(process_run(&memory, *folder, &words, 1, PLAIT_E_NO_TOOL, PLAIT_E_COMPILE));
+    assert_ok(process_run(&memory, *folder, &words, 1, NULL, PLAIT_E_NO_TOOL, PLAIT_E_COMPILE));
     arena_free(&memory);
 }
 

@@ -66,7 +66,8 @@ static plait_status ask(arena *memory, void *context)
     const char *parts[] = {
         arena_printf(memory, "int inner(void) { return %s; }%*s\n", q->expression, q->padding, ""),
         arena_printf(memory, "int answer(void) { return inner(); }%*s\n", q->padding, "")};
-    const library_source source = {(const char *[]){q->flag, NULL}, "int inner(void);\n", parts, 2};
+    const library_source source = {(const char *[]){q->flag, NULL}, "int inner(void);\n", parts, 2,
+                                   NULL};
     library loaded;
     const plait_status status = library_load(memory, &source, &loaded);
     if (status)
