@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_CULPRITS = 3, MOST_DESCRIBED = 4 };
+enum { MOST_CULPRITS = 3, MOST_DESCRIBED = 5 };
 
 /* What is known of a buffer. */
 enum {
@@ -20,6 +20,9 @@ enum {
 typedef struct {
     json_int_t kernel;
     const json_t *json, *reads, *writes;
+    const char *complaint; /* if it is a culprit: the first to write something wrong */
+    bool suspect;          /* for the culprit in hand */
+    bool accused;          /* printed as a suspect */
 } call;
 
 typedef struct {
@@ -93,6 +96,51 @@ static void mark_sound(const inquiry *q)
             mark_doubtful(q, c->reads, SOUND, true);
 }
 
+/* ---- Calls ---- */
+
+static void mark_culprits(const inquiry *q)
+{
+    for (call *c = q->calls; c < q->calls + q->call_count; c++) {
+        const bool misled = count_marked(q, c->reads, TAINTED) > 0;
+        c->complaint = misled ? NULL : first_complaint(q, c->writes);
+        if (misled || c->complaint)
+            mark_doubtful(q, c->writes, TAINTED, false);
+    }
+}
+
+/* Gives their number, or 0 if one of them has been accused, which explains this culprit too. */
+static size_t mark_suspects(const inquiry *q, call *culprit)
+{
+    for (size_t buffer = 0; buffer < json_array_size(q->buffers); buffer++)
+        q->marks[buffer] &= ~QUESTION;
+    size_t count = 0;
+    for (call *c = culprit + 1; c-- > q->calls;) {
+        c->suspect = c == culprit || count_marked(q, c->writes, QUESTION);
+        if (!c->suspect)
+            continue;
+        if (c->accused)
+            return 0;
+        mark_doubtful(q, c->reads, QUESTION, true);
+        count++;
+    }
+    return count;
+}
+
+/* The unexplained one with the fewest suspects, or NULL. */
+static call *clearest_culprit(const inquiry *q)
+{
+    call *best = NULL;
+    size_t fewest = SIZE_MAX;
+    for (call *c = q->calls; c < q->calls + q->call_count; c++) {
+        const size_t count = c->complaint ? mark_suspects(q, c) : 0;
+        if (count && count < fewest) {
+            best = c;
+            fewest = count;
+        }
+    }
+    return best;
+}
+
 /* ---- The verdict ---- */
 
 static void describe(const char *lead, const call *c)
@@ -113,51 +161,49 @@ static void describe(const char *lead, const call *c)
     }
 }
 
-/* The culprit, and then the others that might be, the nearest first. */
-static void print_suspects(const inquiry *q, const call *culprit)
+/* Continues a line that lists each kernel once. `last` starts as -1. */
+static void mention(const char *lead, const call *c, json_int_t *last)
 {
-    for (size_t buffer = 0; buffer < json_array_size(q->buffers); buffer++)
-        q->marks[buffer] &= ~QUESTION;
-    describe("in", culprit);
-    mark_doubtful(q, culprit->reads, QUESTION, true);
+    if (c->kernel != *last)
+        printf("%s k%" JSON_INTEGER_FORMAT, *last < 0 ? lead : "", c->kernel);
+    *last = c->kernel;
+}
+
+/* The culprit, and then the other suspects, the nearest first. */
+static void accuse(const inquiry *q, call *culprit)
+{
+    printf("    %s\n", culprit->complaint);
+    json_int_t last = -1;
     int count = 0;
-    for (const call *c = culprit; c-- > q->calls;) {
-        if (!count_marked(q, c->writes, QUESTION))
+    for (call *c = culprit + 1; c-- > q->calls;) {
+        if (!c->suspect)
             continue;
-        mark_doubtful(q, c->reads, QUESTION, true);
-        if (++count <= MOST_DESCRIBED)
-            describe("or", c);
+        c->accused = true;
+        if (count++ < MOST_DESCRIBED)
+            describe(c == culprit ? "in" : "or", c);
         else
-            printf("%s k%" JSON_INTEGER_FORMAT, count == MOST_DESCRIBED + 1 ? "      or" : "",
-                   c->kernel);
+            mention("      or", c, &last);
     }
-    if (count > MOST_DESCRIBED)
+    if (last >= 0)
         putchar('\n');
 }
 
 static void print_culprits(const inquiry *q)
 {
-    int count = 0;
-    for (const call *c = q->calls; c < q->calls + q->call_count; c++) {
-        const bool misled = count_marked(q, c->reads, TAINTED) > 0;
-        const char *how = first_complaint(q, c->writes);
-        if (misled || how)
-            mark_doubtful(q, c->writes, TAINTED, false);
-        if (misled || !how)
-            continue;
-        if (++count <= MOST_CULPRITS) {
-            printf("    %s\n", how);
-            print_suspects(q, c);
-        } else {
-            printf("%s k%" JSON_INTEGER_FORMAT, count == MOST_CULPRITS + 1 ? "    also in" : "",
-                   c->kernel);
-        }
-    }
-    if (count > MOST_CULPRITS)
-        putchar('\n');
-    if (!count)
+    call *c = clearest_culprit(q);
+    if (!c)
         printf("    %s\n      and no kernel should write it\n",
                json_string_value(json_object_iter_value(json_object_iter((json_t *)q->wrong))));
+    for (int count = 0; c && count < MOST_CULPRITS; count++, c = clearest_culprit(q)) {
+        mark_suspects(q, c);
+        accuse(q, c);
+    }
+    json_int_t last = -1;
+    for (c = q->calls; c < q->calls + q->call_count; c++)
+        if (c->complaint && mark_suspects(q, c))
+            mention("    also in", c, &last);
+    if (last >= 0)
+        putchar('\n');
 }
 
 /* Gives their number, and lists them if there is room. */
@@ -168,8 +214,10 @@ static size_t list_calls(const json_t *kernels, call *calls)
         const json_t *kernel = json_array_get(kernels, k), *own = json_object_get(kernel, "calls");
         for (size_t i = 0; calls && i < json_array_size(own); i++) {
             const json_t *c = json_array_get(own, i);
-            calls[count + i] = (call){integer_at(kernel, "id"), c, json_object_get(c, "reads"),
-                                      json_object_get(c, "writes")};
+            calls[count + i] = (call){.kernel = integer_at(kernel, "id"),
+                                      .json = c,
+                                      .reads = json_object_get(c, "reads"),
+                                      .writes = json_object_get(c, "writes")};
         }
         count += json_array_size(own);
     }
@@ -186,6 +234,7 @@ plait_status blame_print(const json_t *dump, const json_t *wrong)
     if (room) {
         q.call_count = list_calls(kernels, q.calls);
         mark_sound(&q);
+        mark_culprits(&q);
         print_culprits(&q);
     }
     free(q.marks);
