@@ -96,12 +96,12 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Of the sorted times, to a tenth of a microsecond. */
+/* Of the sorted times, to a nanosecond. */
 static double quantile(const benchmark *b, double share)
 {
     const double position = share * (double)(b->steps - 1);
     const double below = b->times[(size_t)position], above = b->times[(size_t)ceil(position)];
-    return round_to(below + (above - below) * (position - floor(position)), 4);
+    return round_to(below + (above - below) * (position - floor(position)), 6);
 }
 
 static plait_status report(const benchmark *b, const char *name, const settings *s)

@@ -55,6 +55,18 @@ void build_projector(workload *w)
     plait_output(head(w->recipe, root, "projector", sample), "projections");
 }
 
+/* A whole training step with almost no arithmetic, which leaves the cost of stepping itself. */
+void build_tiny(workload *w)
+{
+    const plait_tensor x = workload_input(w, "x", PLAIT_SHAPE(w->recipe->batch, 8), DRAW_NORMAL);
+    const plait_tensor error =
+        plait_shift(plait_linear(plait_scope_new(w->graph, "fc"), x, 4, NULL), -1);
+    const plait_tensor loss = plait_mean(plait_mul(error, error), PLAIT_ALL_AXES);
+    const plait_optimizer optimizer = optimizer_of(w->recipe);
+    plait_minimize(loss, &optimizer);
+    workload_report(w, loss, "loss");
+}
+
 /* ---- 25 million weights: eight blocks, each of four matrices and sixteen vectors ---- */
 
 enum { BLOCKS = 8, MATRICES = 4, BLOCK_TENSORS = MATRICES + 16, TENSORS = BLOCKS * BLOCK_TENSORS };

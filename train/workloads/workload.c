@@ -24,6 +24,7 @@ static const definition definitions[] = {
     {"adamw-ema-25m", build_adamw_ema, OPTIMIZER_KEYS " momentum ", .batch = 0},
     {"ema-25m", build_ema, " momentum ", .batch = 0},
     {"projector-1", build_projector, HEAD_KEYS, 1, 2048, 256},
+    {"tiny", build_tiny, OPTIMIZER_KEYS " batch ", .batch = 4},
     {"sinkhorn", build_sinkhorn, " batch ", .batch = 1024},
     {"ntxent", build_ntxent, " backward batch temperature ", .batch = 256},
     {"moco", build_moco, " backward batch ", .batch = 256},

@@ -27,8 +27,8 @@ plait_status workload_build(workload *w, const char *name, settings *s, plait_gr
 typedef void workload_builder(workload *w);
 
 workload_builder build_recipe, build_byol_heads, build_adamw_ema, build_ema, build_projector;
-workload_builder build_ntxent, build_moco, build_barlow, build_vicreg, build_mae, build_dino,
-    build_sinkhorn;
+workload_builder build_tiny, build_ntxent, build_moco, build_barlow, build_vicreg, build_mae,
+    build_dino, build_sinkhorn;
 
 /* An input in the recipe's precision. */
 plait_tensor workload_input(workload *w, const char *name, plait_shape shape, input_draw draw);
