@@ -62,6 +62,8 @@ static listing list_dims(plait_tensor x)
 
 bool accept_rank(plait_scope scope, const char *name, plait_tensor x, int low, int high)
 {
+    if (is_given(x) && x.graph != scope.graph) /* which may be gone, so it is not looked at */
+        return REFUSE(scope, PLAIT_E_ARGUMENT, "%s belongs to another graph", name);
     if (!plait_valid(x))
         return REFUSE(scope, PLAIT_E_ARGUMENT, "%s is not a valid tensor", name);
     const int rank = rank_of(x);

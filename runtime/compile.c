@@ -248,7 +248,8 @@ plait_status plait_compile(const plait_graph *graph, plait_store *store,
     plait_compile_options chosen = *PLAIT_COMPILE();
     plait_hooks hooks = {.size = sizeof hooks};
     plait_status status = plait_graph_status(graph);
-    if (status || (status = read_options(&chosen, options)) ||
+    if (status || (store && (status = store_usable(store))) ||
+        (status = read_options(&chosen, options)) ||
         (status = plait_read_options(&hooks, chosen.hooks)))
         return status;
     chosen.hooks = &hooks;
@@ -258,7 +259,7 @@ plait_status plait_compile(const plait_graph *graph, plait_store *store,
 
     *p = (plait_plan){.options = chosen, .sealed = graph_seal(graph)};
     p->options.device = NULL;
-    p->store = store ? store_retain(store) : NULL;
+    p->store = store_retain(store);
     const store_mark mark = store ? store_mark_now(store) : (store_mark){0};
     status = p->sealed ? plait_graph_status(p->sealed)
                        : plait_fail(PLAIT_E_MEMORY, "no memory to seal the graph");
@@ -282,7 +283,7 @@ void plait_plan_free(plait_plan *p)
     if (p->plan)
         plan_free(p->plan);
     plait_graph_free(p->sealed);
-    plait_store_free(p->store);
+    store_release(p->store);
     arena_free(&p->dump);
     arena_free(&p->memory);
     free(p);

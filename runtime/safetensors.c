@@ -107,8 +107,10 @@ static plait_status save(arena *memory, void *context)
 
 plait_status plait_store_save(plait_store *store, const char *path)
 {
-    if (!store || !path)
-        return plait_fail(PLAIT_E_ARGUMENT, "plait_store_save: the store or the path is null");
+    if (store_usable(store))
+        return PLAIT_E_ARGUMENT;
+    if (!path)
+        return plait_fail(PLAIT_E_ARGUMENT, "plait_store_save: the path is null");
     plait_status status = plait_store_check(store);
     if (status)
         return plait_fail(status, "%s was not written: %s", path, plait_last_error());
@@ -299,8 +301,10 @@ static plait_status load(arena *memory, void *context)
 
 plait_status plait_store_load(plait_store *store, const char *path)
 {
-    if (!store || !path)
-        return plait_fail(PLAIT_E_ARGUMENT, "plait_store_load: the store or the path is null");
+    if (store_usable(store))
+        return PLAIT_E_ARGUMENT;
+    if (!path)
+        return plait_fail(PLAIT_E_ARGUMENT, "plait_store_load: the path is null");
     loading l = {.store = store, .path = path};
     plait_status status = file_open(path, &l.descriptor, &l.file_bytes);
     if (status)

@@ -41,6 +41,36 @@ static plait_status find_port(const char *kind, const graph_port *ports, uint32_
     return plait_fail(PLAIT_E_ARGUMENT, "the plan has no %s \"%s\"", kind, name);
 }
 
+static plait_status describe_port(const char *kind, const graph_port *ports, uint32_t count,
+                                  const char *name, plait_dtype *dtype, plait_shape *shape)
+{
+    uint32_t entry = 0;
+    const plait_status status = find_port(kind, ports, count, name, &entry);
+    if (!status && dtype)
+        *dtype = ports[entry].dtype;
+    if (!status && shape)
+        *shape = ports[entry].shape;
+    return status;
+}
+
+plait_status plait_plan_describe_input(const plait_plan *p, const char *input, plait_dtype *dtype,
+                                       plait_shape *shape)
+{
+    if (!p)
+        return plait_fail(PLAIT_E_ARGUMENT, "the plan is null");
+    return describe_port("input", p->sealed->inputs.at, p->sealed->inputs.count, input, dtype,
+                         shape);
+}
+
+plait_status plait_plan_describe_output(const plait_plan *p, const char *output, plait_dtype *dtype,
+                                        plait_shape *shape)
+{
+    if (!p)
+        return plait_fail(PLAIT_E_ARGUMENT, "the plan is null");
+    return describe_port("output", p->sealed->outputs.at, p->sealed->outputs.count, output, dtype,
+                         shape);
+}
+
 static plait_status check_fits(const graph_port *port, const void *data, size_t bytes)
 {
     const plait_status status = check_buffer(port->name, port->dtype, port->shape, data, bytes);

@@ -126,13 +126,21 @@ plait_status plait_store_new(uint64_t seed, plait_store **store)
     return plait_fail(PLAIT_E_MEMORY, "no memory for a store");
 }
 
+plait_status store_usable(const plait_store *store)
+{
+    if (store && !store->freed)
+        return PLAIT_OK;
+    return plait_fail(PLAIT_E_ARGUMENT, "the store %s", store ? "has been freed" : "is null");
+}
+
 plait_store *store_retain(plait_store *store)
 {
-    store->references++;
+    if (store)
+        store->references++;
     return store;
 }
 
-void plait_store_free(plait_store *store)
+void store_release(plait_store *store)
 {
     if (!store || --store->references)
         return;
@@ -142,11 +150,19 @@ void plait_store_free(plait_store *store)
     free(store);
 }
 
+void plait_store_free(plait_store *store)
+{
+    if (!store || store->freed)
+        return;
+    store->freed = true;
+    store_release(store);
+}
+
 /* ---- Reading and writing ---- */
 
 size_t plait_store_count(const plait_store *store)
 {
-    return store ? store->entries.count : 0;
+    return store_usable(store) ? 0 : store->entries.count;
 }
 
 const char *plait_store_name(const plait_store *store, size_t position)
@@ -157,8 +173,10 @@ const char *plait_store_name(const plait_store *store, size_t position)
 /* NULL after an ARGUMENT error. */
 static store_entry *named_entry(const plait_store *store, const char *name)
 {
-    if (!store || !name) {
-        plait_fail(PLAIT_E_ARGUMENT, "the store or the tensor's name is null");
+    if (store_usable(store))
+        return NULL;
+    if (!name) {
+        plait_fail(PLAIT_E_ARGUMENT, "the tensor's name is null");
         return NULL;
     }
     store_entry *entry = store_find(store, name);
@@ -206,8 +224,10 @@ plait_status plait_store_read(plait_store *store, const char *name, void *data, 
 plait_status plait_store_write(plait_store *store, const char *name, plait_dtype dtype,
                                plait_shape shape, const void *data, size_t bytes)
 {
-    if (!store || !name)
-        return plait_fail(PLAIT_E_ARGUMENT, "plait_store_write: the store or the name is null");
+    if (store_usable(store))
+        return PLAIT_E_ARGUMENT;
+    if (!name)
+        return plait_fail(PLAIT_E_ARGUMENT, "plait_store_write: the name is null");
     if (!plait_dtype_size(dtype))
         return plait_fail(PLAIT_E_PRECISION, "%s: %d is not an element type", name, (int)dtype);
     if (plait_shape_count(shape) < 0)
@@ -223,8 +243,10 @@ plait_status plait_store_write(plait_store *store, const char *name, plait_dtype
 
 plait_status plait_store_set_metadata(plait_store *store, const char *key, const char *value)
 {
-    if (!store || !key || !value)
-        return plait_fail(PLAIT_E_ARGUMENT, "metadata: the store, the key or the value is null");
+    if (store_usable(store))
+        return PLAIT_E_ARGUMENT;
+    if (!key || !value)
+        return plait_fail(PLAIT_E_ARGUMENT, "metadata: the key or the value is null");
     if (!is_utf8(key) || !is_utf8(value))
         return plait_fail(PLAIT_E_ARGUMENT, "metadata: the key and the value must be UTF-8");
     if (json_object_set_new(store->metadata, key, json_string(value)))
@@ -234,7 +256,8 @@ plait_status plait_store_set_metadata(plait_store *store, const char *key, const
 
 const char *plait_store_get_metadata(const plait_store *store, const char *key)
 {
-    return store && key ? json_string_value(json_object_get(store->metadata, key)) : NULL;
+    return !store_usable(store) && key ? json_string_value(json_object_get(store->metadata, key))
+                                       : NULL;
 }
 
 /* ---- Checking ---- */
@@ -258,10 +281,8 @@ static plait_status check_finite(store_entry *entry)
 
 plait_status plait_store_check(plait_store *store)
 {
-    if (!store)
-        return plait_fail(PLAIT_E_ARGUMENT, "plait_store_check: the store is null");
-    plait_status status = PLAIT_OK;
-    for (uint32_t i = 0; i < store->entries.count && !status; i++)
+    plait_status status = store_usable(store);
+    for (uint32_t i = 0; !status && i < store->entries.count; i++)
         if (store->entries.at[i]->parameter && is_float(store->entries.at[i]->dtype))
             status = check_finite(store->entries.at[i]);
     return status;

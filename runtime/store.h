@@ -45,6 +45,7 @@ struct plait_store {
     table positions; /* from a name to its position + 1, which a rollback may have made stale */
     struct json_t *metadata; /* an object of strings */
     size_t references;
+    bool freed; /* by its owner, so that only plans keep it alive */
 };
 
 /* ---- Keeping copies in step ----
@@ -85,7 +86,11 @@ void store_roll_back(plait_store *store, store_mark mark);
 plait_status check_buffer(const char *name, plait_dtype dtype, plait_shape shape, const void *data,
                           size_t bytes);
 
-/* Another reference, which plait_store_free gives up. */
+/* Refuses a caller's store that is null, or that the caller has freed. */
+plait_status store_usable(const plait_store *store);
+
+/* A plan's reference. Both pass NULL through. */
 plait_store *store_retain(plait_store *store);
+void store_release(plait_store *store);
 
 #endif

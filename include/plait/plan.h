@@ -73,6 +73,13 @@ PLAIT_API const char *plait_plan_device(const plait_plan *plan);
 PLAIT_API const char *plait_plan_device_detail(const plait_plan *plan);
 PLAIT_API const char *plait_plan_warning(const plait_plan *plan);
 
+/* The type and shape of an input or an output, also of a plan with no store. Either result may be
+ * NULL. Fails with ARGUMENT if there is no such name. */
+PLAIT_API plait_status plait_plan_describe_input(const plait_plan *plan, const char *input,
+                                                 plait_dtype *dtype, plait_shape *shape);
+PLAIT_API plait_status plait_plan_describe_output(const plait_plan *plan, const char *output,
+                                                  plait_dtype *dtype, plait_shape *shape);
+
 /* ---- Stepping ---- */
 
 /* Points an input at host memory of exactly its size, aligned to its element type. Nothing is

@@ -1,7 +1,8 @@
 /* The store: one named copy of every weight, statistic and counter, shared by any number of plans.
  *
  * A store and its plans are used by one thread at a time. A plan keeps its store alive, so they
- * may be freed in any order.
+ * may be freed in any order. While a plan keeps a freed store alive, any use of the store's handle
+ * is an ARGUMENT error; after that the handle dangles.
  */
 #ifndef PLAIT_STORE_H
 #define PLAIT_STORE_H

@@ -72,7 +72,8 @@ plait_tensor plait_byol_loss(plait_tensor predictions, plait_tensor targets)
     const plait_scope scope = loss_scope(predictions);
     const plait_tensor p = split_pairs(scope, "predictions", predictions);
     const plait_tensor z = split_pairs(scope, "targets", targets);
-    if (!accept_same_shape(scope, "targets", targets, "predictions", predictions))
+    if (!plait_valid(z) ||
+        !accept_same_shape(scope, "targets", targets, "predictions", predictions))
         return poisoned(scope);
     const plait_tensor other = plait_l2_normalize(plait_flip(plait_stop_gradient(z), 0));
     const plait_tensor cosines = plait_sum(plait_mul(plait_l2_normalize(p), other), PLAIT_AXES(-1));

@@ -216,7 +216,7 @@ void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *g
     plait_state_info state;
     size_t cursor = 0;
     for (size_t i = 0; i < count && find_state(scope, parameters[i], &cursor, &state); i++)
-        if (plait_valid(gradients[i]))
+        if (is_given(gradients[i]))
             update_state(common, &state, gradients[i]);
 }
 

@@ -114,6 +114,21 @@ TEST(misuse_of_a_plan_is_refused)
 
 /* ---- Compiling ---- */
 
+TEST(a_plan_describes_its_ports)
+{
+    plait_plan *plan;
+    plait_dtype dtype = PLAIT_U8;
+    plait_shape shape = {0};
+    assert_ok(compile_tally(NULL, NULL, &plan));
+    assert_ok(plait_plan_describe_input(plan, "x", &dtype, &shape));
+    assert_true(dtype == PLAIT_F32 && shape.rank == 1 && shape.dims[0] == TALLY_SIZE);
+    assert_ok(plait_plan_describe_output(plan, "sum", NULL, &shape));
+    assert_int_equal(plait_shape_count(shape), 1);
+    assert_status(plait_plan_describe_output(plan, "x", NULL, NULL), PLAIT_E_ARGUMENT, "no output");
+    assert_status(plait_plan_describe_input(NULL, "x", NULL, NULL), PLAIT_E_ARGUMENT, "null");
+    plait_plan_free(plan);
+}
+
 TEST(bad_options_are_refused)
 {
     plait_store *store = new_store(0);
@@ -237,6 +252,7 @@ int main(void)
         cmocka_unit_test(a_graph_with_no_work_runs),
         cmocka_unit_test(denormals_are_flushed_only_inside_a_step),
         cmocka_unit_test(misuse_of_a_plan_is_refused),
+        cmocka_unit_test(a_plan_describes_its_ports),
         cmocka_unit_test(bad_options_are_refused),
         sandboxed_test(without_a_compiler_auto_falls_back_and_cpu_fails),
         sandboxed_test(an_unusable_cache_is_only_a_warning),
