@@ -1,9 +1,13 @@
 # make           the libraries, the command and the examples, in build/; installs nothing
+# make install   into PREFIX (/usr/local), under DESTDIR if given; make uninstall undoes it
+# make dist      a source tarball of the last commit, in build/; make deb builds a Debian package
 # make demo      trains BYOL on Fashion-MNIST; installs the system packages that it lacks
 # make test      runs the tests; installs likewise. ONLY=fusion picks those whose path matches
 # make soak      the same, with thousands of random cases
 # make asan      the tests under AddressSanitizer and UBSan
 # make tsan      the thread pool's tests under ThreadSanitizer
+# make test-library  exports, globals, the headers from C and C++, and the examples
+# make test-install  installs from the tarball, the .deb and a clone, and trains with each
 # make lint      format, static analysis, warnings and folder rules; FILES="a.c b.h" picks files
 # make format    reformats in place; takes FILES too
 # make sim       the simulated CUDA driver
@@ -14,6 +18,10 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 JOBS ?= $(shell nproc 2>/dev/null || echo 1)
+OBJCOPY ?= objcopy
+
+VERSION := $(shell sed -n 's/.*define PLAIT_VERSION "\(.*\)"/\1/p' include/plait/base.h)
+SONAME := libplait.so.$(firstword $(subst ., ,$(VERSION)))
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DEFAULT_GOAL := all
@@ -62,11 +70,21 @@ $(PRELUDE): cpu/vectors.inc cpu/tiles.inc
 	$(call show,EMBED) cat $^ | od -An -v -tu1 | sed 's/[0-9][0-9]*/&,/g' > $@
 $(BUILD)/obj/cpu/emit.o lint: $(PRELUDE)
 
-$(BUILD)/libplait.a: $(call objects,$(LIBRARY))
+# In one object the internal names can be made local, so that they never clash with a program's.
+$(BUILD)/obj/libplait.o: $(call objects,$(LIBRARY))
+	$(call show,LINK) $(LD) -r -o $@ $^ && $(OBJCOPY) --localize-hidden $@
+
+# Tests reach the internal names through an archive of their own.
+$(BUILD)/libplait.a: $(BUILD)/obj/libplait.o
+$(BUILD)/internal.a: $(call objects,$(LIBRARY))
+$(BUILD)/libplait.a $(BUILD)/internal.a:
 	$(call show,AR) rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/libplait.so: $(call objects,$(LIBRARY))
-	$(call show,LINK) $(LINK) -shared -Wl,-soname,$(@F) $(LIBS)
+$(BUILD)/libplait.so.$(VERSION): $(call objects,$(LIBRARY))
+	$(call show,LINK) $(LINK) -shared -Wl,-soname,$(SONAME) $(LIBS)
+
+$(BUILD)/libplait.so: $(BUILD)/libplait.so.$(VERSION)
+	$(call show,LN) ln -sf $(<F) $(@D)/$(SONAME) && ln -sf $(SONAME) $@
 
 $(BUILD)/plait: $(call objects,$(COMMAND)) $(BUILD)/libplait.a
 	$(call show,LINK) $(LINK) $(COMMAND_LIBS) $(LIBS)
@@ -93,13 +111,15 @@ gpu-bundle: $(BUILD)/gpu-bundle/run.sh
 clean:
 	rm -rf $(BUILD)
 
+include packaging/packaging.mk
+
 # ---- Tests ----
 
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
 CHOSEN = $(foreach test,$(TESTS),$(if $(findstring $(ONLY),$(test:$(BUILD)/%=%))$(if $(ONLY),,all),$(test)))
 SIM := $(filter-out tests/sim/test_%,$(wildcard tests/sim/*.c))
 
-$(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(wildcard tests/support/*.c)) $(BUILD)/libplait.a
+$(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(wildcard tests/support/*.c)) $(BUILD)/internal.a
 	$(call show,LINK) $(LINK) -lcmocka $(TEST_LIBS) $(LIBS)
 
 COMMAND_TESTS := $(filter $(BUILD)/tests/train/%,$(TESTS))
@@ -137,14 +157,16 @@ tsan:
 
 # ---- Lint ----
 
-FOLDERS = include graph ops fusion ptx cpu runtime train examples tests bench tools
-FILES ?= $(call files,$(FOLDERS),*.[ch]) $(call files,$(FOLDERS),*.py) \
+FOLDERS = include graph ops fusion ptx cpu runtime train examples tests bench tools packaging
+FILES ?= $(call files,$(FOLDERS),*.[ch]) $(call files,$(FOLDERS),*.[ch]pp) \
+	$(call files,$(FOLDERS),*.py) \
 	$(call files,$(FOLDERS),*.sh) $(wildcard .ci/run)
 
 lint:
 	@FLAGS='$(LANGUAGE) $(WARNINGS)' JOBS=$(JOBS) tools/lint.sh $(FILES)
 
 format:
-	@clang-format -i $(filter %.c %.h,$(FILES))
+	@clang-format -i $(filter %.c %.h %.cpp %.hpp,$(FILES))
 
+-include python/python.mk
 -include $(call files,$(BUILD)/obj,*.d)

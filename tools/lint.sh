@@ -7,7 +7,7 @@ set -eu
 headers='' sources='' python='' shell=''
 for file; do
     case $file in
-    *.h) headers="$headers $file" ;;
+    *.h | *.[ch]pp) headers="$headers $file" ;;
     *.c) sources="$sources $file" ;;
     *.py) python="$python $file" ;;
     *) shell="$shell $file" ;;
@@ -46,7 +46,7 @@ check "clang warnings" "$sources" clang $FLAGS -Werror -fsyntax-only {}
 # The analyzer's budget for a function is a third of its default, which takes too long.
 check clang-tidy "$sources" clang-tidy --quiet {} -- $FLAGS -fno-caret-diagnostics \
     -Xclang -analyzer-config -Xclang max-nodes=75000
-check shellcheck "$shell" shellcheck {}
+check shellcheck "$shell" shellcheck --external-sources {}
 check ruff "$python" ruff check --quiet --no-cache {}
 check "ruff format" "$python" ruff format --quiet --no-cache --diff {}
 check mypy "$python" mypy --no-error-summary {}

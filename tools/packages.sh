@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: packages.sh demo|test|ci
+# Usage: packages.sh demo|test|package|ci
 # Installs the Debian packages that a task lacks. Where it cannot, it lists them, and fails only if
 # the task cannot go on without them.
 set -eu
@@ -44,11 +44,18 @@ survey() {
         need dataset-fashion-mnist test -d "${DATA:-$images}"
         return
     fi
+    if [ "$task" = package ] || [ "$task" = ci ]; then
+        for tool in g++ clang git pkg-config; do
+            need "$tool" program "$tool"
+        done
+        want dpkg-dev program dpkg-shlibdeps
+        want groff-base program groff
+    fi
     need libcmocka-dev header cmocka.h
     want dataset-fashion-mnist test -d "$images"
     want graphviz program dot
     if [ "$task" = ci ]; then
-        for tool in make g++ clang clang-format clang-tidy shellcheck; do
+        for tool in make clang-format clang-tidy shellcheck; do
             need "$tool" program "$tool"
         done
         need python3-venv python3 -c 'import ensurepip' 2>/dev/null

@@ -1,0 +1,87 @@
+#!/bin/sh
+# Usage: make test-library
+# The libraries, the headers and the examples, as a program that embeds Plait meets them.
+# shellcheck disable=SC2317 # checks are called by name
+set -u
+# shellcheck source=tests/package/harness.sh
+. tests/package/harness.sh
+
+warnings='-Wall -Wextra -Wpedantic -Wshadow -Werror'
+
+# Both ways: nothing else is exported, and nothing declared is missing.
+exports_only_the_api() {
+    echo '#include "plait/plait.h"' | cc -E -P -I "$checkout/include" -x c - | tr '\n;' ' \n' |
+        sed -n 's/.*visibility("default")))[^(]*[ *]\(plait_[a-z0-9_]*\) *(.*/\1/p' | sort >declared
+    test -s declared
+    case $1 in
+    *.so) nm --dynamic --defined-only "$PLAIT_BUILD/$1" ;;
+    *) nm --extern-only --defined-only "$PLAIT_BUILD/$1" ;;
+    esac | awk 'NF == 3 { print $3 }' | sort | diff declared -
+}
+
+# What is in .data.rel.ro is constant once loaded, and .tdata and .tbss belong to one thread.
+has_no_mutable_globals() {
+    objdump --syms "$PLAIT_BUILD/libplait.a" >symbols
+    grep -q ' O \.rodata' symbols
+    grep -E ' O (\.l?data|\.l?bss|\*COM\*)' symbols | grep -v ' \.data\.rel\.ro' | none writable
+}
+
+# each_header_stands_alone COMPILER LANGUAGE STANDARD
+each_header_stands_alone() {
+    for header in "$checkout"/include/plait/*.h; do
+        # shellcheck disable=SC2086 # a list of words
+        echo "#include <plait/${header##*/}>" |
+            "$1" -x "$2" -std="$3" $warnings -I "$checkout/include" -fsyntax-only -
+    done
+}
+
+# macros_work COMPILER LANGUAGE STANDARD
+macros_work() {
+    # shellcheck disable=SC2086 # a list of words
+    "$1" -x "$2" -std="$3" -O2 $warnings -I "$checkout/include" "$checkout/tests/package/macros.c" \
+        -L "$PLAIT_BUILD" -Wl,-rpath,"$PLAIT_BUILD" -lplait
+    ./a.out
+}
+
+compiles_as_cxx() {
+    echo "#include <plait/plait.h>
+          void f() { (void)$1; }" | g++ -x c++ -std=c++17 -I "$checkout/include" -fsyntax-only -
+}
+
+cxx_refuses_what_does_not_fit() {
+    full=$(yes '.value = 1,' | head -n 31 | tr -d '\n')
+    compiles_as_cxx "PLAIT_STATE($full)"
+    compiles_as_cxx "PLAIT_STATE($full .value = 2)" 2>&1 | grep 'failed: more than 32 settings'
+    compiles_as_cxx "PLAIT_SHAPE(1, 2, 3, 4, 5, 6, 7, 8, 9)" 2>&1 | grep 'failed: more axes'
+}
+
+byol_learns() {
+    need_images
+    byol_trains "$PLAIT_BUILD/examples/byol"
+}
+
+own_loss_learns() {
+    "$PLAIT_BUILD/examples/own_loss" >losses
+    falls losses 0.2
+}
+
+engine_learns() {
+    "$PLAIT_BUILD/examples/engine" >known
+    cat known
+    awk 'NR == 1 { first = $4 } { last = $4 } END { exit !(last >= first + 20) }' known
+}
+
+check exports_only_the_api libplait.so
+check exports_only_the_api libplait.a
+check has_no_mutable_globals
+for dialect in 'gcc c c11' 'clang c c11' 'g++ c++ c++17' 'clang++ c++ c++17'; do
+    # shellcheck disable=SC2086 # three words
+    set -- $dialect
+    check each_header_stands_alone "$@"
+    check macros_work "$@"
+done
+check cxx_refuses_what_does_not_fit
+check byol_learns
+check own_loss_learns
+check engine_learns
+finish
