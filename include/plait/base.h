@@ -108,8 +108,9 @@ PLAIT_API int64_t plait_shape_count(plait_shape shape);
  * the size and the defaults and gives a pointer: PLAIT_CONV(.stride = 2). NULL means the defaults.
  */
 
-#define PLAIT_VALUE(type, ...) ((type){__VA_ARGS__})
 #define PLAIT_OPTIONS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
+/* The same for a plain struct, by value. */
+#define PLAIT_VALUE(type, ...) ((type){__VA_ARGS__})
 
 /* Copies the fields that the caller's struct has over `defaults`, a struct of the same type.
  * Fails with ARGUMENT if the size in `given` is not one that this library knows. */

@@ -47,7 +47,7 @@ typedef struct {
 
 /* An element of an array of groups: PLAIT_GROUP(encoder, .lr_scale = 0.1). */
 #define PLAIT_GROUP(...)                                                                           \
-    ((plait_parameter_group){.lr_scale = 1, .decay_scale = 1, .scope = __VA_ARGS__})
+    PLAIT_VALUE(plait_parameter_group, .lr_scale = 1, .decay_scale = 1, .scope = __VA_ARGS__)
 
 typedef struct {
     size_t size;
