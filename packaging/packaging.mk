@@ -19,6 +19,7 @@ install uninstall:
 		packaging/install.sh $@
 
 dist:
+	@test -e .git || { echo "dist: this needs a git checkout." >&2; exit 1; }
 	@git diff --quiet HEAD || echo "The tarball leaves out what is not committed." >&2
 	$(call show,PACK,$(TARBALL)) mkdir -p $(BUILD) && \
 		git archive --prefix=plait-$(VERSION)/ -o $(TARBALL) HEAD
