@@ -1,6 +1,8 @@
 /* From stored images to what a network sees, inside the graph.
  *
- * Images are [N, C, H, W]: u8 in 0..255, or floating point in [0, 1].
+ * Images are [N, C, H, W]: u8 in 0..255, or floating point in [0, 1]. Another rank is SHAPE,
+ * another type PRECISION, and a side past 65,536 LIMIT. An area or an output side out of range is
+ * IMAGE_SIZE. Errors stick to the graph, as plait/graph.h describes.
  */
 #ifndef PLAIT_AUGMENT_H
 #define PLAIT_AUGMENT_H
@@ -28,11 +30,13 @@ typedef struct {
                   .flip = 0.5, .brightness = 0.4, .contrast = 0.4, .std = 1, __VA_ARGS__)
 
 /* [views * N, C, height, width]: all of view one, then all of view two, and so on. Draws are
- * independent for each sample, view and step, and do not depend on N. */
+ * independent for each sample, view and step, and do not depend on N. CROP_COUNT unless `views` is
+ * from 1 to 256. */
 PLAIT_API plait_tensor plait_augment(plait_tensor images, int views,
                                      const plait_augment_options *options);
 
-/* The whole images, resized and normalised as `options` say, with nothing random. */
+/* [N, C, height, width]: the whole images, resized and normalised as `options` say, with nothing
+ * random. */
 PLAIT_API plait_tensor plait_clean_view(plait_tensor images, const plait_augment_options *options);
 
 #endif

@@ -1,5 +1,11 @@
 /* Scoring frozen features. Each call compiles and runs plans of its own, in memory that does not
- * grow with the product of the two sets' sizes. An accuracy is top-1, in percent. */
+ * grow with the product of the two sets' sizes. An accuracy is top-1, in percent.
+ *
+ * The sets are only read, so threads may share them. A set is refused if it has no rows (EMPTY), no
+ * width (FEATURE_DIM), a feature that is not finite (NON_FINITE) or a label outside
+ * [0, PLAIT_MAX_CLASSES) (CLASSES), and so are sets of two widths (SHAPE). The errors of
+ * plait_compile and plait_plan_step are passed on.
+ */
 #ifndef PLAIT_EVAL_H
 #define PLAIT_EVAL_H
 
@@ -24,7 +30,8 @@ typedef struct {
 #define PLAIT_KNN(...) PLAIT_OPTIONS(plait_knn_options, .k = 20, .temperature = 0.07, __VA_ARGS__)
 
 /* The k rows of `train` nearest by cosine vote on each row of `test`; ties go to the lowest class.
- * If both are the same rows in memory, no row votes on itself. */
+ * If both are the same rows in memory, no row votes on itself. ARGUMENT if there are fewer than k
+ * voters, and TEMPERATURE unless it is positive and finite. */
 PLAIT_API plait_status plait_knn(plait_labelled train, plait_labelled test,
                                  const plait_knn_options *options, double *accuracy);
 

@@ -1,4 +1,25 @@
-/* Plait: a whole training step as one static, fused, compiled graph. */
+/* Plait: a whole training step as one static, fused, compiled graph.
+ *
+ * These rules hold for every call, unless its own comment says otherwise.
+ *
+ * Errors. A call that returns plait_status gives PLAIT_OK, or else a named error whose cause is in
+ * plait_last_error(). A call that builds a graph sticks its error to the graph instead: see
+ * plait/graph.h. Comments name errors without their PLAIT_E_. Any call may also fail with ARGUMENT
+ * for a NULL that it needs or a setting out of range, with LIMIT past a PLAIT_MAX_ constant, and
+ * with MEMORY. The library never prints, exits or aborts.
+ *
+ * Ownership. Graphs, stores and plans are the caller's, to free once with their _free, which
+ * ignores NULL. Nothing else is ever freed by the caller. Strings, arrays and options that are
+ * passed in are read only during the call. A returned string lives as long as the object that it
+ * came from, or for ever if there is none.
+ *
+ * Threads. There is no mutable global state. A graph is used by one thread at a time, and so is a
+ * store together with all its plans; the thread may change between calls. Different graphs and
+ * stores may be used at once, and so may any call that takes no such object.
+ *
+ * Shapes. Data is dense and row-major, and in a graph every size is at least 1. N counts samples,
+ * C channels, H and W pixels, and D features.
+ */
 #ifndef PLAIT_H
 #define PLAIT_H
 

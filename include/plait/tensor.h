@@ -1,4 +1,10 @@
-/* The operations that everything else is composed from. */
+/* The operations that everything else is composed from.
+ *
+ * Each adds to its operands' graph, under the rules in plait/graph.h. It sticks SHAPE to the graph
+ * if shapes do not fit or an axis does not exist, PRECISION for a type that it lacks or types that
+ * differ, EMPTY if the result would have no elements, and ARGUMENT for an operand that is "none" or
+ * of another graph. The result has its operands' type unless a comment says otherwise.
+ */
 #ifndef PLAIT_TENSOR_H
 #define PLAIT_TENSOR_H
 
@@ -23,7 +29,7 @@ PLAIT_API plait_tensor plait_mod(plait_tensor a, plait_tensor b);
 PLAIT_API plait_tensor plait_max(plait_tensor a, plait_tensor b);
 PLAIT_API plait_tensor plait_min(plait_tensor a, plait_tensor b);
 
-/* x * factor, x + offset, and x held within [low, high]. */
+/* x * factor, x + offset, and x held within [low, high]; ARGUMENT if low > high. */
 PLAIT_API plait_tensor plait_scale(plait_tensor x, double factor);
 PLAIT_API plait_tensor plait_shift(plait_tensor x, double offset);
 PLAIT_API plait_tensor plait_clamp(plait_tensor x, double low, double high);
@@ -55,7 +61,7 @@ PLAIT_API plait_tensor plait_not(plait_tensor x);
 PLAIT_API plait_tensor plait_shift_left(plait_tensor x, plait_tensor count);
 PLAIT_API plait_tensor plait_shift_right(plait_tensor x, plait_tensor count);
 
-/* `a` where `condition` holds, else `b`. */
+/* `a` where `condition`, a bool tensor, holds, else `b`. All three broadcast. */
 PLAIT_API plait_tensor plait_where(plait_tensor condition, plait_tensor a, plait_tensor b);
 /* Floats become integers by truncation, saturating, with NaN as 0. Integers narrow by wrapping. */
 PLAIT_API plait_tensor plait_cast(plait_tensor x, plait_dtype dtype);
@@ -81,24 +87,27 @@ PLAIT_API plait_tensor plait_reshape(plait_tensor x, plait_shape shape);
 PLAIT_API plait_tensor plait_permute(plait_tensor x, plait_axes order);
 /* Swaps the last two axes. */
 PLAIT_API plait_tensor plait_transpose(plait_tensor x);
+/* Repeats `x` to fill `shape`, as in NumPy. */
 PLAIT_API plait_tensor plait_broadcast(plait_tensor x, plait_shape shape);
 /* Elements start, start + step, ... below stop, with 0 <= start < stop <= size and step >= 1. */
 PLAIT_API plait_tensor plait_slice(plait_tensor x, int axis, int64_t start, int64_t stop,
                                    int64_t step);
-/* Pads with zeros. */
+/* Pads with zeros; neither count may be negative. */
 PLAIT_API plait_tensor plait_pad(plait_tensor x, int axis, int64_t before, int64_t after);
+/* Reverses `axis`. */
 PLAIT_API plait_tensor plait_flip(plait_tensor x, int axis);
 /* Replaces `axis` by two, [windows, size]: element (w, i) is x's element w * stride + i. */
 PLAIT_API plait_tensor plait_window(plait_tensor x, int axis, int64_t size, int64_t stride);
 
+/* `a`, then `b`. Their shapes may differ only on `axis`. */
 PLAIT_API plait_tensor plait_concat(plait_tensor a, plait_tensor b, int axis);
 /* Element i moves to (i + shift) modulo the size. */
 PLAIT_API plait_tensor plait_roll(plait_tensor x, int axis, int64_t shift);
 
 /* ---- Reductions ----
  *
- * The reduced axes stay, with size 1; PLAIT_ALL_AXES gives a scalar. The order of the additions
- * depends on shapes alone.
+ * The reduced axes stay, with size 1; PLAIT_ALL_AXES gives a scalar. No axis may be listed twice.
+ * Means and variances need floating point. The order of the additions depends on shapes alone.
  */
 
 PLAIT_API plait_tensor plait_sum(plait_tensor x, plait_axes axes);
@@ -113,7 +122,8 @@ PLAIT_API plait_tensor plait_argmax(plait_tensor x, int axis);
 /* ---- Work across samples ----
  *
  * Whatever mixes the samples of a batch goes through these, so that the graph says which results
- * concern the whole batch. In one process the whole batch is the local one.
+ * concern the whole batch. In one process the whole batch is the local one. Shapes and types are
+ * those of the plain reductions.
  */
 
 PLAIT_API plait_tensor plait_batch_sum(plait_tensor x, plait_axes axes);
@@ -126,7 +136,7 @@ PLAIT_API plait_tensor plait_batch_index(plait_graph *graph, int64_t count);
 
 /* ---- Contractions (floating point) ---- */
 
-/* [..., M, K] by [..., K, N]; the leading axes broadcast. */
+/* [..., M, K] by [..., K, N] gives [..., M, N]; the leading axes broadcast. */
 PLAIT_API plait_tensor plait_matmul(plait_tensor a, plait_tensor b);
 
 typedef struct {
@@ -137,14 +147,16 @@ typedef struct {
 
 #define PLAIT_CONV(...) PLAIT_OPTIONS(plait_conv_options, .stride = 1, __VA_ARGS__)
 
-/* Images [N, C, H, W] by filters [O, C, KH, KW], as torch.nn.functional.conv2d. */
+/* Images [N, C, H, W] by filters [O, C, KH, KW] give [N, O, H', W'], as in
+ * torch.nn.functional.conv2d: H' = (H + 2 padding - KH) / stride + 1, rounded down.
+ * IMAGE_SIZE if a filter is larger than the padded image. */
 PLAIT_API plait_tensor plait_conv2d(plait_tensor images, plait_tensor filters,
                                     const plait_conv_options *options);
 
 /* ---- Indexing by data ----
  *
  * `indices` is i32 or i64, has the other operand's rank, and broadcasts against it on every axis
- * but `axis`.
+ * but `axis`. The result has the broadcast sizes on those axes.
  */
 
 /* result[.., j, ..] = x[.., indices[.., j, ..], ..], or 0 if the index is out of range. */
