@@ -76,7 +76,9 @@ class CapturedStep:
 
 
 def step_of(work: Work, args: Namespace) -> Step:
-    return CapturedStep(work, args) if is_captured(args) else lambda: finish(work(), args)
+    if is_captured(args):
+        return CapturedStep(work, args)
+    return lambda: finish(work(), args)
 
 
 def uploading(step: Step, batch: Tensor) -> Step:

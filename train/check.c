@@ -110,8 +110,7 @@ static plait_status explain(const sitting *t, const comparison *last, tolerance 
         status = contrast(&first, &t->specimen, 1, allowed, options);
     const bool early = json_object_size(first.wrong) > 0;
     if (status == PLAIT_OK && t->what->steps > 1 && !early)
-        printf(
-            "    a single step is right, so the cause may lie before these, in an earlier step\n");
+        puts("    a run of one step showed no difference, so the cause may lie in another step");
     if (status == PLAIT_OK)
         status = blame_print(t->dump, early ? first.wrong : last->wrong);
     json_decref(first.wrong);

@@ -1,2 +1,4 @@
 $(COMMAND_TESTS): $(call objects,tests/train/files.c tests/train/runs.c tests/train/spawn.c) | $(BUILD)/plait
 $(BUILD)/tests/train/test_gpu: | $(BUILD)/sim/libcuda.so.1
+$(BUILD)/tests/train/test_check: | $(BUILD)/sim/libcuda.so.1
+$(BUILD)/tests/train/test_bundle: | $(BUILD)/sim/libcuda.so.1 $(BUILD)/gpu-bundle/run.sh

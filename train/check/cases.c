@@ -324,6 +324,16 @@ static void scatter(specimen *s)
 
 /* ---- Whole steps ---- */
 
+/* Every update waits for the flag that says that the loss is finite. This count shows whether the
+ * flag was right, so that a wrong loss does not cast doubt on them all. It is no scalar, which
+ * would join the loss's kernel. */
+static void count_commits(specimen *s)
+{
+    const plait_tensor count =
+        plait_state(specimen_stage(s, "commits"), "count", PLAIT_I32, PLAIT_SHAPE(3), NULL);
+    plait_assign(count, plait_shift(count, 1));
+}
+
 /* Small, for the reference's sake; and with long strides, so that a wrong update shows. */
 static void train(specimen *s, const char *method, const char *backbone,
                   plait_optimizer_kind optimizer)
@@ -342,6 +352,7 @@ static void train(specimen *s, const char *method, const char *backbone,
     r.lr = optimizer == PLAIT_OPTIMIZER_LARS ? 0.1 : 0.003;
     r.momentum = 0.5;
     plait_recipe_step(s->graph, &r);
+    count_commits(s);
     const plait_shape shape = PLAIT_SHAPE(r.batch, r.channels, r.height, r.width);
     specimen_note_input(s, (specimen_input){.is = {"images", PLAIT_U8, shape}, .high = 256});
     specimen_note_output(s, (specimen_tensor){"loss", PLAIT_F64, PLAIT_SCALAR});
