@@ -64,11 +64,16 @@ all: $(BUILD)/libplait.a $(BUILD)/libplait.so $(BUILD)/plait $(EXAMPLES)
 $(BUILD)/obj/%.o: %.c Makefile
 	$(call show,CC,$<) $(COMPILE) -MMD -MP -c $< -o $@
 
-# The helpers that generated C starts with are compiled into the library as text.
-PRELUDE = $(BUILD)/generated/cpu/prelude.bytes
-$(PRELUDE): cpu/vectors.inc cpu/tiles.inc
-	$(call show,EMBED) cat $^ | od -An -v -tu1 | sed 's/[0-9][0-9]*/&,/g' > $@
-$(BUILD)/obj/cpu/emit.o lint: $(PRELUDE)
+# Some C is compiled into the library as text: the helpers of kernels, and of a standalone step.
+TEXTS = $(patsubst %,$(BUILD)/generated/%.bytes,cpu/prelude runtime/draw runtime/standalone_c \
+	runtime/standalone_h)
+$(BUILD)/generated/cpu/prelude.bytes: cpu/vectors.inc cpu/tiles.inc
+$(BUILD)/generated/runtime/draw.bytes: graph/hash.c runtime/draw.c
+$(BUILD)/generated/runtime/standalone_c.bytes: runtime/standalone_c.inc
+$(BUILD)/generated/runtime/standalone_h.bytes: runtime/standalone_h.inc
+$(TEXTS):
+	$(call show,EMBED) sed '/^#include "[a-z]*\//d' $^ | od -An -v -tu1 | sed 's/[0-9][0-9]*/&,/g' > $@
+$(call objects,cpu/emit.c runtime/standalone.c) lint: $(TEXTS)
 
 # In one object the internal names can be made local, so that they never clash with a program's.
 $(BUILD)/obj/libplait.o: $(call objects,$(LIBRARY))

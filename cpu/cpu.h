@@ -26,6 +26,8 @@ typedef struct {
     size_t scratch_bytes;
 } cpu_code;
 
+/* The number, exactly, as a C expression. */
+const char *cpu_real(arena *memory, double x);
 /* What each translation unit starts with. */
 const char *cpu_prelude(arena *memory, const cpu_isa *isa);
 /* Every name that the source defines starts with `name`, which is the function's. */

@@ -84,7 +84,8 @@ const char *cpu_prelude(arena *memory, const cpu_isa *isa)
     static const char helpers[] = {
 #include "cpu/prelude.bytes"
         0};
-    return arena_printf(memory, "#define VECTOR_BYTES %d\n%s", isa->vector_bytes, helpers);
+    return arena_printf(memory, "#define ISA_%s\n#define VECTOR_BYTES %d\n%s", isa->name,
+                        isa->vector_bytes, helpers);
 }
 
 cpu_code cpu_emit(arena *memory, const cpu_isa *isa, int threads, const kernel *k, const char *name)
@@ -112,7 +113,7 @@ cpu_code cpu_emit(arena *memory, const cpu_isa *isa, int threads, const kernel *
     for (uint32_t slot = 0; slot < k->arguments.count; slot++)
         line(&e, "%s%s *const a%u = arguments[%u];", k->arguments.at[slot].stored ? "" : "const ",
              memory_type(k->arguments.at[slot].dtype), slot, slot);
-    const int64_t tasks = skeletons[k->skeleton](&e);
+    const int64_t tasks = k->skeleton == SKELETON_HOST ? 0 : skeletons[k->skeleton](&e);
     close_block(&e);
     return (cpu_code){text_string(&e.out), tasks, e.scratch_bytes};
 }

@@ -4,11 +4,11 @@
 
 #include "cpu/cpu.h"
 
-/* Integers wrap around, and no two operations are contracted into one. */
+/* No two operations are contracted into one. */
 #define FLAGS(...)                                                                                 \
     (const char *const[])                                                                          \
     {                                                                                              \
-        "-std=gnu11", "-O2", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-w", __VA_ARGS__  \
+        "-std=gnu11", "-O2", "-ffp-contract=off", "-fno-math-errno", "-w", __VA_ARGS__             \
     }
 
 /* Best first. Each one's machines have all that follow it. */
@@ -23,7 +23,7 @@ static const cpu_isa isas[] = {
 #elif defined(__aarch64__)
     {"neon", FLAGS(NULL), 16, 32},
 #endif
-    {"generic", FLAGS("-DPORTABLE", NULL), 16, 16},
+    {"generic", FLAGS(NULL), 16, 16},
 };
 
 static size_t best_isa(void)

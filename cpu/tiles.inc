@@ -2,7 +2,7 @@
 /* ---- The inside of every contraction ---- */
 
 /* Without the instruction, a fused multiply-add is a slow library call. */
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#if defined(ISA_avx2) || defined(ISA_avx512) || defined(__ARM_FEATURE_FMA)
 #define MULTIPLY_ADD(V, a, b, c) fma_##V(a, b, c)
 #else
 #define MULTIPLY_ADD(V, a, b, c) (a * b + c)

@@ -1,4 +1,5 @@
 /* Values as C. One that is the same in all lanes is a scalar, and any other a vector. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -24,21 +25,25 @@ static bool varies(const emitter *e, value_id id)
     return e->lanes && e->lanes->varies[id];
 }
 
-static const char *literal(emitter *e, plait_dtype dtype, scalar x)
+const char *cpu_real(arena *memory, double x)
 {
-    const char *type = register_type(dtype);
-    if (!is_float(dtype))
-        return x.integer == INT64_MIN ? "(i64)(1ULL << 63)"
-                                      : FORMAT(e, "(%s)%" PRId64, type, x.integer);
-    if (!isfinite(x.real))
-        return FORMAT(e, "(%s)%s__builtin_%s", type, signbit(x.real) ? "-" : "",
-                      isnan(x.real) ? "nan(\"\")" : "inf()");
+    const char *sign = signbit(x) ? "-" : "";
+    if (!isfinite(x))
+        return arena_printf(memory, "%s__builtin_%s", sign, isnan(x) ? "nan(\"\")" : "inf()");
     /* An integer times a power of two has no decimal point for a locale to change. */
     int exponent;
-    const int64_t digits = (int64_t)ldexp(frexp(fabs(x.real), &exponent), 53);
-    const int zeros = digits ? __builtin_ctzll((uint64_t)digits) : 53;
-    return FORMAT(e, "(%s)%s0x%" PRIx64 "p%d", type, signbit(x.real) ? "-" : "", digits >> zeros,
-                  exponent - 53 + zeros);
+    const uint64_t digits = (uint64_t)ldexp(frexp(fabs(x), &exponent), DBL_MANT_DIG);
+    const int zeros = digits ? __builtin_ctzll(digits) : DBL_MANT_DIG;
+    return arena_printf(memory, "%s0x%" PRIx64 "p%d", sign, digits >> zeros,
+                        exponent - DBL_MANT_DIG + zeros);
+}
+
+static const char *literal(emitter *e, plait_dtype dtype, scalar x)
+{
+    if (is_float(dtype))
+        return FORMAT(e, "(%s)%s", register_type(dtype), cpu_real(e->memory, x.real));
+    return x.integer == INT64_MIN ? "(i64)(1ULL << 63)"
+                                  : FORMAT(e, "(%s)%" PRId64, register_type(dtype), x.integer);
 }
 
 const char *identity_of(emitter *e, const value *reduction)
@@ -73,6 +78,16 @@ static const char *clamp(emitter *e, const value *v, const char *const *x, const
                   x[v->op == OP_MAX], x[1], x[0]);
 }
 
+/* Signed overflow is undefined, so integers are added and multiplied as unsigned ones. */
+static const char *wrapping(emitter *e, const value *v, const char *const *x, const char *symbol,
+                            const char *suffix)
+{
+    const char *bits = FORMAT(e, "%s%s", register_type(v->dtype) + 1, suffix);
+    if (!*x[1])
+        return FORMAT(e, "(i%s)%s(u%s)%s", bits, symbol, bits, x[0]);
+    return FORMAT(e, "(i%s)((u%s)%s %s (u%s)%s)", bits, bits, x[0], symbol, bits, x[1]);
+}
+
 /* `suffix` is empty for a scalar. */
 static const char *operation(emitter *e, const value *v, const char *suffix)
 {
@@ -90,6 +105,8 @@ static const char *operation(emitter *e, const value *v, const char *suffix)
         return FORMAT(e, "%s ? %s : %s", scalar_value(e, v->in[0]), x[1], x[2]);
     if ((v->op == OP_MAX || v->op == OP_MIN) && is_never_nan(value_at(e, v->in[1])))
         return clamp(e, v, x, suffix);
+    if (!is_float(v->dtype) && (v->op == OP_NEG || (v->op >= OP_ADD && v->op <= OP_MUL)))
+        return wrapping(e, v, x, arity > 1 ? symbols[v->op] : "-", suffix);
     if (v->op == OP_NEG)
         return FORMAT(e, "-%s", x[0]);
     if (symbols[v->op])

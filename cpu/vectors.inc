@@ -1,4 +1,5 @@
-/* The types and operations that generated kernels are written in. VECTOR_BYTES is already defined.
+/* The types and operations that generated kernels are written in. VECTOR_BYTES is already defined,
+ * and so is a macro that names the instruction set, such as ISA_avx2.
  *
  * f32 is a scalar, f32v fills a vector register, and f32h has half as many lanes, as f64h has. In
  * registers u8 is an i32. So is bool: 0 or 1 in a scalar, and 0 or -1 in each lane of a vector.
@@ -35,9 +36,9 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 
 /* ---- What vector extensions cannot say. P names the precision, as x86 does. ---- */
 
-#if defined(__AVX2__) && !defined(PORTABLE)
+#if defined(ISA_avx2) || defined(ISA_avx512)
 #define ROOT(T, s, P, x) __asm__("vsqrtp" P " %1, %0" : "=v"(x) : "v"(x))
-#ifdef __AVX512F__
+#ifdef ISA_avx512
 #define FLOOR(T, s, P, x) __asm__("vrndscalep" P " $9, %1, %0" : "=v"(x) : "v"(x))
 #define MASKED(T, s, P, Q, x, p, mask)                                                             \
     __asm__("vptestm" Q " %2, %2, %%k1; vmovup" P " %1, %0%{%%k1%}%{z%}"                           \
@@ -58,9 +59,9 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 #endif
 #if __has_builtin(__builtin_elementwise_fma)
 #define FUSED(T, s, a, b, c) c = __builtin_elementwise_fma(a, b, c)
-#elif defined(__AVX2__) && !defined(PORTABLE)
+#elif defined(ISA_avx2) || defined(ISA_avx512)
 #define FUSED(T, s, a, b, c) c = FUSED_##T##s(a, b, c)
-#ifdef __AVX512F__
+#ifdef ISA_avx512
 #define FUSED_f32v(a, b, c) __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)
 #define FUSED_f64h(a, b, c) __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4)
 #define FUSED_f32h __builtin_ia32_vfmaddps256
@@ -81,11 +82,11 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
     INLINE i32 equal_##T(T a, T b) { return a == b; }                                              \
     INLINE T where_##T(i32 m, T a, T b) { return m ? a : b; }                                      \
     INLINE T max_##T(T a, T b) { return a > b || a != a ? a : b; }                                 \
-    INLINE T min_##T(T a, T b) { return a < b || a != a ? a : b; }                                 \
-    INLINE T add_##T(T a, T b) { return a + b; }
+    INLINE T min_##T(T a, T b) { return a < b || a != a ? a : b; }
 
 #define SCALAR_FLOAT(T, I, f)                                                                      \
     SCALAR_NUMBER(T)                                                                               \
+    INLINE T add_##T(T a, T b) { return a + b; }                                                   \
     INLINE T abs_##T(T x) { return __builtin_fabs##f(x); }                                         \
     INLINE T floor_##T(T x) { return __builtin_floor##f(x); }                                      \
     INLINE T sqrt_##T(T x) { return __builtin_sqrt##f(x); }                                        \
@@ -94,7 +95,8 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
     INLINE T bitcast_##I(I x) { return (union { I from; T to; }){x}.to; }
 
 #define INTEGER(T, U)                                                                              \
-    INLINE T abs_##T(T x) { return where_##T(less_##T(x, (T){0}), -x, x); }                        \
+    INLINE T add_##T(T a, T b) { return (T)((U)a + (U)b); }                                        \
+    INLINE T abs_##T(T x) { return where_##T(less_##T(x, (T){0}), (T)-(U)x, x); }                  \
     INLINE T shift_left_##T(T x, T count) { return (T)((U)x << (U)count); }                        \
     INLINE T shift_right_##T(T x, T count) { return (T)((U)x >> (U)count); }
 
@@ -145,7 +147,6 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
     INLINE T##s where_##T##s(i32##s m, T##s a, T##s b) { return blend_##T##s(CONVERT(m, I##s), a, b); } \
     INLINE T##s max_##T##s(T##s a, T##s b) { return blend_##T##s((I##s)(a > b | a != a), a, b); }  \
     INLINE T##s min_##T##s(T##s a, T##s b) { return blend_##T##s((I##s)(a < b | a != a), a, b); }  \
-    INLINE T##s add_##T##s(T##s a, T##s b) { return a + b; }                                       \
     INLINE T##s load_where_##T##s(const T *p, i32##s m) {                                          \
         const I##s mask = CONVERT(m, I##s);                                                        \
         T##s x;                                                                                    \
@@ -156,6 +157,7 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
 
 #define FLOAT(T, I, s, P, Q)                                                                       \
     NUMBER(T, I, s, P, Q)                                                                          \
+    INLINE T##s add_##T##s(T##s a, T##s b) { return a + b; }                                       \
     INLINE I##s bitcast_##T##s(T##s x) { return (I##s)x; }                                         \
     INLINE T##s bitcast_##I##s(I##s x) { return (T##s)x; }                                         \
     INLINE T##s abs_##T##s(T##s x) { return (T##s)((I##s)x & ~(I##s)-(T##s){0}); }                 \

@@ -121,7 +121,8 @@ static plan_totals unfused_totals(const planner *p)
     int64_t *read_bytes = ARENA_NEW(p->memory, int64_t, p->graph->nodes.count);
     for (node_id id = 1; id < p->graph->nodes.count; id++) {
         const node *n = graph_node(p->graph, id);
-        const bool passes_on = node_is_view(n) || n->kind == NODE_COPY || node_is_result(n);
+        const bool passes_on =
+            node_is_view(n) || n->kind == NODE_COPY || n->kind == NODE_LIST || node_is_result(n);
         if (passes_on)
             read_bytes[id] = min64(node_bytes(n), read_bytes[n->in[0]]);
         else if (n->in[0] || is_stored_leaf(n))

@@ -64,8 +64,11 @@ static binding bind(const planner *p, arena *memory, const group *g, const kerne
     bool *live = ARENA_NEW(p->memory, bool, draft->values.count);
     kernel_mark_live(draft, live);
 
-    if (k->skeleton == SKELETON_SCATTER)
-        bind_node(p, &b, g->members.at[0]->root, true);
+    const piece *first = g->members.at[0];
+    if (k->skeleton == SKELETON_SCATTER || k->skeleton == SKELETON_HOST)
+        bind_node(p, &b, first->root, true);
+    for (uint32_t i = 0; k->skeleton == SKELETON_HOST && i < first->reads.count; i++)
+        bind_node(p, &b, first->reads.at[i].source, false);
     for (value_id id = 1; id < draft->values.count; id++)
         if (live[id])
             copy.images[id] = body_add(&to, bind_value(p, &b, body_copy_value(&copy, id)));
@@ -96,7 +99,7 @@ static text identity_of(arena *memory, const kernel *k)
     for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++)
         PUT_WORDS(&key, s->slot, s->index, s->value, s->reduced);
     for (uint32_t i = 0; i < k->arguments.count; i++)
-        PUT_WORDS(&key, k->arguments.at[i].elements);
+        PUT_WORDS(&key, k->arguments.at[i].dtype, k->arguments.at[i].elements);
     for (index_id id = 0; id < k->indices->exprs.count; id++) {
         const index_expr *e = index_at(k->indices, id);
         PUT_WORDS(&key, e->kind, e->low, e->high, e->constant, e->variable, e->numerator,

@@ -61,6 +61,8 @@ static void choose_launches(const planner *p)
             ARRAY_PUSH(&result->memory, result->launches, (plan_launch){0});
         if (shares && !room)
             ARRAY_PUSH(p->memory, open, (map_launch){g->launch, KERNEL_MAX_SLOTS - g->slots});
+        if (group_kind(p, g) == NODE_HOST) /* no assignment may move before it */
+            open.count = 0;
         result->launches.at[g->launch].call_count++;
     }
 }

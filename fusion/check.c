@@ -198,6 +198,9 @@ static void replay_launch(checker *c, history *histories, uint32_t launch)
         CHECK(c, p->calls.at[call].kernel < p->kernels.count, "no such kernel");
         const kernel *k = &p->kernels.at[p->calls.at[call].kernel];
         CHECK(c, l.call_count == 1 || k->skeleton == SKELETON_MAP, "only maps may share a launch");
+        for (uint32_t id = 0; k->skeleton == SKELETON_HOST && id < p->buffers.count; id++)
+            CHECK(c, p->buffers.at[id].kind != BUFFER_STATE || !histories[id].write.happened,
+                  "a host function could fail after the state in buffer %u has changed", id);
         slots += k->arguments.count + k->parameters.count;
         CHECK(c, slots <= KERNEL_MAX_SLOTS, "more than %d arguments and parameters",
               KERNEL_MAX_SLOTS);

@@ -69,6 +69,13 @@ static void check_skeleton(checker *c, const kernel *k)
     case SKELETON_SCATTER:
         CHECK(c, k->arguments.count && !k->stores.count, "a scatter writes argument 0 alone");
         break;
+    case SKELETON_HOST:
+        CHECK(c, k->values.count == 1 && !k->stores.count, "a host node has no body");
+        for (uint32_t slot = 0; slot < k->arguments.count; slot++)
+            CHECK(c,
+                  k->arguments.at[slot].stored == !slot && k->arguments.at[slot].loaded == !!slot,
+                  "a host node writes argument 0 and reads the rest");
+        break;
     default:
         check_fault(c, "no such skeleton");
     }
@@ -336,6 +343,8 @@ void check_kernel(checker *c, const kernel *k)
 {
     CHECK(c, k->indices && k->values.count, "has no body");
     check_skeleton(c, k);
+    if (k->skeleton == SKELETON_HOST)
+        return;
     survey s = {.c = c,
                 .k = k,
                 .indices = check_indices(c, k),

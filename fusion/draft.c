@@ -271,6 +271,14 @@ static value_id evaluate(drafter *d, place at)
 
 /* ---- Roots ---- */
 
+static void add_read(planner *p, piece *x, piece_read read)
+{
+    piece_list *readers = &p->readers[read.source];
+    ARRAY_PUSH(p->memory, x->reads, read);
+    if (!readers->count || readers->at[readers->count - 1] != x)
+        ARRAY_PUSH(p->memory, *readers, x);
+}
+
 static value_id contraction_operand(drafter *d, node_id id, uint32_t down, uint32_t across)
 {
     const node *n = node_at(d, id);
@@ -292,6 +300,14 @@ static void draft_contraction(drafter *d, const node *n)
     k->contract.b = contraction_operand(d, n->in[1], VAR_K, VAR_COLUMN);
 }
 
+static void draft_host(drafter *d, const node *n)
+{
+    node_id operands[HOST_OPERANDS];
+    for (int i = 0, count = host_operands(d->p->graph, n, operands); i < count; i++)
+        add_read(d->p, d->piece, (piece_read){.source = operands[i]});
+    d->piece->slots = d->piece->reads.count;
+}
+
 static void draft_root(drafter *d)
 {
     piece *x = d->piece;
@@ -302,6 +318,8 @@ static void draft_root(drafter *d)
     list_node(d, x->root);
     if (n->kind == NODE_MATMUL)
         draft_contraction(d, n);
+    else if (n->kind == NODE_HOST)
+        draft_host(d, n);
     else if (over_operand)
         x->value = evaluate(d, place_at(d, n->in[0], point));
     else
@@ -320,12 +338,8 @@ static void find_reads(planner *p, piece *x)
     for (value_id id = 1; id < k->values.count; id++) {
         const value *v = &k->values.at[id];
         x->slots += x->live[id] && (v->kind == VALUE_LOAD || v->kind == VALUE_PARAMETER);
-        if (!x->live[id] || v->kind != VALUE_LOAD)
-            continue;
-        piece_list *readers = &p->readers[v->slot];
-        ARRAY_PUSH(p->memory, x->reads, (piece_read){v->slot, v->index});
-        if (!readers->count || readers->at[readers->count - 1] != x)
-            ARRAY_PUSH(p->memory, *readers, x);
+        if (x->live[id] && v->kind == VALUE_LOAD)
+            add_read(p, x, (piece_read){v->slot, v->index});
     }
 }
 

@@ -24,6 +24,7 @@ const char *const buffer_kind_names[BUFFER_TEMPORARY + 1] = {
 
 const apart_words apart_reasons[APART_COUNT] = {
     [APART_NONE] = {"none", "no reason was recorded"},
+    [APART_HOST] = {"host", "a host function reads or writes it"},
     [APART_UNFUSED] = {"unfused", "fusion is turned off"},
     [APART_OPERAND] = {"operand", "a contraction reads each element many times"},
     [APART_SCATTER] = {"scatter", "a scatter shares its kernel with nothing"},
@@ -238,10 +239,10 @@ const char *dump_shape(const dump *d, const kernel *k)
             d->memory, "%s %s by %s", name,
             brief(PLAIT_SHAPE(k->contract.batch, k->contract.m, k->contract.k)).text,
             brief(PLAIT_SHAPE(k->contract.batch, k->contract.k, k->columns)).text);
-    const plait_shape shape = k->skeleton == SKELETON_MAP ? PLAIT_SHAPE(1, k->columns)
-                              : k->skeleton == SKELETON_ROW
-                                  ? PLAIT_SHAPE(k->outer, k->rows)
-                                  : PLAIT_SHAPE(k->outer, k->rows, k->columns);
+    const plait_shape shape =
+        k->skeleton == SKELETON_MAP || k->skeleton == SKELETON_HOST ? PLAIT_SHAPE(1, k->columns)
+        : k->skeleton == SKELETON_ROW                               ? PLAIT_SHAPE(k->outer, k->rows)
+                                      : PLAIT_SHAPE(k->outer, k->rows, k->columns);
     return arena_printf(d->memory, "%s %s", name, brief(shape).text);
 }
 

@@ -116,6 +116,8 @@ static apart_reason obstacle(const planner *p, const group *g, const piece *x)
     const node_kind kind = root_of(p, x)->kind;
     if (!p->fuse)
         return APART_UNFUSED;
+    if (kind == NODE_HOST || group_kind(p, g) == NODE_HOST)
+        return APART_HOST;
     if (kind == NODE_MATMUL)
         return APART_OPERAND;
     if (kind == NODE_SCATTER || group_kind(p, g) == NODE_SCATTER)
@@ -145,6 +147,7 @@ typedef struct {
     piece_list ready;
     piece_list candidates; /* for the group that is growing */
     const group **offered; /* for each node, the last group that its readers were offered to */
+    uint32_t hosts;        /* that are not yet placed */
 } scheduler;
 
 /* Scalars go first: they cost nothing, and a kernel that had to wait for one could not fuse. The
@@ -201,9 +204,20 @@ static bool is_first_read(const piece *x, const piece_read *read)
     return true;
 }
 
+/* A host function may fail, and the step must then have changed nothing. So every assignment waits
+ * once more, for the last of them. */
+static void release_assignments(scheduler *s)
+{
+    for (uint32_t entry = 0; entry < s->p->graph->states.count; entry++)
+        if (s->p->assignments[entry])
+            release(s, s->p->pieces[s->p->assignments[entry]]);
+}
+
 static void release_successors(scheduler *s, const piece *x)
 {
     const planner *p = s->p;
+    if (root_of(p, x)->kind == NODE_HOST && !--s->hosts)
+        release_assignments(s);
     for (uint32_t i = p->readers[x->root].count; i--;)
         release(s, p->readers[x->root].at[i]);
     for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
@@ -276,8 +290,9 @@ static void grow_group(scheduler *s, piece *seed)
         continue;
 }
 
-static void count_waits(planner *p)
+static void count_waits(scheduler *s)
 {
+    planner *p = s->p;
     const plait_graph *graph = p->graph;
     p->state_nodes = ARENA_NEW(p->memory, node_id, graph->states.count);
     p->assignments = ARENA_NEW(p->memory, node_id, graph->states.count);
@@ -285,18 +300,20 @@ static void count_waits(planner *p)
         const node *n = graph_node(graph, id);
         if (n->kind == NODE_STATE || n->kind == NODE_ASSIGN)
             (n->kind == NODE_STATE ? p->state_nodes : p->assignments)[n->entry] = id;
+        s->hosts += n->kind == NODE_HOST && p->pieces[id];
         for (uint32_t i = 0; p->pieces[id] && i < p->readers[id].count; i++)
             p->readers[id].at[i]->waiting++;
     }
     for (uint32_t entry = 0; entry < graph->states.count; entry++)
         if (p->assignments[entry])
-            p->pieces[p->assignments[entry]]->waiting += p->readers[p->state_nodes[entry]].count;
+            p->pieces[p->assignments[entry]]->waiting +=
+                p->readers[p->state_nodes[entry]].count + (s->hosts > 0);
 }
 
 void fuse_pieces(planner *p)
 {
     scheduler s = {p, .offered = ARENA_NEW(p->memory, const group *, p->graph->nodes.count)};
-    count_waits(p);
+    count_waits(&s);
     for (node_id id = 1; id < p->graph->nodes.count; id++)
         if (p->pieces[id] && !p->pieces[id]->waiting)
             push_ready(&s, p->pieces[id]);

@@ -92,7 +92,7 @@ const char *skeleton_name(skeleton kind)
     static const char *const names[SKELETON_COUNT] = {
         [SKELETON_MAP] = "map",         [SKELETON_ROW] = "row",
         [SKELETON_COLUMN] = "column",   [SKELETON_CONTRACT] = "contract",
-        [SKELETON_SCATTER] = "scatter",
+        [SKELETON_SCATTER] = "scatter", [SKELETON_HOST] = "host",
     };
     return names[kind];
 }

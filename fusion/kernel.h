@@ -19,6 +19,9 @@ typedef enum {
     /* Argument 0 is [outer, size, columns]. It is zeroed, and then for each row in order `update`
      * is added at `position` (i64), unless that is outside [0, size). It has no other stores. */
     SKELETON_SCATTER,
+    /* A host node, which has no body and no code. Argument 0 is its result, and the rest are its
+     * operands. All earlier launches are over before it, and no later one has started. */
+    SKELETON_HOST,
     SKELETON_COUNT,
 } skeleton;
 

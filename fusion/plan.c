@@ -14,15 +14,16 @@ static plait_graph *simplify(arena *scratch, const plait_graph *g, const kernel_
 static plait_tensor stage(plait_graph *to, const node *old, const plait_tensor *x, void *context)
 {
     (void)context;
-    if (old->kind != NODE_ASSIGN)
-        return graph_keep(to, old, x);
-    return build_identity(NODE_ASSIGN, build_identity(NODE_COPY, x[0], 0), old->entry);
+    plait_tensor operands[] = {x[0], x[1], x[2]};
+    if (old->kind == NODE_ASSIGN || old->kind == NODE_LIST)
+        operands[0] = build_identity(NODE_COPY, x[0], 0);
+    return graph_keep(to, old, operands);
 }
 
 /* Puts a copy before each assignment. No assignment then reads a state itself, so each can wait for
- * the readers of the old value, even where two states are swapped. Fusion removes the copies. */
-static plait_graph *stage_assignments(arena *scratch, const plait_graph *g,
-                                      const kernel_target *target)
+ * the readers of the old value, even where two states are swapped. Fusion removes those copies.
+ * A host function's operands are copied too, which lays each out whole in the arena. */
+static plait_graph *add_copies(arena *scratch, const plait_graph *g, const kernel_target *target)
 {
     (void)scratch;
     (void)target;
@@ -35,7 +36,7 @@ static const struct {
 } rewrites[] = {
     {"simplify", simplify},      {"convolutions", lower_convolutions},
     {"layouts", choose_layouts}, {"split", split_reductions},
-    {"simplify", simplify},      {"assignments", stage_assignments},
+    {"simplify", simplify},      {"copies", add_copies},
 };
 
 static void (*const steps[])(planner *p) = {

@@ -27,6 +27,7 @@ typedef enum {
     APART_LATER,     /* the user also needs the result of a later kernel */
     APART_OLD_STATE, /* it replaces a state whose old value is still needed */
     APART_SIZE,      /* the kernel is as large as it may be */
+    APART_HOST,      /* a host function reads or writes it */
     APART_COUNT,
 } apart_reason;
 

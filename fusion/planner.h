@@ -90,7 +90,8 @@ static inline node_kind group_kind(const planner *p, const group *g)
 
 static inline bool is_map(const planner *p, const group *g)
 {
-    return !g->reductions && group_kind(p, g) != NODE_MATMUL && group_kind(p, g) != NODE_SCATTER;
+    const node_kind kind = group_kind(p, g);
+    return !g->reductions && kind != NODE_MATMUL && kind != NODE_SCATTER && kind != NODE_HOST;
 }
 
 /* A leaf that lies in memory. */

@@ -84,7 +84,7 @@ static burden burden_of(const node *n, const burden *burdens)
 static bool is_always_root(const node *n)
 {
     return n->kind == NODE_REDUCE || n->kind == NODE_MATMUL || n->kind == NODE_SCATTER ||
-           n->kind == NODE_COPY || node_is_result(n);
+           n->kind == NODE_HOST || n->kind == NODE_COPY || node_is_result(n);
 }
 
 /* Loading the narrow type again beats storing the wide one. */
@@ -96,6 +96,8 @@ static bool only_widens(const planner *p, const node *n, burden b)
 
 static bool deserves_root(const planner *p, const node *n, usage use, burden b)
 {
+    if (n->kind == NODE_LIST)
+        return false;
     if (b.cost > PIECE_COST || b.depth > PIECE_DEPTH || b.twists > PIECE_TWISTS)
         return true;
     if (node_is_view(n) || !n->in[0])

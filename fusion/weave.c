@@ -22,7 +22,7 @@ static body_copy copy_piece(weaver *w, const piece *x, index_id point)
     return copy;
 }
 
-/* The value of x's root; 0 for a scatter, which has none. */
+/* The value of x's root; 0 for a scatter or a host node, which store their own. */
 static value_id weave_piece(weaver *w, const piece *x)
 {
     kernel *k = w->body.kernel;
@@ -63,6 +63,8 @@ static skeleton skeleton_of(const planner *p, const group *g)
         return SKELETON_CONTRACT;
     if (group_kind(p, g) == NODE_SCATTER)
         return SKELETON_SCATTER;
+    if (group_kind(p, g) == NODE_HOST)
+        return SKELETON_HOST;
     return !g->reductions ? SKELETON_MAP : g->columns == 1 ? SKELETON_ROW : SKELETON_COLUMN;
 }
 

@@ -5,6 +5,7 @@
 #include "graph/op.h"
 #include "graph/table.h"
 #include "graph/text.h"
+#include "plait/host.h"
 #include "plait/tensor.h"
 
 /* Node 0 is the poison: an f32 scalar that stands for "none" and for every failed result. */
@@ -44,10 +45,14 @@ typedef enum {
     NODE_GATHER,  /* (source, indices) along `axis`; the indices have the node's shape */
     NODE_SCATTER, /* (updates, indices) along `axis`; the two have one shape */
 
+    NODE_HOST, /* hosts[entry], called on the items of the list that is operand 0 */
+
     /* Operand 0's value. */
     NODE_STOP_GRADIENT,
     NODE_CUSTOM_GRADIENT, /* differentiated by rules[entry] */
     NODE_COPY,            /* the planner's: computed into memory of its own, in row-major order */
+
+    NODE_LIST, /* an item, and the rest of the list if there is more; it has no value */
 
     /* The results of a sealed graph. Nothing uses them. */
     NODE_ASSIGN, /* operand 0 becomes states[entry] */
@@ -122,6 +127,16 @@ typedef struct {
     size_t bytes;
 } graph_table;
 
+/* A gradient's operands are the function's, then its result, then the gradient for that. */
+enum { HOST_OPERANDS = PLAIT_MAX_HOST_INPUTS + 2 };
+
+typedef struct {
+    plait_host_function *function, *gradient;
+    void *context;
+    int inputs;
+    int input; /* if it is a gradient, for which */
+} graph_host;
+
 struct plait_graph {
     arena memory; /* has no escape: running out sticks to the graph like any other error */
     ARRAY(node) nodes;
@@ -129,6 +144,7 @@ struct plait_graph {
     ARRAY(graph_port) inputs, outputs;
     ARRAY(graph_state) states;
     ARRAY(graph_table) tables;
+    ARRAY(graph_host) hosts;
     ARRAY(plait_gradient_rule) rules;
     table node_ids, scope_ids, input_ids, output_ids, state_ids; /* names give their entry + 1 */
     table copy_ids; /* the same, from a source's name to a state that copies it */
@@ -165,6 +181,8 @@ const char *node_name(const node *n);
 bool node_is_view(const node *n);
 /* An assignment or an output. */
 bool node_is_result(const node *n);
+/* Lists a host node's operands, at most HOST_OPERANDS, and gives their count. */
+int host_operands(const plait_graph *graph, const node *host, node_id *operands);
 bool shapes_equal(plait_shape a, plait_shape b);
 
 /* ---- Building ---- */
@@ -228,6 +246,10 @@ typedef plait_tensor graph_rule(plait_graph *to, const node *old, const plait_te
 plait_graph *graph_rewrite(const plait_graph *sealed, graph_rule *rule, void *context);
 /* The rule that changes nothing. */
 plait_tensor graph_keep(plait_graph *to, const node *old, const plait_tensor *operands);
+
+/* Makes the step fail with NON_FINITE, before any state changes, if a node holds NaN. The error
+ * names the first. The graph must outlive whatever is made from it. */
+void graph_watch_for_nan(plait_graph *sealed);
 
 /* Folds constants, drops identities and merges views. No result changes by a bit. */
 plait_graph *graph_simplify(const plait_graph *sealed);

@@ -73,6 +73,8 @@ const char *node_name(const node *n)
         [NODE_SCATTER] = "scatter_add",
         [NODE_STOP_GRADIENT] = "stop_gradient",
         [NODE_CUSTOM_GRADIENT] = "custom_gradient",
+        [NODE_HOST] = "host",
+        [NODE_LIST] = "list",
         [NODE_COPY] = "copy",
         [NODE_ASSIGN] = "assign",
         [NODE_OUTPUT] = "output",

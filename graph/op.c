@@ -35,23 +35,6 @@ const op_info op_table[OP_COUNT] = {
     [OP_MUL_HIGH] = {"mul_high", 2, 1 << PLAIT_I32, 2, false},
 };
 
-void philox(uint64_t key, uint32_t counter[4])
-{
-    uint32_t key0 = (uint32_t)key, key1 = (uint32_t)(key >> 32);
-    uint32_t c0 = counter[0], c1 = counter[1], c2 = counter[2], c3 = counter[3];
-    for (int round = 0; round < 10; round++, key0 += 0x9e3779b9U, key1 += 0xbb67ae85U) {
-        const uint64_t first = UINT64_C(0xd2511f53) * c0, second = UINT64_C(0xcd9e8d57) * c2;
-        c0 = (uint32_t)(second >> 32) ^ c1 ^ key0;
-        c1 = (uint32_t)second;
-        c2 = (uint32_t)(first >> 32) ^ c3 ^ key1;
-        c3 = (uint32_t)first;
-    }
-    counter[0] = c0;
-    counter[1] = c1;
-    counter[2] = c2;
-    counter[3] = c3;
-}
-
 static uint64_t philox_bits(uint64_t key, uint64_t step, uint64_t index)
 {
     uint32_t words[4] = {(uint32_t)index, (uint32_t)(index >> 32), (uint32_t)step,

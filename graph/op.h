@@ -2,6 +2,7 @@
 #ifndef GRAPH_OP_H
 #define GRAPH_OP_H
 
+#include "graph/hash.h"
 #include "plait/base.h"
 
 /* Each has the meaning that plait/tensor.h gives its public twin. */
@@ -89,8 +90,5 @@ scalar op_evaluate(scalar_op op, plait_dtype from, plait_dtype to, const scalar 
 /* Element `position` of a dense array. */
 scalar scalar_load(plait_dtype dtype, const void *data, int64_t position);
 void scalar_store(plait_dtype dtype, void *data, int64_t position, scalar value);
-
-/* Philox4x32-10, in place on the counter. */
-void philox(uint64_t key, uint32_t counter[4]);
 
 #endif

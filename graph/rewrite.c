@@ -22,7 +22,7 @@ static void copy_declarations(plait_graph *to, const plait_graph *from)
 {
     if (!graph_allocated(to, COPY_ARRAY(to, from, scopes) && COPY_ARRAY(to, from, inputs) &&
                                  COPY_ARRAY(to, from, outputs) && COPY_ARRAY(to, from, states) &&
-                                 COPY_ARRAY(to, from, tables)))
+                                 COPY_ARRAY(to, from, tables) && COPY_ARRAY(to, from, hosts)))
         return;
     for (uint32_t i = 0; i < to->scopes.count; i++)
         to->scopes.at[i].path = copy_name(to, NULL, i, from->scopes.at[i].path);

@@ -8,27 +8,6 @@ struct table_slot {
     uint32_t hash, id;
 };
 
-/* The finaliser of SplitMix64. */
-static uint64_t mix(uint64_t x)
-{
-    x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
-    return x ^ x >> 31;
-}
-
-uint64_t hash_bytes(uint64_t seed, const void *data, size_t bytes)
-{
-    const unsigned char *at = data;
-    uint64_t hash = mix(seed + UINT64_C(0x9e3779b97f4a7c15)) ^ bytes, word;
-    for (; bytes >= sizeof word; bytes -= sizeof word, at += sizeof word) {
-        memcpy(&word, at, sizeof word);
-        hash = mix(hash + word);
-    }
-    for (word = 0; bytes; bytes--)
-        word = word << 8 | at[bytes - 1];
-    return mix(hash + word);
-}
-
 /* The key's slot, or the empty one where it belongs. */
 static struct table_slot *find(const table *map, const void *key, size_t bytes, uint32_t hash)
 {

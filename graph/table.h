@@ -3,6 +3,7 @@
 #define GRAPH_TABLE_H
 
 #include "graph/arena.h"
+#include "graph/hash.h"
 
 /* A zeroed table is empty. */
 typedef struct {
@@ -15,8 +16,5 @@ uint32_t table_get(const table *map, const void *key, size_t bytes);
 /* Adds or replaces. The key is not copied: it must last, unchanged, as long as the table. False
  * only if the arena has no escape. */
 bool table_put(arena *memory, table *map, const void *key, size_t bytes, uint32_t id);
-
-/* Random streams are keyed by this hash, so it is part of the checkpoint format. */
-uint64_t hash_bytes(uint64_t seed, const void *data, size_t bytes);
 
 #endif

@@ -260,6 +260,8 @@ plait_status plait_compile(const plait_graph *graph, plait_store *store,
     *p = (plait_plan){.options = chosen, .sealed = graph_seal(graph)};
     p->options.device = NULL;
     p->store = store_retain(store);
+    if (p->sealed && chosen.find_nan)
+        graph_watch_for_nan(p->sealed);
     const store_mark mark = store ? store_mark_now(store) : (store_mark){0};
     status = p->sealed ? plait_graph_status(p->sealed)
                        : plait_fail(PLAIT_E_MEMORY, "no memory to seal the graph");

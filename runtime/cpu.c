@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "runtime/backend.h"
+#include "runtime/callback.h"
 #include "runtime/guard.h"
 #include "runtime/host.h"
 #include "runtime/library.h"
@@ -28,6 +29,7 @@ typedef struct {
     uint32_t call_count, tasks;
     bool shared;
     void *const *scratch; /* for each thread */
+    callback *host;       /* if it is a host node, which has no tasks */
 } launch;
 
 /* An argument that points at one of the caller's inputs. */
@@ -182,6 +184,16 @@ static plait_status prepare_launch(cpu_plan *c, plan_launch planned, const cpu_k
     return PLAIT_OK;
 }
 
+static callback *prepare_host(cpu_plan *c, const plan_call *planned)
+{
+    const plan *p = c->job.plan;
+    callback *host = ARENA_NEW(&c->memory, callback, 1);
+    *host = callback_of_call(p, planned);
+    for (int i = 0; i < host->count; i++)
+        host->arrays[i].data = c->temporaries + p->buffers.at[host->buffers[i]].offset;
+    return host;
+}
+
 static plait_status prepare(arena *scratch, void *context)
 {
     cpu_plan *c = context;
@@ -197,8 +209,11 @@ static plait_status prepare(arena *scratch, void *context)
     plait_status status = take_memory(c, kernels);
     if (!status)
         status = load_library(scratch, c, kernels);
-    for (uint32_t i = 0; i < p->launches.count && !status; i++)
+    for (uint32_t i = 0; i < p->launches.count && !status; i++) {
         status = prepare_launch(c, p->launches.at[i], kernels, &c->launches[i]);
+        if (launch_is_host(p, i))
+            c->launches[i].host = prepare_host(c, &p->calls.at[p->launches.at[i].first_call]);
+    }
     return status;
 }
 
@@ -234,15 +249,26 @@ static void run_task(const void *context, uint32_t task, int thread)
                     l->scratch[thread]);
 }
 
-static void run_launches(cpu_plan *c)
+static plait_status call_host(const callback *host, float_mode callers)
 {
+    float_mode_restore(callers);
+    const plait_status status = callback_run(host);
+    float_mode_enter();
+    return status;
+}
+
+static plait_status run_launches(cpu_plan *c, float_mode callers)
+{
+    plait_status status = PLAIT_OK;
     const uint32_t count = c->job.plan->launches.count;
     trace_span *spans = trace_next_step(c->job.trace);
     profile_step(&c->profile);
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < count && !status; i++) {
         const launch *l = &c->launches[i];
         const int64_t start = spans ? host_nanoseconds() : 0;
-        if (l->shared)
+        if (l->host)
+            status = call_host(l->host, callers);
+        else if (l->shared)
             pool_run(c->pool, run_task, l, l->tasks);
         else
             for (uint32_t task = 0; task < l->tasks; task++)
@@ -251,6 +277,7 @@ static void run_launches(cpu_plan *c)
             spans[i] = (trace_span){start, host_nanoseconds()};
         profile_launch(&c->profile, i, l->tasks, l->shared);
     }
+    return status;
 }
 
 static plait_status cpu_step(void *self, const void *const *inputs)
@@ -270,9 +297,9 @@ static plait_status cpu_step(void *self, const void *const *inputs)
             *use.argument = (void *)inputs[use.entry];
     }
     const float_mode callers = float_mode_enter();
-    run_launches(c);
+    const plait_status status = run_launches(c, callers);
     float_mode_restore(callers);
-    return PLAIT_OK;
+    return status;
 }
 
 static plait_status cpu_read(void *self, uint32_t output, void *data, size_t bytes)

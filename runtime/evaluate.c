@@ -279,6 +279,8 @@ void evaluate(evaluated out, const evaluated in[NODE_OPERANDS])
     case NODE_INPUT:
     case NODE_STATE:
     case NODE_TABLE:
+    case NODE_HOST:
+    case NODE_LIST:
     case NODE_ASSIGN:
     case NODE_OUTPUT:
     case NODE_KIND_COUNT:

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/backend.h"
+#include "runtime/callback.h"
 #include "runtime/evaluate.h"
 #include "runtime/guard.h"
 #include "runtime/host.h"
@@ -11,13 +12,14 @@ typedef struct {
     arena memory;
     heap tensors;
     backend_job job;
-    evaluated *values;  /* one for each node */
-    evaluated *outputs; /* one for each of the graph's */
+    evaluated *values;   /* one for each node */
+    evaluated *outputs;  /* one for each of the graph's */
+    callback *callbacks; /* one for each of its hosts */
 } reference;
 
 /* ---- Memory ---- */
 
-/* Each node's last user. What a result uses has none, as it must last beyond the step. */
+/* Each node's last user. What a result or a list uses has none, as it must last beyond that. */
 static node_id *last_users(arena *memory, const plait_graph *graph)
 {
     node_id *last = ARENA_NEW(memory, node_id, graph->nodes.count);
@@ -25,7 +27,7 @@ static node_id *last_users(arena *memory, const plait_graph *graph)
         const node *n = graph_node(graph, id);
         for (int i = 0; i < NODE_OPERANDS; i++)
             if (n->in[i] && last[n->in[i]] < id)
-                last[n->in[i]] = node_is_result(n) ? UINT32_MAX : id;
+                last[n->in[i]] = node_is_result(n) || n->kind == NODE_LIST ? UINT32_MAX : id;
     }
     return last;
 }
@@ -64,6 +66,15 @@ static int64_t lay_out(arena *memory, const plait_graph *graph, int64_t *offsets
     return total;
 }
 
+static callback prepare_host(arena *memory, const plait_graph *graph, node_id id)
+{
+    callback c = callback_of_node(graph, id);
+    for (int i = 0; i < c.count; i++)
+        c.arrays[i].data =
+            arena_alloc(memory, (size_t)node_bytes(graph_node(graph, c.nodes[i])), 1);
+    return c;
+}
+
 static plait_status allocate(arena *memory, void *context)
 {
     reference *r = context;
@@ -77,9 +88,12 @@ static plait_status allocate(arena *memory, void *context)
 
     r->values = ARENA_NEW(memory, evaluated, graph->nodes.count);
     r->outputs = ARENA_NEW(memory, evaluated, graph->outputs.count);
+    r->callbacks = ARENA_NEW(memory, callback, graph->hosts.count);
     for (node_id id = 0; id < graph->nodes.count; id++) {
         const node *n = graph_node(graph, id);
         r->values[id] = (evaluated){n, elements + offsets[id]};
+        if (n->kind == NODE_HOST)
+            r->callbacks[n->entry] = prepare_host(memory, graph, id);
         if (n->kind == NODE_OUTPUT)
             r->outputs[n->entry] = r->values[n->in[0]];
     }
@@ -100,6 +114,16 @@ static void narrow(evaluated x, void *data)
         scalar_store(x.node->dtype, data, i, x.at[i]);
 }
 
+static plait_status call_host(const reference *r, evaluated x)
+{
+    const callback *c = &r->callbacks[x.node->entry];
+    for (int i = 0; i < c->count - 1; i++)
+        narrow(r->values[c->nodes[i]], c->arrays[i].data);
+    const plait_status status = callback_run(c);
+    widen(x, c->arrays[c->count - 1].data);
+    return status;
+}
+
 static plait_status compute(const reference *r, evaluated x, const void *const *inputs)
 {
     const node *n = x.node;
@@ -108,6 +132,8 @@ static plait_status compute(const reference *r, evaluated x, const void *const *
         widen(x, inputs[n->entry]);
     else if (n->kind == NODE_TABLE)
         widen(x, r->job.graph->tables.at[n->entry].data);
+    else if (n->kind == NODE_HOST)
+        status = call_host(r, x);
     else if (n->kind != NODE_STATE)
         evaluate(x, (evaluated[]){r->values[n->in[0]], r->values[n->in[1]], r->values[n->in[2]]});
     else if (!(status = store_fetch(r->job.states[n->entry])))

@@ -84,6 +84,8 @@ static plait_status show(program *p, const char *subject, settings *s)
     TRY(plait_compile(p->graph, NULL, &options, &p->plan));
     if (*s->emit)
         TRY(plait_plan_emit(p->plan, s->emit));
+    if (*s->standalone)
+        TRY(plait_plan_standalone(p->plan, s->standalone, "step"));
     const char *dump;
     TRY(plait_plan_dump(p->plan, s->format, &dump));
     fputs(dump, stdout);

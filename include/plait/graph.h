@@ -78,6 +78,12 @@ PLAIT_API int plait_scope_get(plait_scope scope, plait_scope_setting setting);
 PLAIT_API plait_tensor plait_label(plait_tensor x, plait_scope scope);
 PLAIT_API plait_scope plait_scope_of(plait_tensor x);
 
+/* A tensor from inside a layer, to pass to plait_output or plait_grad. It is number `position`,
+ * from 0 or back from -1, among those that are named by `scope` and made by `operation`, such as
+ * "matmul" or "max", or by any operation if that is NULL. Views and gradients are not counted.
+ * Fails with ARGUMENT if there is no such tensor. */
+PLAIT_API plait_tensor plait_tap(plait_scope scope, const char *operation, int position);
+
 /* ---- Leaves and results ---- */
 
 /* Data that the caller binds with plait_plan_bind. */

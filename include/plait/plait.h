@@ -27,6 +27,7 @@
 #include "plait/base.h"
 #include "plait/eval.h"
 #include "plait/graph.h"
+#include "plait/host.h"
 #include "plait/layers.h"
 #include "plait/losses.h"
 #include "plait/methods.h"

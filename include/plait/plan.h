@@ -40,8 +40,11 @@ typedef struct {
      * usable GPU, else the CPU, else (with neither a compiler nor cached code) the reference.
      * Without a store the plan is only drawn up, for "cpu" or an architecture such as "sm_90". */
     const char *device;
-    int threads;     /* CPU threads; 0 for every core that the process may use */
-    bool fuse;       /* false gives every node a kernel of its own */
+    int threads; /* CPU threads; 0 for every core that the process may use */
+    bool fuse;   /* false gives every node a kernel of its own */
+    /* For debugging: a step in which any tensor holds NaN fails with NON_FINITE, names the first
+     * such node, and changes no state. It compiles and runs several times more slowly. */
+    bool find_nan;
     int trace_steps; /* time every kernel of this many steps after the first, for plait_plan_trace
                       */
 
@@ -127,6 +130,12 @@ typedef enum {
 PLAIT_API plait_status plait_plan_dump(plait_plan *plan, plait_format format, const char **text);
 /* Writes the generated .c or .ptx files into `directory`, which is created if need be. */
 PLAIT_API plait_status plait_plan_emit(plait_plan *plan, const char *directory);
+/* Writes `name`.c and `name`.h into `directory`: the whole step, for one thread of a CPU like this
+ * one, needing only libc and libm. `name` is a C identifier, and starts all that they declare. The
+ * states start from a seed, not from the plan's store. Fails with ARGUMENT if the graph has a host
+ * node. */
+PLAIT_API plait_status plait_plan_standalone(plait_plan *plan, const char *directory,
+                                             const char *name);
 /* Writes the kernels' times of the traced steps so far, atomically, as JSON for Perfetto. */
 PLAIT_API plait_status plait_plan_trace(plait_plan *plan, const char *path);
 

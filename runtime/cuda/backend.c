@@ -93,8 +93,9 @@ static void free_on_device(const gpu *g, void *self)
     const cuda_plan *c = self;
     if (c->done)
         g->cuEventSynchronize(c->done);
-    if (c->schedule.graph)
-        g->cuGraphExecDestroy(c->schedule.graph);
+    for (uint32_t i = 0; i < c->schedule.segments.count; i++)
+        if (c->schedule.segments.at[i].graph)
+            g->cuGraphExecDestroy(c->schedule.segments.at[i].graph);
     if (c->module)
         g->cuModuleUnload(c->module);
     cuda_destroy_objects(c);
@@ -157,8 +158,10 @@ static plait_status cuda_step(void *self, const void *const *inputs)
     if ((status = claim_states(c)) ||
         (status = gpu_check(c->gpu, cuda_fetch_inputs(c, inputs), "starting a step")))
         return leave_queued(c, status);
-    status = gpu_check(c->gpu, cuda_run_schedule(c), "running a step");
-    mark_assigned(c, status != PLAIT_OK);
+    bool assigning = false;
+    status = cuda_run_schedule(c, &assigning);
+    if (assigning)
+        mark_assigned(c, status != PLAIT_OK);
     return leave_queued(c, status);
 }
 

@@ -17,8 +17,9 @@ cuda_code cuda_generate(arena *memory, const plan *p)
     for (uint32_t i = 0; i < p->calls.count; i++)
         kernels[i] = &p->kernels.at[p->calls.at[i].kernel];
     for (uint32_t i = 0; i < p->launches.count; i++)
-        code.entries[i] = ptx_module_add(&code.module, kernels + p->launches.at[i].first_call,
-                                         p->launches.at[i].call_count);
+        if (!launch_is_host(p, i))
+            code.entries[i] = ptx_module_add(&code.module, kernels + p->launches.at[i].first_call,
+                                             p->launches.at[i].call_count);
     return code;
 }
 
@@ -65,7 +66,8 @@ plait_status cuda_load_code(cuda_plan *c, arena *scratch)
     c->launches = ARENA_NEW(&c->memory, cuda_launch, p->launches.count);
     plait_status status = gpu_load_module(c->gpu, text_string(&code.module.source), &c->module);
     for (uint32_t i = 0; i < p->launches.count && !status; i++)
-        status = prepare_launch(c, p->launches.at[i], &code.module.entries.at[code.entries[i]],
-                                &c->launches[i]);
+        if (!launch_is_host(p, i))
+            status = prepare_launch(c, p->launches.at[i], &code.module.entries.at[code.entries[i]],
+                                    &c->launches[i]);
     return status;
 }

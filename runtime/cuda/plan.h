@@ -6,6 +6,7 @@
 #define RUNTIME_CUDA_PLAN_H
 
 #include "runtime/backend.h"
+#include "runtime/callback.h"
 #include "runtime/cuda/state.h"
 
 enum { CUDA_STAGES = 2 };
@@ -36,8 +37,15 @@ typedef struct {
     int stage;                    /* the next to fill */
 } cuda_uploader;
 
+/* The launches up to a host node, or to the end. */
 typedef struct {
-    cuda_executable graph;
+    uint32_t first, end;
+    cuda_executable graph; /* NULL if they go on streams */
+    callback *host;        /* launch number `end`, or NULL */
+} cuda_segment;
+
+typedef struct {
+    ARRAY(cuda_segment) segments;
 
     cuda_stream streams[PLAN_MAX_STREAMS]; /* the first is the plan's own stream */
     cuda_event fork, join;
@@ -82,9 +90,13 @@ plait_status cuda_place_buffers(cuda_plan *c);
 plait_status cuda_load_code(cuda_plan *c, arena *scratch);
 cuda_result cuda_prepare_schedule(cuda_plan *c, arena *scratch);
 
-/* ---- Stepping (schedule.c, ports.c) ---- */
+/* ---- Stepping (schedule.c, host.c, ports.c) ---- */
 
-cuda_result cuda_run_schedule(cuda_plan *c);
+/* Sets `reached` once it starts on the last segment, which is the only one to change states. */
+plait_status cuda_run_schedule(cuda_plan *c, bool *reached);
+
+cuda_result cuda_prepare_host(cuda_plan *c, uint32_t launch, callback **result);
+plait_status cuda_call_host(const cuda_plan *c, const callback *host);
 
 cuda_result cuda_prepare_uploads(cuda_plan *c);
 cuda_result cuda_bind(cuda_plan *c, cuda_input *in, binding how, const void *data);

@@ -1,22 +1,25 @@
-/* A step's launches, in the planner's partial order: as one graph, or one by one on streams. */
+/* A step's launches, in the planner's partial order: as one graph, or one by one on streams. Host
+ * nodes divide them into segments, each of which is over before the next starts. */
 #include "runtime/cuda/plan.h"
 #include "runtime/host.h"
 
 /* ---- As a graph ---- */
 
 /* A node follows the one before it on its stream, and those that it waits for. */
-static cuda_result add_nodes(const cuda_plan *c, cuda_graph graph, cuda_node *nodes)
+static cuda_result add_nodes(const cuda_plan *c, const cuda_segment *part, cuda_graph graph,
+                             cuda_node *nodes)
 {
     const plan *p = c->job.plan;
     cuda_node tails[PLAN_MAX_STREAMS] = {0};
-    for (uint32_t i = 0; i < p->launches.count; i++) {
+    for (uint32_t i = part->first; i < part->end; i++) {
         const plan_launch *l = &p->launches.at[i];
         cuda_node needs[PLAN_MAX_STREAMS];
         size_t count = 0;
         if (tails[l->stream])
             needs[count++] = tails[l->stream];
         for (uint32_t w = 0; w < l->waits.count; w++)
-            needs[count++] = nodes[l->waits.at[w]];
+            if (l->waits.at[w] >= part->first)
+                needs[count++] = nodes[l->waits.at[w]];
         CUDA_TRY(c->gpu->cuGraphAddKernelNode(&nodes[i], graph, count ? needs : NULL, count,
                                               &c->launches[i]));
         tails[l->stream] = nodes[i];
@@ -24,17 +27,16 @@ static cuda_result add_nodes(const cuda_plan *c, cuda_graph graph, cuda_node *no
     return 0;
 }
 
-static cuda_result prepare_graph(cuda_plan *c, arena *scratch)
+static cuda_result prepare_graph(cuda_plan *c, cuda_segment *part, cuda_node *nodes)
 {
     const gpu *g = c->gpu;
-    cuda_node *nodes = ARENA_NEW(scratch, cuda_node, c->job.plan->launches.count);
     cuda_graph graph;
     cuda_executable made = NULL;
     CUDA_TRY(g->cuGraphCreate(&graph, 0));
-    cuda_result result = add_nodes(c, graph, nodes);
+    cuda_result result = add_nodes(c, part, graph, nodes);
     if (!result)
         result = g->cuGraphInstantiateWithFlags(&made, graph, 0);
-    c->schedule.graph = result ? NULL : made;
+    part->graph = result ? NULL : made;
     const cuda_result destroyed = g->cuGraphDestroy(graph);
     CUDA_TRY(result ? result : destroyed);
     return g->cuGraphUpload(made, c->stream);
@@ -58,7 +60,8 @@ static cuda_result prepare_streams(cuda_plan *c)
     return cuda_new_events(c, 0, marks, s->marks);
 }
 
-static cuda_result queue_launch(const cuda_plan *c, uint32_t index, bool timed)
+static cuda_result queue_launch(const cuda_plan *c, const cuda_segment *part, uint32_t index,
+                                bool timed)
 {
     const gpu *g = c->gpu;
     const cuda_schedule *s = &c->schedule;
@@ -66,7 +69,9 @@ static cuda_result queue_launch(const cuda_plan *c, uint32_t index, bool timed)
     const cuda_launch *l = &c->launches[index];
     cuda_stream stream = s->streams[planned->stream];
     for (uint32_t w = 0; w < planned->waits.count; w++)
-        CUDA_TRY(g->cuStreamWaitEvent(stream, s->events[all[planned->waits.at[w]].event - 1], 0));
+        if (planned->waits.at[w] >= part->first)
+            CUDA_TRY(
+                g->cuStreamWaitEvent(stream, s->events[all[planned->waits.at[w]].event - 1], 0));
     if (timed)
         CUDA_TRY(g->cuEventRecord(s->marks[2 * index], stream));
     CUDA_TRY(g->cuLaunchKernel(l->function, l->blocks[0], 1, 1, l->threads[0], 1, 1, 0, stream,
@@ -76,7 +81,7 @@ static cuda_result queue_launch(const cuda_plan *c, uint32_t index, bool timed)
     return planned->event ? g->cuEventRecord(s->events[planned->event - 1], stream) : 0;
 }
 
-static cuda_result run_streams(const cuda_plan *c, bool timed)
+static cuda_result run_streams(const cuda_plan *c, const cuda_segment *part, bool timed)
 {
     const gpu *g = c->gpu;
     const plan *p = c->job.plan;
@@ -84,8 +89,8 @@ static cuda_result run_streams(const cuda_plan *c, bool timed)
     CUDA_TRY(g->cuEventRecord(s->fork, c->stream));
     for (uint32_t i = 1; i < p->streams; i++)
         CUDA_TRY(g->cuStreamWaitEvent(s->streams[i], s->fork, 0));
-    for (uint32_t i = 0; i < p->launches.count; i++)
-        CUDA_TRY(queue_launch(c, i, timed));
+    for (uint32_t i = part->first; i < part->end; i++)
+        CUDA_TRY(queue_launch(c, part, i, timed));
     for (uint32_t i = 1; i < p->streams; i++) {
         CUDA_TRY(g->cuEventRecord(s->join, s->streams[i]));
         CUDA_TRY(g->cuStreamWaitEvent(c->stream, s->join, 0));
@@ -103,15 +108,15 @@ static cuda_result time_of(const cuda_plan *c, cuda_event mark, int64_t origin, 
     return 0;
 }
 
-/* The step starts on an idle stream, which ties the card's clock to the host's. */
-static cuda_result run_timed(const cuda_plan *c, trace_span *spans)
+/* It starts on an idle stream, which ties the card's clock to the host's. */
+static cuda_result run_timed(const cuda_plan *c, const cuda_segment *part, trace_span *spans)
 {
     const cuda_event *marks = c->schedule.marks;
     CUDA_TRY(c->gpu->cuStreamSynchronize(c->stream));
     const int64_t origin = host_nanoseconds();
-    CUDA_TRY(run_streams(c, true));
+    CUDA_TRY(run_streams(c, part, true));
     CUDA_TRY(c->gpu->cuStreamSynchronize(c->stream));
-    for (uint32_t i = 0; i < c->job.plan->launches.count; i++) {
+    for (uint32_t i = part->first; i < part->end; i++) {
         CUDA_TRY(time_of(c, marks[2 * i], origin, &spans[i].start));
         CUDA_TRY(time_of(c, marks[2 * i + 1], origin, &spans[i].end));
     }
@@ -122,18 +127,45 @@ static cuda_result run_timed(const cuda_plan *c, trace_span *spans)
 
 cuda_result cuda_prepare_schedule(cuda_plan *c, arena *scratch)
 {
-    const bool as_graph =
-        c->job.options->launch == PLAIT_LAUNCH_GRAPH && c->job.plan->launches.count;
-    if (as_graph)
-        CUDA_TRY(prepare_graph(c, scratch));
+    const plan *p = c->job.plan;
+    cuda_schedule *s = &c->schedule;
+    const bool as_graph = c->job.options->launch == PLAIT_LAUNCH_GRAPH;
+    cuda_node *nodes = ARENA_NEW(scratch, cuda_node, p->launches.count);
+    for (uint32_t first = 0, end = 0; end <= p->launches.count; first = ++end) {
+        while (end < p->launches.count && !launch_is_host(p, end))
+            end++;
+        ARRAY_PUSH(&c->memory, s->segments, (cuda_segment){.first = first, .end = end});
+        cuda_segment *part = &s->segments.at[s->segments.count - 1];
+        if (as_graph && first < end)
+            CUDA_TRY(prepare_graph(c, part, nodes));
+        if (end < p->launches.count)
+            CUDA_TRY(cuda_prepare_host(c, end, &part->host));
+    }
     return !as_graph || c->job.trace->capacity ? prepare_streams(c) : 0;
 }
 
-cuda_result cuda_run_schedule(cuda_plan *c)
+static cuda_result run_segment(const cuda_plan *c, const cuda_segment *part, trace_span *spans)
+{
+    if (part->first == part->end)
+        return 0;
+    if (spans)
+        return run_timed(c, part, spans);
+    return part->graph ? c->gpu->cuGraphLaunch(part->graph, c->stream)
+                       : run_streams(c, part, false);
+}
+
+plait_status cuda_run_schedule(cuda_plan *c, bool *reached)
 {
     trace_span *spans = trace_next_step(c->job.trace);
-    if (spans)
-        return run_timed(c, spans);
-    return c->schedule.graph ? c->gpu->cuGraphLaunch(c->schedule.graph, c->stream)
-                             : run_streams(c, false);
+    for (const cuda_segment *part = c->schedule.segments.at;; part++) {
+        *reached = !part->host;
+        plait_status status = gpu_check(c->gpu, run_segment(c, part, spans), "running a step");
+        if (status || !part->host)
+            return status;
+        const int64_t start = host_nanoseconds();
+        if ((status = cuda_call_host(c, part->host)))
+            return status;
+        if (spans)
+            spans[part->end] = (trace_span){start, host_nanoseconds()};
+    }
 }

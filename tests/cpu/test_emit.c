@@ -190,9 +190,9 @@ TEST(each_lesser_instruction_set_is_right)
 TEST(other_machines_vectors_and_tiles_are_right)
 {
     const char *const *flags = isa_named("generic")->flags;
-    check_isa(&(cpu_isa){"as avx512", flags, .vector_bytes = 64, .registers = 32}, 4,
+    check_isa(&(cpu_isa){"as_avx512", flags, .vector_bytes = 64, .registers = 32}, 4,
               LESSER_THINNING);
-    check_isa(&(cpu_isa){"as neon", flags, .vector_bytes = 16, .registers = 32}, 5,
+    check_isa(&(cpu_isa){"as_neon", flags, .vector_bytes = 16, .registers = 32}, 5,
               2 * LESSER_THINNING);
 }
 

@@ -95,7 +95,8 @@ static void cover(coverage *seen, trial *t)
     for (node_id id = 1; id < t->graph->nodes.count; id++) {
         const node *n = graph_node(t->graph, id);
         const bool inherits = varies[n->in[0]] || varies[n->in[1]] || varies[n->in[2]];
-        varies[id] = is_float(n->dtype) && (n->kind == NODE_INPUT || inherits);
+        varies[id] =
+            is_float(n->dtype) && (n->kind == NODE_INPUT || n->kind == NODE_HOST || inherits);
         seen->kinds[n->kind] |= varies[id];
         if (n->kind == NODE_MAP || n->kind == NODE_REDUCE)
             (n->kind == NODE_MAP ? seen->maps : seen->reductions)[n->op] |= varies[id];
@@ -119,9 +120,10 @@ static void assert_covered(const coverage *seen)
 static void assert_gradients_right(trial *(*declare)(const test_case *, plait_dtype))
 {
     coverage seen = {0};
+    seen.kinds[NODE_HOST] = declare != case_forward; /* a second derivative of it is refused */
     int wrong = 0;
     for (const test_case *c = test_cases; c < test_cases + test_case_count; c++) {
-        if (c->kind != CASE_SMOOTH)
+        if (c->kind == CASE_PLAIN || (c->kind == CASE_ONCE && declare != case_forward))
             continue;
         trial *t = declare(c, PLAIT_F64);
         cover(&seen, t);

@@ -18,7 +18,7 @@ trial *case_forward(const test_case *c, plait_dtype dtype)
 trial *case_trial(const test_case *c, plait_dtype dtype)
 {
     trial *t = case_forward(c, dtype);
-    if (c->kind == CASE_SMOOTH)
+    if (c->kind != CASE_PLAIN)
         trial_keep_gradients(t);
     return t;
 }

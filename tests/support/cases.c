@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "graph/op.h"
+
 #define CASE(name) static void name(trial *t, const int64_t *sizes __attribute__((unused)))
 #define INPUT(...) trial_input(t, PLAIT_SHAPE(__VA_ARGS__))
 #define STATE(...) trial_state(t, PLAIT_SHAPE(__VA_ARGS__))
@@ -456,6 +458,42 @@ CASE(bare_outputs)
     INPUT(2); /* unused */
 }
 
+/* ---- Host nodes ---- */
+
+static double element(plait_array x, int64_t i)
+{
+    const scalar value = scalar_load(x.dtype, x.data, i % plait_shape_count(x.shape));
+    return is_float(x.dtype) ? value.real : (double)value.integer;
+}
+
+/* a * b * n for the inputs (a, b, n), or for a gradient the same with dy in the place of one. */
+static plait_status triple_product(const plait_host_call *call)
+{
+    for (int64_t i = 0; i < plait_shape_count(call->result.shape); i++) {
+        double product = 1;
+        for (size_t j = 0; j < call->count; j++) {
+            const bool replaced = call->output_gradient.data && j == call->input;
+            product *= element(replaced ? call->output_gradient : call->inputs[j], i);
+        }
+        scalar_store(call->result.dtype, call->result.data, i,
+                     scalar_of(call->result.dtype, product));
+    }
+    return PLAIT_OK;
+}
+
+static plait_tensor on_host(trial *t, plait_tensor a, plait_tensor b, plait_tensor n)
+{
+    return plait_host(t->scope, (const plait_tensor[]){a, b, n}, 3, t->dtype, plait_shape_of(a),
+                      PLAIT_HOST(.function = triple_product, .gradient = triple_product));
+}
+
+CASE(host)
+{
+    const plait_tensor n = trial_integers(t, PLAIT_I32, PLAIT_SHAPE(7), 1, 3), x = INPUT(7, 5);
+    const plait_tensor y = trial_keep(t, on_host(t, plait_transpose(x), plait_sin(INPUT(5, 7)), n));
+    trial_keep(t, plait_sum(on_host(t, y, y, n), PLAIT_AXES(1)));
+}
+
 /* clang-format off */
 #define SMOOTH(declare) {#declare, CASE_SMOOTH, declare, {0}}
 #define PLAIN(declare) {#declare, CASE_PLAIN, declare, {0}}
@@ -543,6 +581,7 @@ const test_case test_cases[] = {
     PLAIN(chained_assignments),
     PLAIN_AT(commit, 0),
     PLAIN_AT(commit, 1),
+    {"host", CASE_ONCE, host, {0}},
     PLAIN(training),
     PLAIN(bare_outputs),
 };

@@ -6,6 +6,7 @@
 
 typedef enum {
     CASE_SMOOTH, /* it has no state, and its outputs are differentiable near its inputs */
+    CASE_ONCE,   /* the same, but its gradients are not */
     CASE_PLAIN,
 } case_kind;
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/callback.h"
 #include "tests/support/check.h"
 
 const kernel_target cramped_target = {.workers = 4,
@@ -96,6 +97,16 @@ static uint32_t next_on(const plan *p, uint32_t stream, const bool *done)
     return id;
 }
 
+static void run_host(const void *context, const plan *p, const plan_call *call,
+                     void *const *addresses)
+{
+    (void)context;
+    callback c = callback_of_call(p, call);
+    for (int i = 0; i < c.count; i++)
+        c.arrays[i].data = addresses[c.buffers[i]];
+    assert_ok(callback_run(&c));
+}
+
 /* A stream is followed until it must wait, or nearly, so that it gets far ahead of the others. */
 static void run_step(const plan_memory *memory, rng *order, call_runner *run, const void *context)
 {
@@ -106,7 +117,8 @@ static void run_step(const plan_memory *memory, rng *order, call_runner *run, co
         for (uint32_t id; (id = next_on(p, stream, done)) < p->launches.count;) {
             const plan_launch *l = &p->launches.at[id];
             for (uint32_t i = l->call_count; i--;)
-                run(context, p, &p->calls.at[l->first_call + i], memory->addresses);
+                (launch_is_host(p, id) ? run_host : run)(
+                    context, p, &p->calls.at[l->first_call + i], memory->addresses);
             done[id] = true;
             left--;
             if (rng_chance(order, 0.1))

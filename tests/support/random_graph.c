@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "graph/graph.h"
+#include "graph/op.h"
 #include "tests/support/check.h"
 
 enum { MOST_MOVES = 14, MOST_TERMS = 64, MOST_ELEMENTS = 12000, MOST_RANK = 5, MOST_GRADIENTS = 3 };
@@ -520,6 +521,25 @@ static void convolve(generator *g)
     finish_layer(g, (term){y, a.bound * w.bound, false}, 1);
 }
 
+/* ---- Host nodes ---- */
+
+static plait_status reverse(const plait_host_call *call)
+{
+    const int64_t count = plait_shape_count(call->result.shape);
+    for (int64_t i = 0; i < count; i++)
+        scalar_store(call->result.dtype, call->result.data, i,
+                     scalar_load(call->result.dtype, call->inputs[0].data, count - 1 - i));
+    return PLAIT_OK;
+}
+
+static void visit_host(generator *g)
+{
+    term a = pick(g);
+    a.x = plait_host(g->t->scope, &a.x, 1, plait_dtype_of(a.x), plait_shape_of(a.x),
+                     PLAIT_HOST(.function = reverse));
+    add(g, a);
+}
+
 /* ---- Graphs ---- */
 
 static void keep(generator *g)
@@ -530,10 +550,10 @@ static void keep(generator *g)
 trial *random_graph(uint64_t seed)
 {
     static void (*const moves[])(generator *) = {
-        start_afresh, apply_function, apply_function, combine,  combine,       combine,
-        perturb,      view,           view,           view,     concatenate,   reduce,
-        reduce,       normalize,      gather,         scatter,  differentiate, train,
-        assign,       assign,         multiply,       multiply, convolve,      keep};
+        start_afresh, apply_function, apply_function, combine,     combine, combine, perturb,
+        view,         view,           view,           concatenate, reduce,  reduce,  normalize,
+        gather,       scatter,        differentiate,  train,       assign,  assign,  multiply,
+        multiply,     convolve,       keep,           visit_host};
     char name[32];
     snprintf(name, sizeof name, "seed %" PRIu64, seed);
     trial *t = trial_new(name, seed % 2 ? PLAIT_F64 : PLAIT_F32, seed);

@@ -105,6 +105,8 @@ static const key keys[] = {
     {"target", KEYS_DUMP, AT(target), TEXT, "cpu, or a GPU architecture such as sm_90"},
     {"format", KEYS_DUMP, AT(format), CHOICE(format_name), "of the dump"},
     {"emit", KEYS_DUMP | KEYS_EMIT, AT(emit), TEXT, "a folder for the generated .c or .ptx files"},
+    {"standalone", KEYS_DUMP, AT(standalone), TEXT,
+     "a folder for step.c and step.h, which need no Plait"},
     {"backward", KEYS_BACKWARD, AT(backward), FLAG, "a loss workload also gives its gradients"},
     {"seconds", KEYS_TIMING, AT(seconds), REAL, "how long to keep timing steps"},
     {"json", KEYS_JSON, AT(json), FLAG, "print one line of JSON"},

@@ -27,7 +27,7 @@ typedef struct {
     int64_t streams;
     bool separate_buffers;
 
-    value_text target, emit;
+    value_text target, emit, standalone;
     plait_format format;
 
     double seconds;

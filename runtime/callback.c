@@ -1,0 +1,44 @@
+#include "runtime/callback.h"
+
+callback callback_of_node(const plait_graph *graph, node_id host)
+{
+    const node *n = graph_node(graph, host);
+    callback c = {&graph->hosts.at[n->entry], .scope = graph->scopes.at[n->scope].path};
+    c.count = host_operands(graph, n, c.nodes);
+    c.nodes[c.count++] = host;
+    for (int i = 0; i < c.count; i++) {
+        const node *array = graph_node(graph, c.nodes[i]);
+        c.arrays[i] = (plait_array){NULL, array->dtype, node_shape(array)};
+    }
+    return c;
+}
+
+bool launch_is_host(const plan *p, uint32_t launch)
+{
+    const plan_call *call = &p->calls.at[p->launches.at[launch].first_call];
+    return p->kernels.at[call->kernel].skeleton == SKELETON_HOST;
+}
+
+callback callback_of_call(const plan *p, const plan_call *call)
+{
+    callback c = callback_of_node(p->graph, p->buffers.at[call->buffers[0]].node);
+    for (int i = 0; i < c.count; i++)
+        for (uint32_t slot = 0; slot < p->kernels.at[call->kernel].arguments.count; slot++)
+            if (p->buffers.at[call->buffers[slot]].node == c.nodes[i])
+                c.buffers[i] = call->buffers[slot];
+    return c;
+}
+
+plait_status callback_run(const callback *c)
+{
+    const graph_host *host = c->host;
+    plait_host_call call = {host->context, c->arrays, (size_t)host->inputs,
+                            .result = c->arrays[c->count - 1], .input = (size_t)host->input};
+    if (c->count > host->inputs + 1) {
+        call.output = c->arrays[host->inputs];
+        call.output_gradient = c->arrays[host->inputs + 1];
+    }
+    const plait_status status = host->function(&call);
+    return status && *c->scope ? plait_fail(status, "%s: %s", c->scope, plait_last_error())
+                               : status;
+}
