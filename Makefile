@@ -5,7 +5,7 @@
 # make test      runs the tests; installs likewise. ONLY=fusion picks those whose path matches
 # make soak      the same, with thousands of random cases
 # make asan      the tests under AddressSanitizer and UBSan
-# make tsan      the thread pool's tests under ThreadSanitizer
+# make tsan      the tests of threads under ThreadSanitizer
 # make test-library  exports, globals, the headers from C and C++, and the examples
 # make test-install  installs from the tarball, the .deb and a clone, and trains with each
 # make lint      format, static analysis, warnings and folder rules; FILES="a.c b.h" picks files
@@ -121,7 +121,8 @@ include packaging/packaging.mk
 # ---- Tests ----
 
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
-CHOSEN = $(foreach test,$(TESTS),$(if $(findstring $(ONLY),$(test:$(BUILD)/%=%))$(if $(ONLY),,all),$(test)))
+CHOSEN = $(foreach test,$(TESTS),$(if $(strip $(if $(ONLY),,all) \
+	$(foreach part,$(ONLY),$(findstring $(part),$(test:$(BUILD)/%=%)))),$(test)))
 SIM := $(filter-out tests/sim/test_%,$(wildcard tests/sim/*.c))
 
 $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(wildcard tests/support/*.c)) $(BUILD)/internal.a
@@ -158,7 +159,8 @@ asan:
 	@$(MAKE) test BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 
 tsan:
-	@$(MAKE) test BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' ONLY=runtime/test_pool
+	@$(MAKE) test BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
+		ONLY='runtime/test_pool runtime/test_engines'
 
 # ---- Lint ----
 

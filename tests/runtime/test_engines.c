@@ -7,6 +7,15 @@
 
 enum { BATCH = 16, SIDE = 8, STEPS = 20 };
 
+/* ThreadSanitizer cannot see the lock that the dynamic loader keeps its own memory under. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+    return "race:ld-linux";
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
 /* cmocka's assertions belong to the main thread, so an engine only records how it went. */
 typedef struct {
     const char *method;
