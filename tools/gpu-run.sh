@@ -41,7 +41,8 @@ child='' checked=false failed=false
 : >"$work/stages"
 : >"$work/logs"
 : >"$work/times"
-export CUDA_CACHE_PATH="$work/jit" TMPDIR="$work" PYTHONDONTWRITEBYTECODE=1 LC_ALL=C.UTF-8
+export CUDA_CACHE_PATH="$work/jit" TMPDIR="$work" LC_ALL=C.UTF-8
+export PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
 
 elapsed() {
     echo $(($(date +%s) - start))
@@ -89,9 +90,13 @@ printed() {
     grep -q -E -e "$1" "$work/out"
 }
 
+find_card() {
+    card=$(sed -n 's/^device: //p' "$work/logs" | head -n 1)
+}
+
 run_check() {
     attempt 'plait check' 120 "$plait" check --device cuda ${cases:+"$cases"}
-    card=$(sed -n 's/^device: //p' "$work/out")
+    find_card
     if [ "$outcome" = ok ]; then checked=true; fi
     if [ "$outcome" = FAIL ] && printed '^plait: NO_DEVICE'; then outcome=skip; fi
     conclude check "$outcome" "$said"
@@ -101,7 +106,7 @@ run_check() {
 run_sanitizer() {
     sanitizer=$(PATH=$PATH:/usr/local/cuda/bin command -v compute-sanitizer)
     if [ -z "$card" ]; then
-        outcome=skip said='no GPU'
+        outcome=skip said='plait check opened no GPU'
     elif [ -z "$sanitizer" ]; then
         outcome=skip said='compute-sanitizer is not installed'
     else
@@ -128,7 +133,7 @@ run_plait() {
     shift 2
     verdict=ok remark="$# workloads"
     if [ -z "$card" ]; then
-        conclude "bench $launch" skip 'no GPU'
+        conclude "bench $launch" skip 'plait check opened no GPU'
         return
     fi
     for spec; do
@@ -153,7 +158,7 @@ run_plait() {
 find_torch() {
     no_torch=
     if [ -z "$card" ]; then
-        no_torch='no GPU'
+        no_torch='plait check opened no GPU'
     elif ! command -v "$python" >/dev/null; then
         no_torch="$python is not installed"
     else
@@ -168,7 +173,8 @@ sys.exit(None if torch.cuda.is_available() else "torch finds no GPU")'
 run_torch() {
     if [ -n "$no_torch" ]; then
         outcome=skip said=$no_torch
-    elif [ "$1" = compile ] && ! "$python" -c 'import importlib.util as u, os, shutil, sys
+    elif [ "$1" = compile ] && ! timeout 10 "$python" -c '
+import importlib.util as u, os, shutil, sys
 compilers = os.environ.get("CC", "gcc"), "clang"
 sys.exit(not (u.find_spec("triton") and any(map(shutil.which, compilers))))'; then
         outcome=skip said='torch.compile needs Triton and a C compiler'
@@ -197,13 +203,14 @@ compare_times() {
 }
 
 write_report() {
+    find_card
     compare_times
     {
         cat "$here/version"
         echo "date     $(date -u '+%F %T UTC'), for $(elapsed) s"
         echo "machine  $(uname -srm), $(getconf GNU_LIBC_VERSION), $(nproc) cores"
         echo "card     ${card:-none}"
-        echo "driver   ${driver:-no NVIDIA kernel module was found}"
+        echo "driver   ${driver:-not named by nvidia-smi or /proc/driver/nvidia}"
         echo
         cat "$work/stages"
         echo

@@ -214,6 +214,7 @@ static plait_status sit(session *s, sitting *t, plait_dtype dtype)
 static plait_status run_cases(session *s)
 {
     printf(COLUMNS, "case", "skeletons", "error", "tolerance", "verdict");
+    fflush(stdout);
     for (size_t i = 0;; i++) {
         sitting t = {0};
         plait_dtype dtype;

@@ -10,7 +10,7 @@ timed() {
 }
 
 case "${0##*/} ${TROUBLE:-} $*" in
-'plait hang bench'*) exec sleep 600 ;;
+'plait hang'*) echo 'device: cuda:0 (A card)' && exec sleep 600 ;;
 'plait '*' check'*) printf 'device: cuda:0 (A card)\n9 passed, 0 failed\n' ;;
 'plait '*--backward*) timed "$2+backward" 1 2.5 ;;
 'plait '*) timed "$2" 2 2.5 ;;

@@ -118,8 +118,8 @@ static void trouble_is_reported_as_what_it_is(void **state)
     assert_contains(report_of(*state, STAND_INS " TROUBLE=value" RUN, false), "\nFAIL  values ");
     assert_contains(report_of(*state, STAND_INS " TROUBLE=unsupported" RUN, true),
                     "\nskip  memcheck ");
-    const char *report = report_of(*state, STAND_INS " TROUBLE=hang" RUN "-t 4", true);
-    assert_contains(report, "\ncut   bench graph      byol-mlp: stopped after ");
+    const char *report = report_of(*state, STAND_INS " TROUBLE=hang" RUN "-t 3", false);
+    assert_contains(report, "\ncut   check            stopped after ");
     assert_contains(report, "\nskip  torch eager      no time was left\n");
 }
 
