@@ -367,7 +367,9 @@ static void check_all(checker *c, jmp_buf escape)
 plait_status plan_check(const plan *p)
 {
     jmp_buf escape;
-    checker c = {.plan = p, .memory = {.escape = &escape}, .status = PLAIT_E_MEMORY};
+    checker c = {.plan = p,
+                 .memory = {.escape = &escape, .allocator = p->memory.allocator},
+                 .status = PLAIT_E_MEMORY};
     check_all(&c, escape);
     arena_free(&c.memory);
     if (c.status == PLAIT_E_MEMORY)

@@ -1,5 +1,4 @@
 /* The planner, as a list of passes. */
-#include <stdlib.h>
 
 #include "fusion/passes.h"
 #include "fusion/planner.h"
@@ -73,11 +72,11 @@ static plait_status run_passes(planner *p, const plait_graph *sealed, jmp_buf es
 plait_status plan_new(const plait_graph *sealed, const kernel_target *target, bool fuse,
                       plan **result)
 {
-    plan *made = *result = calloc(1, sizeof *made);
+    plan *made = *result = plait_allocate(&sealed->memory.allocator, sizeof *made, 0);
     if (!made)
         return plait_fail(PLAIT_E_MEMORY, "out of memory while planning");
     jmp_buf escape;
-    arena scratch = {.escape = &escape};
+    arena scratch = {.escape = &escape, .allocator = sealed->memory.allocator};
     *made = (plan){.memory = scratch, .target = *target};
     plait_status status =
         run_passes(&(planner){.memory = &scratch, .plan = made, .fuse = fuse}, sealed, escape);
@@ -95,6 +94,5 @@ void plan_free(plan *p)
     if (!p)
         return;
     plait_graph_free(p->graph);
-    arena_free(&p->memory);
-    free(p);
+    arena_free_owner(&p->memory, p, sizeof *p);
 }

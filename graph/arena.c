@@ -1,7 +1,6 @@
 #include "graph/arena.h"
 
 #include <stdalign.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { FIRST_BLOCK_BYTES = 4 << 10, LARGEST_SHARED_BLOCK_BYTES = 256 << 10, FIRST_CAPACITY = 4 };
@@ -26,7 +25,7 @@ static struct arena_block *add_block(arena *memory, size_t bytes)
         current ? (size_t)min64(2 * (int64_t)current->capacity, LARGEST_SHARED_BLOCK_BYTES)
                 : FIRST_BLOCK_BYTES;
     const size_t capacity = bytes > usual ? bytes : usual;
-    struct arena_block *block = calloc(1, sizeof *block + capacity);
+    struct arena_block *block = plait_allocate(&memory->allocator, sizeof *block + capacity, 0);
     if (!block)
         return NULL;
     block->capacity = capacity;
@@ -68,10 +67,17 @@ char *arena_string(arena *memory, const char *string)
 void arena_free(arena *memory)
 {
     while (memory->blocks) {
-        struct arena_block *next = memory->blocks->next;
-        free(memory->blocks);
-        memory->blocks = next;
+        struct arena_block *block = memory->blocks;
+        memory->blocks = block->next;
+        plait_release(&memory->allocator, block, sizeof *block + block->capacity);
     }
+}
+
+void arena_free_owner(arena *memory, void *owner, size_t bytes)
+{
+    const plait_allocator allocator = memory->allocator;
+    arena_free(memory);
+    plait_release(&allocator, owner, bytes);
 }
 
 bool array_grow(arena *memory, void *items, uint32_t *capacity, size_t item_size)

@@ -8,12 +8,21 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-/* A zeroed arena is empty. */
+/* Refuses an allocator that has only one of its functions. */
+plait_status allocator_check(const plait_allocator *allocator);
+
+static inline plait_allocator allocator_copy(const plait_allocator *allocator)
+{
+    return allocator ? *allocator : (plait_allocator){0};
+}
+
+/* A zeroed arena is empty, and takes its blocks from the C library. */
 typedef struct {
     struct arena_block *blocks;
     /* Where to jump if memory runs out; without it, allocation returns NULL. The planner and the
      * emitters own nothing outside their arenas, so they set it once and never check. */
     jmp_buf *escape;
+    plait_allocator allocator;
 } arena;
 
 /* Zeroed, and aligned for any scalar type. */
@@ -21,6 +30,9 @@ void *arena_alloc(arena *memory, size_t count, size_t size);
 void *arena_copy(arena *memory, const void *data, size_t bytes);
 char *arena_string(arena *memory, const char *string);
 void arena_free(arena *memory);
+/* Also releases `owner`, the struct of `bytes` from the arena's allocator that it is a member of.
+ */
+void arena_free_owner(arena *memory, void *owner, size_t bytes);
 
 #define ARENA_NEW(memory, type, count) ((type *)arena_alloc(memory, count, sizeof(type)))
 

@@ -118,7 +118,7 @@ void plait_grad(plait_tensor y, const plait_tensor *xs, size_t count, plait_tens
         graph_refuse(&y, 1, PLAIT_E_ARGUMENT, "grad: a list is NULL");
         return;
     }
-    arena memory = {0};
+    arena memory = {.allocator = allocator_copy(plait_graph_allocator(y.graph))};
     sweep s = {.graph = y.graph};
     bool good = differentiable(y, y);
     if (good) {

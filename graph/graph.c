@@ -3,24 +3,43 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-plait_graph *plait_graph_new(void)
+static plait_graph *graph_new(const plait_allocator *allocator)
 {
-    plait_graph *graph = calloc(1, sizeof *graph);
-    if (graph &&
-        ARRAY_PUSH(&graph->memory, graph->nodes, node_blank(NODE_NONE, PLAIT_F32, PLAIT_SCALAR)) &&
+    plait_graph *graph = plait_allocate(allocator, sizeof *graph, 0);
+    if (!graph)
+        return NULL;
+    graph->memory.allocator = allocator_copy(allocator);
+    if (ARRAY_PUSH(&graph->memory, graph->nodes, node_blank(NODE_NONE, PLAIT_F32, PLAIT_SCALAR)) &&
         ARRAY_PUSH(&graph->memory, graph->scopes, (graph_scope){.path = ""}))
         return graph;
     plait_graph_free(graph);
     return NULL;
 }
 
+plait_graph *plait_graph_new(void)
+{
+    return graph_new(NULL);
+}
+
+plait_graph *plait_graph_new_with(const plait_allocator *allocator)
+{
+    const plait_status status = allocator_check(allocator);
+    plait_graph *graph = graph_new(status ? NULL : allocator);
+    if (status)
+        plait_refuse(plait_scope_root(graph), status, "%s", plait_last_error());
+    return graph;
+}
+
+const plait_allocator *plait_graph_allocator(const plait_graph *graph)
+{
+    return graph ? &graph->memory.allocator : NULL;
+}
+
 void plait_graph_free(plait_graph *graph)
 {
     if (graph)
-        arena_free(&graph->memory);
-    free(graph);
+        arena_free_owner(&graph->memory, graph, sizeof *graph);
 }
 
 plait_status plait_graph_status(const plait_graph *graph)
@@ -78,10 +97,11 @@ plait_tensor graph_refuse(const plait_tensor *operands, int count, plait_status 
     return poison;
 }
 
+/* Another graph may have been freed, so it is only ever compared. */
 bool graph_accepts(const char *what, const plait_tensor *operands, int count)
 {
     for (int i = 0; i < count; i++) {
-        if (plait_valid(operands[i]) && operands[i].graph == operands[0].graph)
+        if (operands[i].graph == operands[0].graph && plait_valid(operands[i]))
             continue;
         const bool foreign = operands[i].graph && operands[i].graph != operands[0].graph;
         graph_refuse(operands, count, PLAIT_E_ARGUMENT, "%s: operand %d %s", what, i + 1,

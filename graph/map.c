@@ -107,6 +107,8 @@ plait_tensor plait_cast(plait_tensor x, plait_dtype dtype)
 plait_tensor plait_mod(plait_tensor a, plait_tensor b)
 {
     const plait_tensor quotient = plait_div(a, b);
+    if (!plait_valid(quotient))
+        return quotient;
     return plait_sub(a,
                      plait_mul(b, is_float(plait_dtype_of(a)) ? plait_floor(quotient) : quotient));
 }
@@ -145,9 +147,11 @@ plait_tensor plait_random_bits(plait_scope scope, plait_tensor index)
     plait_graph *graph = scope.graph;
     const plait_tensor seed =
         plait_state(plait_scope_root(graph), STATE_SEED, PLAIT_I64, PLAIT_SCALAR, NULL);
-    if (!graph_accepts("random", (const plait_tensor[]){index, seed}, 2))
-        return graph_poison((const plait_tensor[]){index, seed}, 2);
-    if (scope.id >= graph->scopes.count || plait_dtype_of(index) != PLAIT_I64)
+    if (!graph_accepts("random", (const plait_tensor[]){seed, index}, 2))
+        return graph_poison((const plait_tensor[]){seed, index}, 2);
+    if (scope.id >= graph->scopes.count)
+        return plait_refuse(scope, PLAIT_E_ARGUMENT, "the scope is not one of this graph's");
+    if (plait_dtype_of(index) != PLAIT_I64)
         return plait_refuse(scope, PLAIT_E_PRECISION, "random: the index is %s, not i64",
                             plait_dtype_name(plait_dtype_of(index)));
     graph_scope *drawer = &graph->scopes.at[scope.id];

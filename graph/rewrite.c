@@ -62,7 +62,8 @@ typedef struct {
 
 static bool start(rewriting *r, const plait_graph *from)
 {
-    *r = (rewriting){.from = from, .to = plait_graph_new()};
+    *r = (rewriting){.from = from, .to = plait_graph_new_with(&from->memory.allocator)};
+    r->memory.allocator = from->memory.allocator;
     if (!r->to)
         return false;
     copy_declarations(r->to, from);
@@ -155,7 +156,7 @@ plait_graph *graph_seal(const plait_graph *graph)
     if (!graph)
         return NULL;
     if (graph->status) {
-        plait_graph *failed = plait_graph_new();
+        plait_graph *failed = plait_graph_new_with(&graph->memory.allocator);
         plait_refuse(plait_scope_root(failed), graph->status, "%s", graph->message);
         return failed;
     }

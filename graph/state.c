@@ -126,7 +126,8 @@ void plait_assign(plait_tensor state, plait_tensor value)
 
 void plait_assign_if(plait_tensor state, plait_tensor value, plait_tensor condition)
 {
-    plait_assign(state, plait_where(condition, value, plait_next(state)));
+    if (graph_accepts("assign_if", (const plait_tensor[]){state, value, condition}, 3))
+        plait_assign(state, plait_where(condition, value, plait_next(state)));
 }
 
 plait_tensor plait_next(plait_tensor state)
@@ -168,6 +169,8 @@ static bool lies_under(const char *name, const char *path)
 bool plait_scope_next_state(plait_scope scope, size_t *cursor, plait_state_info *info)
 {
     plait_graph *graph = scope.graph;
+    if (graph && scope.id >= graph->scopes.count)
+        plait_refuse(scope, PLAIT_E_ARGUMENT, "the scope is not one of this graph's");
     if (!graph || graph->status || !cursor || !info)
         return false;
     while (*cursor < graph->states.count) {

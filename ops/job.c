@@ -1,11 +1,10 @@
 #include "ops/job.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
-job job_start(void)
+job job_start(const plait_allocator *allocator)
 {
-    plait_graph *graph = plait_graph_new();
+    plait_graph *graph = plait_graph_new_with(allocator);
     return (job){
         .graph = graph, .root = plait_scope_root(graph), .hooks.size = sizeof(plait_hooks)};
 }
@@ -13,8 +12,8 @@ job job_start(void)
 plait_status job_finish(job *j)
 {
     const plait_status status = plait_graph_status(j->graph);
-    while (j->buffer_count)
-        free(j->buffers[--j->buffer_count]);
+    for (int i = 0; i < j->buffer_count; i++)
+        plait_release(plait_graph_allocator(j->graph), j->buffers[i].data, j->buffers[i].bytes);
     plait_plan_free(j->plan);
     plait_graph_free(j->graph);
     return status;
@@ -36,9 +35,11 @@ void *job_alloc(job *j, int64_t count, size_t size)
 {
     if (!job_ok(j))
         return NULL;
-    void *buffer = j->buffer_count < JOB_BUFFERS ? calloc((size_t)count, size) : NULL;
+    size_t bytes;
+    const bool fits = !__builtin_mul_overflow(count, size, &bytes) && j->buffer_count < JOB_BUFFERS;
+    void *buffer = fits ? plait_allocate(plait_graph_allocator(j->graph), bytes, 0) : NULL;
     if (buffer)
-        j->buffers[j->buffer_count++] = buffer;
+        j->buffers[j->buffer_count++] = (struct job_buffer){buffer, bytes};
     else
         plait_refuse(j->root, PLAIT_E_MEMORY, "no memory for %" PRId64 " items of %zu bytes", count,
                      size);
@@ -52,7 +53,8 @@ bool job_compile(job *j, plait_store *store, const plait_compile_options *option
     const bool compiled =
         job_ok(j) && accept_options(j->root, &o, options) &&
         accept_options(j->root, &j->hooks, o.hooks) &&
-        (store || accept_status(j->root, plait_store_new(0, &fresh))) &&
+        (store || accept_status(
+                      j->root, plait_store_new_with(0, plait_graph_allocator(j->graph), &fresh))) &&
         accept_status(j->root, plait_compile(j->graph, store ? store : fresh, options, &j->plan));
     plait_store_free(fresh);
     return compiled;

@@ -12,11 +12,14 @@ typedef struct {
     plait_scope root;
     plait_plan *plan;
     plait_hooks hooks; /* those of the compile options */
-    void *buffers[JOB_BUFFERS];
+    struct job_buffer {
+        void *data;
+        size_t bytes;
+    } buffers[JOB_BUFFERS];
     int buffer_count;
 } job;
 
-job job_start(void);
+job job_start(const plait_allocator *allocator);
 /* Frees everything, and gives the first error. */
 plait_status job_finish(job *j);
 

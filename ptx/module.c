@@ -126,7 +126,9 @@ uint32_t ptx_module_add(ptx_module *module, const kernel *const *kernels, uint32
     const uint32_t found = table_get(&module->entry_ids, kernels, bytes);
     if (found)
         return found - 1;
-    add_with_scratch(module, ARENA_NEW(memory, arena, 1), kernels, count);
+    arena *scratch = ARENA_NEW(memory, arena, 1);
+    scratch->allocator = memory->allocator;
+    add_with_scratch(module, scratch, kernels, count);
     table_put(memory, &module->entry_ids, arena_copy(memory, kernels, bytes), bytes,
               module->entries.count);
     return module->entries.count - 1;

@@ -19,6 +19,11 @@ typedef struct {
 
 enum { ANY_GPU = -1 };
 
+typedef struct {
+    plait_allocator plan;
+    plait_allocator store; /* for whatever the store may keep after the plan is gone */
+} backend_allocators;
+
 typedef enum { BIND_HOST, BIND_FIXED, BIND_DEVICE } binding;
 
 /* What a back end must add if it has memory of its own, and its steps outlast the call. */
@@ -41,7 +46,8 @@ typedef struct {
     /* Finds the device and says what to plan for. `number` is the count of CPU threads, or the
      * ordinal of a GPU, or ANY_GPU. If *self is set, `free` follows, even after a failure here or
      * in `load`. */
-    plait_status (*open)(int number, void **self, kernel_target *target);
+    plait_status (*open)(int number, const backend_allocators *allocators, void **self,
+                         kernel_target *target);
     /* Makes the code and takes all the memory that stepping needs. No state's value changes. */
     plait_status (*load)(void *self, const backend_job *job);
     /* `inputs` has the bound address of each of the graph's inputs; an unused one may be NULL.

@@ -119,7 +119,8 @@ static plait_status load(arena *memory, plait_plan *p, device d)
         return plait_fail(PLAIT_E_ARGUMENT, "the reference evaluator has no kernels to trace");
     p->backend = d.backend;
     kernel_target target = {0};
-    plait_status status = d.backend->open(d.number, &p->instance, &target);
+    const backend_allocators allocators = {p->memory.allocator, p->store->memory.allocator};
+    plait_status status = d.backend->open(d.number, &allocators, &p->instance, &target);
     if (status || (d.backend->planned && (status = plan_for(p, target))) ||
         (status = hooks_reach(p->options.hooks, STAGE_PLANNED)))
         return status;
@@ -253,11 +254,12 @@ plait_status plait_compile(const plait_graph *graph, plait_store *store,
         (status = plait_read_options(&hooks, chosen.hooks)))
         return status;
     chosen.hooks = &hooks;
-    plait_plan *p = calloc(1, sizeof *p);
+    plait_plan *p = plait_allocate(&graph->memory.allocator, sizeof *p, 0);
     if (!p)
         return plait_fail(PLAIT_E_MEMORY, "no memory for a plan");
 
     *p = (plait_plan){.options = chosen, .sealed = graph_seal(graph)};
+    p->memory.allocator = p->dump.allocator = graph->memory.allocator;
     p->options.device = NULL;
     p->store = store_retain(store);
     if (p->sealed && chosen.find_nan)
@@ -287,6 +289,5 @@ void plait_plan_free(plait_plan *p)
     plait_graph_free(p->sealed);
     store_release(p->store);
     arena_free(&p->dump);
-    arena_free(&p->memory);
-    free(p);
+    arena_free_owner(&p->memory, p, sizeof *p);
 }

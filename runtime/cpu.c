@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/backend.h"
@@ -217,11 +216,13 @@ static plait_status prepare(arena *scratch, void *context)
     return status;
 }
 
-static plait_status cpu_open(int threads, void **self, kernel_target *target)
+static plait_status cpu_open(int threads, const backend_allocators *allocators, void **self,
+                             kernel_target *target)
 {
-    cpu_plan *c = *self = calloc(1, sizeof *c);
+    cpu_plan *c = *self = plait_allocate(&allocators->plan, sizeof *c, 0);
     if (!c)
         return plait_fail(PLAIT_E_MEMORY, "no memory for the CPU back end");
+    c->memory.allocator = c->tensors.allocator = allocators->plan;
     c->threads = threads;
     *target = cpu_target(threads);
     return PLAIT_OK;
@@ -231,9 +232,9 @@ static plait_status cpu_load(void *self, const backend_job *job)
 {
     cpu_plan *c = self;
     c->job = *job;
-    const plait_status status = guard_scratch(prepare, c);
+    const plait_status status = guard_scratch(&c->memory.allocator, prepare, c);
     c->memory.escape = NULL;
-    return status ? status : pool_new(c->threads, &c->pool);
+    return status ? status : pool_new(c->threads, &c->memory.allocator, &c->pool);
 }
 
 /* ---- Stepping ---- */
@@ -316,8 +317,7 @@ static void cpu_free(void *self)
     if (c->library)
         dlclose(c->library);
     heap_free(&c->tensors);
-    arena_free(&c->memory);
-    free(c);
+    arena_free_owner(&c->memory, c, sizeof *c);
 }
 
 const backend cpu_backend = {

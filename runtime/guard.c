@@ -13,9 +13,9 @@ plait_status guard(arena *memory, guarded_work *work, void *context)
     return status;
 }
 
-plait_status guard_scratch(guarded_work *work, void *context)
+plait_status guard_scratch(const plait_allocator *allocator, guarded_work *work, void *context)
 {
-    arena scratch = {0};
+    arena scratch = {.allocator = allocator_copy(allocator)};
     const plait_status status = guard(&scratch, work, context);
     arena_free(&scratch);
     return status;

@@ -13,7 +13,7 @@ enum {
     BLOCK_BYTES = 32 << 20,
 };
 
-/* It stands at the aligned start of its own mapping. */
+/* It stands at the aligned start of its own mapping, or of what the allocator gave. */
 struct heap_block {
     struct heap_block *previous;
     void *mapping;
@@ -34,6 +34,20 @@ static struct heap_block *map_block(struct heap_block *previous, size_t capacity
     return block;
 }
 
+/* An allocator's memory is zeroed at once, so none of it is taken ahead of need. */
+static struct heap_block *add_block(const heap *memory, size_t bytes)
+{
+    const bool mapped = !memory->allocator.allocate;
+    const size_t usual = mapped && memory->block ? BLOCK_BYTES : FIRST_BLOCK_BYTES;
+    const size_t capacity = bytes > usual ? bytes : usual;
+    if (mapped)
+        return map_block(memory->block, capacity);
+    struct heap_block *block = plait_allocate(&memory->allocator, capacity, HEAP_PAGE_BYTES);
+    if (block)
+        *block = (struct heap_block){.previous = memory->block, .capacity = capacity};
+    return block;
+}
+
 /* A weight, its moments and its average are walked side by side. Were they all to start at one
  * offset in a page, they would compete for the same cache sets, so each takes another offset. */
 static size_t place(const heap *memory, size_t used, size_t bytes)
@@ -51,9 +65,7 @@ void *heap_alloc(heap *memory, size_t bytes)
     size_t start = place(memory, memory->used, bytes);
     if (!memory->block || start + bytes > memory->block->capacity) {
         start = place(memory, sizeof *memory->block, bytes);
-        const size_t usual = memory->block ? BLOCK_BYTES : FIRST_BLOCK_BYTES;
-        struct heap_block *block =
-            map_block(memory->block, start + bytes > usual ? start + bytes : usual);
+        struct heap_block *block = add_block(memory, start + bytes);
         if (!block)
             return NULL;
         memory->block = block;
@@ -67,12 +79,16 @@ void heap_rewind(heap *memory, heap mark)
 {
     while (memory->block != mark.block) {
         const struct heap_block block = *memory->block;
-        (void)munmap(block.mapping, block.mapped);
+        if (block.mapping)
+            (void)munmap(block.mapping, block.mapped);
+        else
+            plait_release(&memory->allocator, memory->block, block.capacity);
         memory->block = block.previous;
         memory->used = block.previous ? block.previous->capacity : 0;
     }
     if (mark.block)
         memset((char *)mark.block + mark.used, 0, memory->used - mark.used);
+    mark.allocator = memory->allocator;
     *memory = mark;
 }
 

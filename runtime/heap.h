@@ -8,12 +8,13 @@ enum { HEAP_ALIGNMENT = 64, HEAP_PAGE_BYTES = 4 << 10 };
 
 /* A zeroed heap is empty. A copy of one marks a moment to rewind to. */
 typedef struct {
-    struct heap_block *block; /* the newest */
-    size_t used;              /* of that block */
-    unsigned staggered;       /* large tensors so far */
+    struct heap_block *block;  /* the newest */
+    size_t used;               /* of that block */
+    unsigned staggered;        /* large tensors so far */
+    plait_allocator allocator; /* if it is zeroed, blocks are mapped from the system */
 } heap;
 
-/* NULL if memory runs out. Pages are taken only as they are first touched. */
+/* NULL if memory runs out. Mapped pages are taken only as they are first touched. */
 void *heap_alloc(heap *memory, size_t bytes);
 /* Frees all that was allocated since `mark` was copied from the heap. */
 void heap_rewind(heap *memory, heap mark);

@@ -108,7 +108,7 @@ plait_status plait_plan_emit(plait_plan *p, const char *directory)
         return plait_fail(PLAIT_E_ARGUMENT, "plait_plan_emit: the plan or the directory is null");
     emitting e = {.threads = p->options.threads, .folder = directory};
     const plait_status status = plan_of(p, &e.plan);
-    return status ? status : guard_scratch(emit, &e);
+    return status ? status : guard_scratch(&p->memory.allocator, emit, &e);
 }
 
 /* ---- Times ---- */

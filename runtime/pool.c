@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/host.h"
@@ -39,6 +38,7 @@ typedef struct {
 } worker;
 
 struct pool {
+    const plait_allocator *allocator;
     int size, started;
     bool crowded; /* there are more threads than cores */
     _Atomic bool closing;
@@ -223,13 +223,17 @@ static int start_workers(pool *p)
     return error;
 }
 
-plait_status pool_new(int threads, pool **result)
+static size_t pool_bytes(int threads)
 {
-    const size_t bytes = sizeof(pool) + (size_t)threads * sizeof(worker);
-    pool *p = *result = aligned_alloc(alignof(pool), bytes);
+    return sizeof(pool) + (size_t)threads * sizeof(worker);
+}
+
+plait_status pool_new(int threads, const plait_allocator *allocator, pool **result)
+{
+    pool *p = *result = plait_allocate(allocator, pool_bytes(threads), alignof(pool));
     if (!p)
         return plait_fail(PLAIT_E_MEMORY, "no memory for a pool of %d threads", threads);
-    memset(p, 0, bytes);
+    p->allocator = allocator;
     p->size = threads;
     p->started = 1;
     p->crowded = threads > host_cores();
@@ -254,5 +258,5 @@ void pool_free(pool *p)
     counter_add(&p->runs, 1);
     for (int i = 1; i < p->started; i++)
         pthread_join(p->workers[i].id, NULL);
-    free(p);
+    plait_release(p->allocator, p, pool_bytes(p->size));
 }

@@ -9,8 +9,8 @@ typedef struct pool pool;
 /* `thread` is below the pool's size, and no two tasks run with the same one at once. */
 typedef void pool_task(const void *context, uint32_t task, int thread);
 
-/* `threads` counts the caller, which is thread 0. */
-plait_status pool_new(int threads, pool **result);
+/* `threads` counts the caller, which is thread 0. `allocator` must outlive the pool. */
+plait_status pool_new(int threads, const plait_allocator *allocator, pool **result);
 void pool_free(pool *p);
 
 /* Runs tasks [0, count) and waits for them. Each thread starts on its own contiguous share, so

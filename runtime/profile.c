@@ -82,5 +82,5 @@ static plait_status write_table(arena *memory, void *context)
 void profile_finish(profile *times)
 {
     if (times->steps) /* freeing a plan cannot fail, so an error is only left as the last one */
-        (void)guard_scratch(write_table, times);
+        (void)guard_scratch(&times->plan->memory.allocator, write_table, times);
 }

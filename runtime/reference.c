@@ -1,7 +1,5 @@
 /* The reference back end: evaluates a sealed graph node by node. It shares nothing with the
  * planner, which makes it the oracle for the others. Values are rounded only as they leave it. */
-#include <stdlib.h>
-
 #include "runtime/backend.h"
 #include "runtime/callback.h"
 #include "runtime/evaluate.h"
@@ -162,12 +160,16 @@ static plait_status reference_step(void *self, const void *const *inputs)
 
 /* ---- The back end ---- */
 
-static plait_status reference_open(int number, void **self, kernel_target *target)
+static plait_status reference_open(int number, const backend_allocators *allocators, void **self,
+                                   kernel_target *target)
 {
     (void)number;
     (void)target;
-    *self = calloc(1, sizeof(reference));
-    return *self ? PLAIT_OK : plait_fail(PLAIT_E_MEMORY, "no memory for the reference evaluator");
+    reference *r = *self = plait_allocate(&allocators->plan, sizeof *r, 0);
+    if (!r)
+        return plait_fail(PLAIT_E_MEMORY, "no memory for the reference evaluator");
+    r->memory.allocator = r->tensors.allocator = allocators->plan;
+    return PLAIT_OK;
 }
 
 static plait_status reference_load(void *self, const backend_job *job)
@@ -188,8 +190,7 @@ static void reference_free(void *self)
 {
     reference *r = self;
     heap_free(&r->tensors);
-    arena_free(&r->memory);
-    free(r);
+    arena_free_owner(&r->memory, r, sizeof *r);
 }
 
 const backend reference_backend = {

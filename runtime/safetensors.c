@@ -115,7 +115,7 @@ plait_status plait_store_save(plait_store *store, const char *path)
     if (status)
         return plait_fail(status, "%s was not written: %s", path, plait_last_error());
     saving s = {store, path, NULL};
-    status = guard_scratch(save, &s);
+    status = guard_scratch(&store->memory.allocator, save, &s);
     json_decref(s.header);
     return status;
 }
@@ -305,12 +305,12 @@ plait_status plait_store_load(plait_store *store, const char *path)
         return PLAIT_E_ARGUMENT;
     if (!path)
         return plait_fail(PLAIT_E_ARGUMENT, "plait_store_load: the path is null");
-    loading l = {.store = store, .path = path};
+    loading l = {.store = store, .path = path, .staged.allocator = store->memory.allocator};
     plait_status status = file_open(path, &l.descriptor, &l.file_bytes);
     if (status)
         return status;
     const store_mark mark = store_mark_now(store);
-    if ((status = guard_scratch(load, &l)))
+    if ((status = guard_scratch(&store->memory.allocator, load, &l)))
         store_roll_back(store, mark);
     heap_free(&l.staged);
     json_decref(l.metadata);

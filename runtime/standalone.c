@@ -308,11 +308,12 @@ plait_status plait_plan_standalone(plait_plan *p, const char *directory, const c
     plait_status status = check_exportable(p, name);
     if (status || (status = plan_new(p->sealed, &target, p->options.fuse, &planned)))
         return status;
-    status = guard_scratch(write_files, &(exporter){.folder = directory,
-                                                    .name = name,
-                                                    .plan = planned,
-                                                    .graph = planned->graph,
-                                                    .isa = cpu_host_isa()});
+    status = guard_scratch(&p->memory.allocator, write_files,
+                           &(exporter){.folder = directory,
+                                       .name = name,
+                                       .plan = planned,
+                                       .graph = planned->graph,
+                                       .isa = cpu_host_isa()});
     plan_free(planned);
     return status;
 }

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <jansson.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* ---- Keeping copies in step ---- */
@@ -111,10 +110,20 @@ void store_roll_back(plait_store *store, store_mark mark)
 
 plait_status plait_store_new(uint64_t seed, plait_store **store)
 {
+    return plait_store_new_with(seed, NULL, store);
+}
+
+plait_status plait_store_new_with(uint64_t seed, const plait_allocator *allocator,
+                                  plait_store **store)
+{
     if (!store)
         return plait_fail(PLAIT_E_ARGUMENT, "plait_store_new: the result pointer is null");
-    plait_store *made = *store = calloc(1, sizeof *made);
+    *store = NULL;
+    if (allocator_check(allocator))
+        return PLAIT_E_ARGUMENT;
+    plait_store *made = *store = plait_allocate(allocator, sizeof *made, 0);
     if (made) {
+        made->memory.allocator = made->tensors.allocator = allocator_copy(allocator);
         made->references = 1;
         made->metadata = json_object();
     }
@@ -133,6 +142,11 @@ plait_status store_usable(const plait_store *store)
     return plait_fail(PLAIT_E_ARGUMENT, "the store %s", store ? "has been freed" : "is null");
 }
 
+const plait_allocator *plait_store_allocator(const plait_store *store)
+{
+    return store_usable(store) ? NULL : &store->memory.allocator;
+}
+
 plait_store *store_retain(plait_store *store)
 {
     if (store)
@@ -146,8 +160,7 @@ void store_release(plait_store *store)
         return;
     store_roll_back(store, (store_mark){0});
     json_decref(store->metadata);
-    arena_free(&store->memory);
-    free(store);
+    arena_free_owner(&store->memory, store, sizeof *store);
 }
 
 void plait_store_free(plait_store *store)

@@ -98,5 +98,5 @@ static plait_status write_events(arena *memory, void *context)
 
 plait_status trace_write(const trace *t, const char *device, const char *path)
 {
-    return guard_scratch(write_events, &(request){t, device, path});
+    return guard_scratch(&t->plan->memory.allocator, write_events, &(request){t, device, path});
 }

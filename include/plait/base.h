@@ -102,6 +102,23 @@ typedef plait_shape plait_axes;
 /* The number of elements, or -1 if a size is negative or the product passes PLAIT_MAX_ELEMENTS. */
 PLAIT_API int64_t plait_shape_count(plait_shape shape);
 
+/* ---- Host memory ---- */
+
+/* Where a graph or a store gets its host memory. The struct is copied; `context` must outlive all
+ * that is made with it. The functions run on the thread that calls Plait, and never during a step.
+ * NULL, or a zeroed allocator, means the C library's. */
+typedef struct {
+    void *context;
+    /* NULL if there is none. `bytes` is not 0, and `alignment` is a power of two up to 4096. */
+    void *(*allocate)(void *context, size_t bytes, size_t alignment);
+    /* `memory` is not NULL, and `bytes` is what it was allocated with. */
+    void (*release)(void *context, void *memory, size_t bytes);
+} plait_allocator;
+
+/* Zeroed memory or NULL, for code that extends Plait. An alignment of 0 suits any scalar. */
+PLAIT_API void *plait_allocate(const plait_allocator *allocator, size_t bytes, size_t alignment);
+PLAIT_API void plait_release(const plait_allocator *allocator, void *memory, size_t bytes);
+
 /* ---- Options ----
  *
  * An option struct starts with its own size, so that it can grow. Each has a macro that fills in

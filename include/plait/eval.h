@@ -25,6 +25,7 @@ typedef struct {
     double temperature; /* a neighbour's vote weighs exp(cosine / temperature) ... */
     bool equal_votes;   /* ... or 1 */
     const plait_compile_options *compile;
+    const plait_allocator *allocator;
 } plait_knn_options;
 
 #define PLAIT_KNN(...) PLAIT_OPTIONS(plait_knn_options, .k = 20, .temperature = 0.07, __VA_ARGS__)
@@ -43,6 +44,7 @@ typedef struct {
     double weight_decay;
     uint64_t seed;
     const plait_compile_options *compile;
+    const plait_allocator *allocator;
 } plait_probe_options;
 
 #define PLAIT_PROBE(...)                                                                           \

@@ -31,7 +31,11 @@ typedef struct {
 
 /* NULL if memory runs out; building on NULL is harmless, and compiling it fails. */
 PLAIT_API plait_graph *plait_graph_new(void);
+/* The same, with the allocator for the graph and for every plan that is compiled from it. */
+PLAIT_API plait_graph *plait_graph_new_with(const plait_allocator *allocator);
 PLAIT_API void plait_graph_free(plait_graph *graph);
+/* For plait_allocate. It lives as long as the graph. */
+PLAIT_API const plait_allocator *plait_graph_allocator(const plait_graph *graph);
 
 /* The error that stuck, if any. Its message becomes plait_last_error(). */
 PLAIT_API plait_status plait_graph_status(const plait_graph *graph);

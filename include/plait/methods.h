@@ -47,7 +47,7 @@ PLAIT_API plait_tensor plait_recipe_encoder(plait_tensor images, const plait_rec
 /* ---- Running the encoder ----
  *
  * `images` holds `count` images of the recipe's shape. Weights that the store lacks are initialised
- * as training would, which gives the untrained encoder.
+ * as training would, which gives the untrained encoder. Memory comes from the store's allocator.
  */
 
 /* D, the width of the features. */

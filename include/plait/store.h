@@ -13,7 +13,12 @@ typedef struct plait_store plait_store;
 
 /* `seed` keys initial values and every random draw. It is kept as the i64 scalar "seed". */
 PLAIT_API plait_status plait_store_new(uint64_t seed, plait_store **store);
+/* The same, with the allocator for the store, its tensors, and saving and loading it. */
+PLAIT_API plait_status plait_store_new_with(uint64_t seed, const plait_allocator *allocator,
+                                            plait_store **store);
 PLAIT_API void plait_store_free(plait_store *store);
+/* For plait_allocate. It lives as long as the store. */
+PLAIT_API const plait_allocator *plait_store_allocator(const plait_store *store);
 
 /* Tensors are listed in the order they were added. A name lives as long as the store; past the
  * end it is NULL. */

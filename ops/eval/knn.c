@@ -129,11 +129,15 @@ static void score(search *s, double *accuracy)
 plait_status plait_knn(plait_labelled train, plait_labelled test, const plait_knn_options *options,
                        double *accuracy)
 {
-    search s = {.job = job_start(), .o = *PLAIT_KNN(), .bank = train, .queries = test};
+    search s = {.o = *PLAIT_KNN(), .bank = train, .queries = test};
+    const plait_status status = plait_read_options(&s.o, options);
+    if (status)
+        return status;
+    s.job = job_start(s.o.allocator);
     const plait_scope scope = plait_scope_new(s.job.graph, "knn");
     s.same_rows = train.features == test.features;
     s.classes = accept_labelled(&s.job, train, test, accuracy);
-    if (s.classes && accept_options(scope, &s.o, options) &&
+    if (s.classes &&
         accept_range(scope, PLAIT_E_ARGUMENT, "k", s.o.k, 1, (double)(train.count - s.same_rows)) &&
         accept_positive(scope, PLAIT_E_TEMPERATURE, "temperature", s.o.temperature) && prepare(&s))
         score(&s, accuracy);

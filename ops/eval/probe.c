@@ -99,7 +99,7 @@ static void run_epochs(const probe *p, job *j, int64_t batch)
 
 static plait_status fit(const probe *p)
 {
-    job j = job_start();
+    job j = job_start(p->o.allocator);
     const int64_t batch = p->o.batch < p->train.count ? p->o.batch : p->train.count;
     const int64_t steps = p->o.epochs * (p->train.count / batch);
     const plait_tensor logits = classify(p, j.graph, batch);
@@ -139,18 +139,21 @@ static void score(const probe *p, job *j, double *accuracy)
 plait_status plait_linear_probe(plait_labelled train, plait_labelled test,
                                 const plait_probe_options *options, double *accuracy)
 {
-    job j = job_start();
-    const plait_scope scope = plait_scope_new(j.graph, "probe");
     probe p = {.o = *PLAIT_PROBE(), .train = train, .test = test};
+    const plait_status status = plait_read_options(&p.o, options);
+    if (status)
+        return status;
+    job j = job_start(p.o.allocator);
+    const plait_scope scope = plait_scope_new(j.graph, "probe");
     p.classes = accept_labelled(&j, train, test, accuracy);
-    if (!p.classes || !accept_options(scope, &p.o, options) ||
-        !accept_range(scope, PLAIT_E_ARGUMENT, "epochs", p.o.epochs, 1, MAX_EPOCHS) ||
+    if (!p.classes || !accept_range(scope, PLAIT_E_ARGUMENT, "epochs", p.o.epochs, 1, MAX_EPOCHS) ||
         !accept_at_least(scope, PLAIT_E_ARGUMENT, "batch", (double)p.o.batch, 1))
         return job_finish(&j);
 
     p.mean = job_alloc(&j, train.width, sizeof *p.mean);
     p.inverse_std = job_alloc(&j, train.width, sizeof *p.inverse_std);
-    if (p.mean && p.inverse_std && accept_status(j.root, plait_store_new(p.o.seed, &p.store))) {
+    if (p.mean && p.inverse_std &&
+        accept_status(j.root, plait_store_new_with(p.o.seed, p.o.allocator, &p.store))) {
         measure_columns(&p);
         if (accept_status(j.root, fit(&p)))
             score(&p, &j, accuracy);

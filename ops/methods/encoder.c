@@ -15,7 +15,7 @@ plait_tensor plait_recipe_encoder(plait_tensor images, const plait_recipe *recip
 
 plait_status plait_recipe_width(const plait_recipe *recipe, int64_t *width)
 {
-    job j = job_start();
+    job j = job_start(NULL);
     plait_recipe r;
     if (accept_recipe(j.root, &r, recipe) && job_needs(&j, "width", width)) {
         const plait_tensor features = recipe_encode_clean(&r, recipe_input(&r, j.graph, 1), false);
@@ -131,7 +131,7 @@ plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_store *sto
                                     const plait_compile_options *options, const uint8_t *images,
                                     int64_t count)
 {
-    job j = job_start();
+    job j = job_start(plait_store_allocator(store));
     plait_recipe r;
     if (accept_recipe(j.root, &r, recipe) && accept_images(&j, store, images, count))
         calibrate(&j, &r, store, options, images, count);
@@ -160,7 +160,7 @@ plait_status plait_recipe_embed(const plait_recipe *recipe, plait_store *store,
                                 const plait_compile_options *options, const uint8_t *images,
                                 int64_t count, float *features)
 {
-    job j = job_start();
+    job j = job_start(plait_store_allocator(store));
     plait_recipe r;
     if (accept_recipe(j.root, &r, recipe) && accept_images(&j, store, images, count) &&
         job_needs(&j, "features", features))

@@ -1,7 +1,5 @@
 /* The optimizers. Whatever is the same for every element is worked out first, as f64 scalars; the
  * graph keeps one copy of each, however many parameters ask for it. */
-#include <stdlib.h>
-
 #include "ops/optim/accumulate.h"
 #include "ops/optim/groups.h"
 #include "ops/optim/schedule.h"
@@ -253,7 +251,8 @@ void plait_minimize(plait_tensor loss, const plait_optimizer *optimizer)
         return;
     const size_t learning = list_trainable(loss.graph, &o, false, NULL);
     const size_t count = learning + list_trainable(loss.graph, &o, true, NULL);
-    plait_tensor *parameters = calloc(2 * count + 1, sizeof *parameters);
+    const size_t bytes = 2 * count * sizeof(plait_tensor);
+    plait_tensor *parameters = plait_allocate(plait_graph_allocator(loss.graph), bytes, 0);
     if (!parameters) {
         plait_refuse(scope, PLAIT_E_MEMORY, "no memory to list %zu parameters", count);
         return;
@@ -268,5 +267,5 @@ void plait_minimize(plait_tensor loss, const plait_optimizer *optimizer)
     else
         plait_refuse(scope, PLAIT_E_ARGUMENT, "the loss depends on no trainable state%s",
                      learning < count ? " that is not frozen" : "");
-    free(parameters);
+    plait_release(plait_graph_allocator(loss.graph), parameters, bytes);
 }

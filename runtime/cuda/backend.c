@@ -18,12 +18,14 @@ static plait_status leave_queued(const cuda_plan *c, plait_status status)
 
 /* ---- Loading ---- */
 
-static plait_status cuda_open(int ordinal, void **self, kernel_target *target)
+static plait_status cuda_open(int ordinal, const backend_allocators *allocators, void **self,
+                              kernel_target *target)
 {
-    cuda_plan *c = *self = calloc(1, sizeof *c);
+    cuda_plan *c = *self = plait_allocate(&allocators->plan, sizeof *c, 0);
     if (!c)
         return plait_fail(PLAIT_E_MEMORY, "no memory for the CUDA back end");
-    const plait_status status = gpu_open(ordinal, &c->gpu);
+    c->memory.allocator = allocators->plan;
+    const plait_status status = gpu_open(ordinal, &allocators->store, &c->gpu);
     if (!status)
         *target = ptx_target(c->gpu->sm);
     return status;
@@ -83,7 +85,7 @@ static plait_status cuda_load(void *self, const backend_job *job)
     plait_status status = gpu_enter(c->gpu);
     if (status)
         return status;
-    status = guard_scratch(prepare, c);
+    status = guard_scratch(&c->memory.allocator, prepare, c);
     c->memory.escape = NULL;
     return leave_queued(c, status);
 }
@@ -109,8 +111,7 @@ static void cuda_free(void *self)
     for (uint32_t i = 0; c->states && i < c->job.graph->states.count; i++)
         if (c->states[i].state && c->states[i].state->last_use == c->done)
             c->states[i].state->last_use = NULL;
-    arena_free(&c->memory);
-    free(c);
+    arena_free_owner(&c->memory, c, sizeof *c);
 }
 
 /* ---- Stepping ---- */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "graph/arena.h"
 #include "ptx/ptx.h"
 
 #define LIBRARY "libcuda.so.1"
@@ -123,15 +124,16 @@ static plait_status reach_card(gpu *g)
     return status ? status : find_card(g);
 }
 
-plait_status gpu_open(int ordinal, gpu **result)
+plait_status gpu_open(int ordinal, const plait_allocator *allocator, gpu **result)
 {
-    gpu *g = calloc(1, sizeof *g);
+    gpu *g = plait_allocate(allocator, sizeof *g, 0);
     if (!g)
         return plait_fail(PLAIT_E_MEMORY, "no memory to open a GPU");
+    g->allocator = allocator_copy(allocator);
     g->ordinal = ordinal;
     const plait_status status = reach_card(g);
     if (status) {
-        free(g);
+        plait_release(allocator, g, sizeof *g);
         return status;
     }
     *result = gpu_retain(g);
@@ -154,7 +156,7 @@ void gpu_release(gpu *g, void tidy(const gpu *g, void *holder), void *holder)
     if (--g->references)
         return;
     g->cuDevicePrimaryCtxRelease(g->device);
-    free(g);
+    plait_release(&g->allocator, g, sizeof *g);
 }
 
 /* ---- Using ---- */

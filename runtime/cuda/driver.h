@@ -114,11 +114,12 @@ typedef struct {
     char name[128];
     cuda_context context;
     size_t references;
+    plait_allocator allocator; /* the store's, for this struct and for its states */
 } gpu;
 
 /* Fails with NO_DEVICE, and the cause, unless the driver and the card are usable. A negative
  * ordinal takes the first card that is. */
-plait_status gpu_open(int ordinal, gpu **result);
+plait_status gpu_open(int ordinal, const plait_allocator *allocator, gpu **result);
 gpu *gpu_retain(gpu *g);
 /* Gives up a reference. First `tidy` frees what the holder has on it. This
  * cannot fail, and leaves the thread's error message alone. */

@@ -31,8 +31,10 @@ static void free_on_device(const gpu *g, void *mirror)
 
 static void release(store_mirror *mirror)
 {
-    gpu_release(((cuda_state *)mirror)->gpu, free_on_device, mirror);
-    free(mirror);
+    cuda_state *s = (cuda_state *)mirror;
+    const plait_allocator allocator = s->gpu->allocator;
+    gpu_release(s->gpu, free_on_device, mirror);
+    plait_release(&allocator, s, sizeof *s);
 }
 
 cuda_state *cuda_state_find(const gpu *g, const store_entry *entry)
@@ -45,14 +47,14 @@ cuda_state *cuda_state_find(const gpu *g, const store_entry *entry)
 
 plait_status cuda_state_add(gpu *g, store_entry *entry, cuda_state **result)
 {
-    cuda_state *s = calloc(1, sizeof *s);
+    cuda_state *s = plait_allocate(&g->allocator, sizeof *s, 0);
     if (!s)
         return plait_fail(PLAIT_E_MEMORY, "%s: no memory to keep it on a GPU", entry->name);
     cuda_address address = 0;
     const plait_status status =
         gpu_check(g, g->cuMemAlloc(&address, entry->bytes), "allocating a state");
     if (status) {
-        free(s);
+        plait_release(&g->allocator, s, sizeof *s);
         return status;
     }
     s->mirror = (store_mirror){entry->mirrors, g->ordinal, address, false, download, release};

@@ -109,7 +109,8 @@ static outcome outcome_when_simplified(trial *t)
     assert_ok(plait_graph_status(simple));
     compiled->job.graph = simple;
     reference_backend.free(compiled->instance);
-    assert_ok(reference_backend.open(0, &compiled->instance, &(kernel_target){0}));
+    assert_ok(reference_backend.open(0, &(backend_allocators){0}, &compiled->instance,
+                                     &(kernel_target){0}));
     assert_ok(reference_backend.load(compiled->instance, &compiled->job));
 
     outcome o = {0};

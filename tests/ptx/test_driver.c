@@ -100,7 +100,7 @@ TEST(refused_ptx_comes_with_the_drivers_log)
 
     gpu *g;
     cuda_module module;
-    assert_ok(gpu_open(0, &g));
+    assert_ok(gpu_open(0, NULL, &g));
     assert_ok(gpu_enter(g));
     const char *ptx = ".version 7.8\n.target sm_90\n.address_size 64\n.entry k() { nonsense; }";
     assert_status(gpu_leave(g, gpu_load_module(g, ptx, &module)), PLAIT_E_COMPILE, "nonsense");
@@ -164,7 +164,7 @@ static int fail_each_call(const plait_compile_options *options)
         const sim_controls *sim = simulate(SM);
         gpu *host;
         counter c;
-        assert_ok(gpu_open(0, &host));
+        assert_ok(gpu_open(0, NULL, &host));
         const sim_totals before = sim->totals();
         sim->fail_call(NULL, nth, nth % 2 ? UNKNOWN : CUDA_OUT_OF_MEMORY);
         const plait_status status = live(&c, options);

@@ -123,7 +123,7 @@ static void *pointer(cuda_address address)
 static host host_start(int ordinal)
 {
     host h = {0};
-    assert_ok(gpu_open(ordinal, &h.g));
+    assert_ok(gpu_open(ordinal, NULL, &h.g));
     assert_ok(gpu_enter(h.g));
     assert_int_equal(h.g->cuStreamCreate(&h.stream, CUDA_NON_BLOCKING), 0);
     assert_int_equal(h.g->cuMemAlloc(&h.memory, 2 * sizeof(float)), 0);

@@ -80,13 +80,13 @@ static plait_status ask(arena *memory, void *context)
 
 static question answered(question q)
 {
-    assert_ok(guard_scratch(ask, &q));
+    assert_ok(guard_scratch(NULL, ask, &q));
     return q;
 }
 
 static plait_status status_of(const char *expression)
 {
-    return guard_scratch(ask, &(question){.expression = expression});
+    return guard_scratch(NULL, ask, &(question){.expression = expression});
 }
 
 static void assert_42(bool uncached)
@@ -160,7 +160,7 @@ SANDBOXED(processes_share_the_cache)
         assert_true(children[i] >= 0);
         question q = {.expression = "6 * 7"};
         if (!children[i])
-            _exit(guard_scratch(ask, &q) || q.uncached ? 0 : q.answer);
+            _exit(guard_scratch(NULL, ask, &q) || q.uncached ? 0 : q.answer);
     }
     for (int i = 0, ending; i < PROCESSES; i++) {
         assert_int_equal(waitpid(children[i], &ending, 0), children[i]);

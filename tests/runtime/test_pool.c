@@ -19,7 +19,7 @@ enum { SIZES = sizeof sizes / sizeof *sizes };
 static pool *new_pool(int threads)
 {
     pool *p;
-    assert_ok(pool_new(threads, &p));
+    assert_ok(pool_new(threads, NULL, &p));
     return p;
 }
 

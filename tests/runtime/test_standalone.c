@@ -90,7 +90,7 @@ static void assert_exported_alike(const build *b, plait_graph *g, const char *in
     require_tool(b->compiler);
     assert_ok(plait_compile(g, store, PLAIT_COMPILE(.device = "cpu"), &plan));
     assert_ok(plait_plan_standalone(plan, b->folder, "mine"));
-    assert_ok(guard_scratch(build_and_run, (void *)b));
+    assert_ok(guard_scratch(NULL, build_and_run, (void *)b));
 
     const contents results = read_whole(path_in(b->folder, "results").text);
     assert_ok(plait_plan_bind(plan, input, data, sizeof data));
