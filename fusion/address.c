@@ -5,6 +5,9 @@
 
 #include "fusion/planner.h"
 
+/* Gaps further from the end are passed over, which keeps planning linear. */
+enum { SEARCHED_STRETCHES = 2048 };
+
 /* Bytes up to `end`, from where the stretch before it ends. */
 typedef struct {
     int64_t end;
@@ -51,9 +54,10 @@ static int64_t start_of(const layout *l, uint32_t position)
 /* The stretch at which the best gap starts. The gap at the end of the arena fits anything. */
 static uint32_t tightest_gap(const layout *l, int64_t bytes, uint32_t launch)
 {
-    uint32_t first = 0, best = 0;
+    uint32_t first = (uint32_t)max64(l->map.count, SEARCHED_STRETCHES) - SEARCHED_STRETCHES,
+             best = 0;
     int64_t best_size = INT64_MAX;
-    for (uint32_t i = 0; i < l->map.count; i++) {
+    for (uint32_t i = first; i < l->map.count; i++) {
         if (is_free(l, i, launch))
             continue;
         const int64_t size = start_of(l, i) - start_of(l, first);

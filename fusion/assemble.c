@@ -56,12 +56,12 @@ static value bind_value(const planner *p, binding *b, value v)
 
 static binding bind(const planner *p, arena *memory, const group *g, const kernel *draft)
 {
-    binding b = {memory, .kernel = {draft->skeleton, draft->outer, draft->rows, draft->columns,
-                                    .contract = draft->contract, .scatter = draft->scatter}};
+    binding b = {memory,
+                 .kernel = {draft->skeleton, draft->outer, draft->rows, .columns = draft->columns}};
     kernel *k = &b.kernel;
     body to = body_start(memory, k);
-    body_copy copy = body_copy_start(p->memory, &to, draft);
-    bool *live = ARENA_NEW(p->memory, bool, draft->values.count);
+    body_copy copy = body_copy_start(p->spare, &to, draft);
+    bool *live = ARENA_NEW(p->spare, bool, draft->values.count);
     kernel_mark_live(draft, live);
 
     const piece *first = g->members.at[0];
@@ -76,9 +76,7 @@ static binding bind(const planner *p, arena *memory, const group *g, const kerne
         ARRAY_PUSH(memory, k->stores,
                    (kernel_store){bind_node(p, &b, s->slot, true), body_copy_index(&copy, s->index),
                                   copy.images[s->value], s->reduced});
-    value_id *named[] = {&k->contract.a, &k->contract.b, &k->scatter.position, &k->scatter.update};
-    for (size_t i = 0; i < COUNT_OF(named); i++)
-        *named[i] = copy.images[*named[i]];
+    body_copy_skeleton(&copy);
     return b;
 }
 
@@ -113,12 +111,13 @@ static text identity_of(arena *memory, const kernel *k)
 static uint32_t kernel_for(assembler *a, const group *g, const kernel *draft, const kernel *bound)
 {
     plan *result = a->p->plan;
-    const text key = identity_of(a->p->memory, bound);
+    const text key = identity_of(a->p->spare, bound);
     const uint32_t known = table_get(&a->kernel_ids, key.data, key.length);
     if (known)
         return known - 1;
     ARRAY_PUSH(&result->memory, result->kernels, bind(a->p, &result->memory, g, draft).kernel);
-    table_put(a->p->memory, &a->kernel_ids, key.data, key.length, result->kernels.count);
+    table_put(a->p->memory, &a->kernel_ids, arena_copy(a->p->memory, key.data, key.length),
+              key.length, result->kernels.count);
     return result->kernels.count - 1;
 }
 
@@ -162,7 +161,7 @@ static plan_call call_for(assembler *a, const group *g)
 {
     arena *kept = &a->p->plan->memory;
     const kernel draft = weave_group(a->p, g);
-    const binding b = bind(a->p, a->p->memory, g, &draft);
+    const binding b = bind(a->p, a->p->spare, g, &draft);
     plan_call call = {
         .kernel = kernel_for(a, g, &draft, &b.kernel),
         .buffers = ARENA_NEW(kept, uint32_t, b.arguments.count),
@@ -172,6 +171,7 @@ static plan_call call_for(assembler *a, const group *g)
         call.buffers[slot] = use_buffer(a, b.arguments.at[slot], g->launch);
     for (uint32_t slot = 0; slot < b.parameters.count; slot++)
         call.parameters[slot] = b.parameters.at[slot];
+    arena_free(a->p->spare);
     return call;
 }
 

@@ -145,3 +145,13 @@ value body_copy_value(body_copy *copy, value_id id)
         v.index = body_copy_index(copy, v.index);
     return v;
 }
+
+void body_copy_skeleton(const body_copy *copy)
+{
+    kernel *k = copy->to->kernel;
+    k->contract = copy->from->contract;
+    k->scatter = copy->from->scatter;
+    value_id *named[] = {&k->contract.a, &k->contract.b, &k->scatter.position, &k->scatter.update};
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        *named[i] = copy->images[*named[i]];
+}

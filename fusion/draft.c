@@ -121,7 +121,7 @@ static value_id inside(drafter *d, index_id index, int64_t extent)
 
 static const value *value_at(const drafter *d, value_id v)
 {
-    return &d->piece->draft.values.at[v];
+    return &d->body.kernel->values.at[v];
 }
 
 /* The value at a place that is valid only where `condition` holds; 0 if it never does. */
@@ -265,7 +265,7 @@ static value_id evaluate(drafter *d, place at)
     if (result)
         return result;
     result = d->p->is_root[at.node] || is_stored_leaf(n) ? load(d, n, &at) : compute(d, at);
-    table_put(d->p->memory, &d->known, arena_copy(d->p->memory, &at, sizeof at), sizeof at, result);
+    table_put(d->p->spare, &d->known, arena_copy(d->p->spare, &at, sizeof at), sizeof at, result);
     return result;
 }
 
@@ -292,7 +292,7 @@ static value_id contraction_operand(drafter *d, node_id id, uint32_t down, uint3
 
 static void draft_contraction(drafter *d, const node *n)
 {
-    kernel *k = &d->piece->draft;
+    kernel *k = d->body.kernel;
     k->contract.batch = node_span(n, 0, n->rank - 2);
     k->contract.m = n->dims[n->rank - 2];
     k->contract.k = node_at(d, n->in[0])->dims[n->rank - 1];
@@ -325,22 +325,30 @@ static void draft_root(drafter *d)
     else
         x->value = compute(d, place_at(d, x->root, point));
     if (n->kind == NODE_SCATTER)
-        x->draft.scatter.position =
+        d->body.kernel->scatter.position =
             body_convert(&d->body, OP_CAST, PLAIT_I64, evaluate(d, place_at(d, n->in[1], point)));
 }
 
-static void find_reads(planner *p, piece *x)
+/* Keeps what the draft came to use, which is a small part of what making it took. */
+static void keep_draft(planner *p, piece *x, const kernel *rough)
 {
-    const kernel *k = &x->draft;
-    x->live = ARENA_NEW(p->memory, bool, k->values.count);
-    x->live[x->value] = true;
-    kernel_mark_live(k, x->live);
-    for (value_id id = 1; id < k->values.count; id++) {
-        const value *v = &k->values.at[id];
-        x->slots += x->live[id] && (v->kind == VALUE_LOAD || v->kind == VALUE_PARAMETER);
-        if (x->live[id] && v->kind == VALUE_LOAD)
-            add_read(p, x, (piece_read){v->slot, v->index});
+    body kept = body_start(p->memory, &x->draft);
+    body_copy copy = body_copy_start(p->spare, &kept, rough);
+    bool *live = ARENA_NEW(p->spare, bool, rough->values.count);
+    live[x->value] = true;
+    kernel_mark_live(rough, live);
+    for (value_id id = 1; id < rough->values.count; id++) {
+        if (!live[id])
+            continue;
+        const value v = body_copy_value(&copy, id);
+        copy.images[id] = x->draft.values.count;
+        ARRAY_PUSH(p->memory, x->draft.values, v);
+        x->slots += v.kind == VALUE_LOAD || v.kind == VALUE_PARAMETER;
+        if (v.kind == VALUE_LOAD)
+            add_read(p, x, (piece_read){v.slot, v.index});
     }
+    body_copy_skeleton(&copy);
+    x->value = copy.images[x->value];
 }
 
 /* Last to first, since a root may turn out to have no reader: all of it may lie outside a slice. */
@@ -354,10 +362,12 @@ void draft_pieces(planner *p)
         if (!p->is_root[id] || (!p->readers[id].count && !node_is_result(graph_node(p->graph, id))))
             continue;
         piece *x = p->pieces[id] = ARENA_NEW(p->memory, piece, 1);
-        drafter d = {p, x, body_start(p->memory, &x->draft), .listed = listed};
+        kernel rough = {0};
+        drafter d = {p, x, body_start(p->spare, &rough), .listed = listed};
         x->root = id;
-        d.pool = x->draft.indices;
+        d.pool = rough.indices;
         draft_root(&d);
-        find_reads(p, x);
+        keep_draft(p, x, &rough);
+        arena_free(p->spare);
     }
 }

@@ -4,6 +4,8 @@
 #include "fusion/planner.h"
 
 enum { MOST_VALUES = 1024, MOST_SLOTS = 128, MOST_REDUCTIONS = 16 };
+/* Of one tensor's readers, a group looks at no more, which keeps planning linear. */
+enum { MOST_SIBLINGS = 64 };
 
 typedef struct {
     int64_t outer, rows, columns;
@@ -147,6 +149,7 @@ typedef struct {
     piece_list ready;
     piece_list candidates; /* for the group that is growing */
     const group **offered; /* for each node, the last group that its readers were offered to */
+    uint32_t *placed;      /* for each node, how many of its earliest readers are */
     uint32_t hosts;        /* that are not yet placed */
 } scheduler;
 
@@ -247,8 +250,12 @@ static void offer_siblings(scheduler *s, const piece *x)
         if (s->offered[read->source] == x->group || !streams(s->p, x, read->source))
             continue;
         s->offered[read->source] = x->group;
-        for (uint32_t i = readers.count; i--;)
-            if (!readers.at[i]->waiting && streams(s->p, readers.at[i], read->source))
+        uint32_t *placed = &s->placed[read->source];
+        while (*placed < readers.count && readers.at[readers.count - 1 - *placed]->group)
+            ++*placed;
+        for (uint32_t i = readers.count - *placed, seen = 0; i-- && seen < MOST_SIBLINGS; seen++)
+            if (!readers.at[i]->group && !readers.at[i]->waiting &&
+                streams(s->p, readers.at[i], read->source))
                 ARRAY_PUSH(s->p->memory, s->candidates, readers.at[i]);
     }
 }
@@ -313,6 +320,7 @@ static void count_waits(scheduler *s)
 void fuse_pieces(planner *p)
 {
     scheduler s = {p, .offered = ARENA_NEW(p->memory, const group *, p->graph->nodes.count)};
+    s.placed = ARENA_NEW(p->memory, uint32_t, p->graph->nodes.count);
     count_waits(&s);
     for (node_id id = 1; id < p->graph->nodes.count; id++)
         if (p->pieces[id] && !p->pieces[id]->waiting)

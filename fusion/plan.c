@@ -77,11 +77,14 @@ plait_status plan_new(const plait_graph *sealed, const kernel_target *target, bo
         return plait_fail(PLAIT_E_MEMORY, "out of memory while planning");
     jmp_buf escape;
     arena scratch = {.escape = &escape, .allocator = sealed->memory.allocator};
+    arena spare = scratch;
     *made = (plan){.memory = scratch, .target = *target};
     plait_status status =
-        run_passes(&(planner){.memory = &scratch, .plan = made, .fuse = fuse}, sealed, escape);
+        run_passes(&(planner){.memory = &scratch, .spare = &spare, .plan = made, .fuse = fuse},
+                   sealed, escape);
     made->memory.escape = NULL;
     arena_free(&scratch);
+    arena_free(&spare);
     if (status || (status = plan_check(made))) {
         plan_free(made);
         *result = NULL;

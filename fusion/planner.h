@@ -27,7 +27,6 @@ struct piece {
     int64_t points; /* its root's elements; for a reduction or a scatter, its operand's */
     ARRAY(piece_read) reads;
     ARRAY(node_id) nodes; /* all that it computes but views */
-    bool *live;           /* for each value of the draft */
     uint32_t slots;       /* a bound on the arguments and parameters that it reads */
 
     uint32_t waiting; /* how many pieces must still be placed before it */
@@ -51,6 +50,7 @@ typedef struct {
 
 typedef struct {
     arena *memory; /* for all that the plan does not keep; it has an escape */
+    arena *spare;  /* the same, but emptied after each piece or group */
     plan *plan;
     const plait_graph *graph;
     bool fuse;

@@ -9,12 +9,10 @@ typedef struct {
 
 static body_copy copy_piece(weaver *w, const piece *x, index_id point)
 {
-    body_copy copy = body_copy_start(w->p->memory, &w->body, &x->draft);
+    body_copy copy = body_copy_start(w->p->spare, &w->body, &x->draft);
     copy.moves_column = root_of(w->p, x)->kind != NODE_MATMUL;
     copy.column = point;
     for (value_id id = 1; id < x->draft.values.count; id++) {
-        if (!x->live[id])
-            continue;
         const value v = body_copy_value(&copy, id);
         const piece *source = v.kind == VALUE_LOAD ? w->p->pieces[v.slot] : NULL;
         copy.images[id] = source && source->group == w->g ? source->woven : body_add(&w->body, v);
@@ -71,12 +69,12 @@ static skeleton skeleton_of(const planner *p, const group *g)
 kernel weave_group(const planner *p, const group *g)
 {
     kernel k = {skeleton_of(p, g), g->outer, g->rows, .columns = g->columns};
-    weaver w = {p, g, body_start(p->memory, &k)};
+    weaver w = {p, g, body_start(p->spare, &k)};
     for (uint32_t i = 0; i < g->members.count; i++) {
         piece *x = g->members.at[i];
         x->woven = weave_piece(&w, x);
         if (x->woven && leaves_group(p, x))
-            ARRAY_PUSH(p->memory, k.stores,
+            ARRAY_PUSH(p->spare, k.stores,
                        (kernel_store){x->root, point_index(k.indices, g, x->reduced), x->woven,
                                       x->reduced});
     }
