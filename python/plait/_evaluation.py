@@ -1,0 +1,66 @@
+"""The calls that take whole data sets."""
+
+from __future__ import annotations
+
+import numpy as np
+import numpy.typing as npt
+
+from ._api import CompileOptions, Recipe, Status, recipe_width
+from ._arrays import NDArray
+from ._call import call
+from ._core import Error, Struct, ffi
+from ._plan import Store
+
+
+class Labelled(Struct, c_type="plait_labelled"):
+    """Features [count, width] and their labels [count], for knn() and linear_probe()."""
+
+    features: NDArray = np.empty((0, 0), np.float32)
+    labels: NDArray = np.empty(0, np.int32)
+
+    def __init__(self, features: npt.ArrayLike, labels: npt.ArrayLike) -> None:
+        self.features = np.ascontiguousarray(features, np.float32)
+        self.labels = np.ascontiguousarray(labels, np.int32)
+        if not np.array_equal(self.labels, labels):
+            raise Error(Status.CLASSES, "the labels must be integers of 32 bits")
+
+    @property
+    def count(self) -> int:
+        if self.features.ndim != 2 or self.labels.shape != self.features.shape[:1]:
+            shapes = f"features are {list(self.features.shape)}, labels {list(self.labels.shape)}"
+            raise Error(Status.SHAPE, f"{shapes}, but must be [count, width] and [count]")
+        return len(self.features)
+
+    @property
+    def width(self) -> int:
+        return self.features.shape[-1]
+
+
+def checked_images(recipe: Recipe, images: npt.ArrayLike) -> NDArray:
+    array = np.ascontiguousarray(images)
+    shape = [recipe.channels, recipe.height, recipe.width]
+    if array.dtype != np.uint8:
+        raise Error(Status.PRECISION, f"images are {array.dtype}, but must be uint8")
+    if list(array.shape[1:]) != shape:
+        raise Error(Status.SHAPE, f"an image is {list(array.shape[1:])}, not {shape}")
+    return array
+
+
+def recipe_calibrate(
+    recipe: Recipe, store: Store, images: npt.ArrayLike, compile: CompileOptions | None = None
+) -> None:
+    """Replaces the encoder's running statistics by their mean over clean batches of `images`."""
+    array = checked_images(recipe, images)
+    data = ffi.from_buffer("uint8_t[]", array)
+    call("plait_recipe_calibrate", recipe, store, compile, data, len(array))
+
+
+def recipe_embed(
+    recipe: Recipe, store: Store, images: npt.ArrayLike, compile: CompileOptions | None = None
+) -> NDArray:
+    """The encoder's features, a row for each of `images` (uint8 [count, C, H, W])."""
+    array = checked_images(recipe, images)
+    features = np.empty((len(array), recipe_width(recipe)), np.float32)
+    data, rows = ffi.from_buffer("uint8_t[]", array), ffi.from_buffer("float[]", features)
+    call("plait_recipe_embed", recipe, store, compile, data, len(array), rows)
+    return features

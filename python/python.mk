@@ -1,0 +1,46 @@
+# make python               the package, in build/python; needs python3 and its venv module
+# make python-test          its tests
+# make python-lint          ruff on its files, and mypy on it
+# make python-install-test  installs it from a wheel and from git, and runs the example
+# make parity               compares Plait with PyTorch and others; ONLY=lars picks rows
+
+.PHONY: python python-test python-lint python-install-test parity
+
+PYTHON ?= python3
+PYTHON_TOOLS = $(BUILD)/python-tools
+PYTHON_PACKAGE = $(BUILD)/python/plait
+PARITY_ENV ?= $(BUILD)/parity
+PYTEST = PYTHONPATH=$(abspath $(BUILD))/python PLAIT_BUILD=$(abspath $(BUILD)) \
+	PLAIT_CACHE_DIR=$(TEST_CACHE) CUDA_VISIBLE_DEVICES= $1/bin/python -B -m pytest $(if $(ONLY),-k '$(ONLY)')
+
+$(PYTHON_TOOLS)/ready: python/requirements.txt
+	$(call show,PIP,$(@D)) $(PYTHON) -m venv $(@D) && $(@D)/bin/pip install --quiet -r $< && touch $@
+
+$(PYTHON_PACKAGE)/_api.py: $(BUILD)/libplait.so $(PYTHON_TOOLS)/ready \
+		$(wildcard python/plait/*.py python/tools/*.py include/plait/*.h)
+	$(call show,GEN,$(@D)) rm -rf $(@D) && cp -R python/plait $(@D) && \
+		$(PYTHON_TOOLS)/bin/python -B python/tools/generate.py $< $(@D) >/dev/null
+
+python:
+	+@$(submake) $(PYTHON_PACKAGE)/_api.py
+
+python-test: python
+	+@$(submake) sim
+	@$(call PYTEST,$(PYTHON_TOOLS)) python/tests
+
+python-lint: python
+	@$(PYTHON_TOOLS)/bin/ruff check --quiet --no-cache python setup.py
+	@$(PYTHON_TOOLS)/bin/ruff format --quiet --no-cache --diff python setup.py
+	@MYPYPATH=$(BUILD)/python $(PYTHON_TOOLS)/bin/mypy --strict $(PYTHON_PACKAGE) python/tools \
+		examples/*.py
+
+python-install-test: python $(PARITY_ENV)/ready
+	@PLAIT_CACHE_DIR=$(TEST_CACHE) JOBS=$(JOBS) PYTHON=$(PYTHON) \
+		python/tests/install.sh $(abspath $(BUILD)) $(abspath $(PARITY_ENV))/bin/python
+
+$(PARITY_ENV)/ready: $(wildcard python/parity/*.txt) python/parity/environment.sh
+	$(call show,ENV,$(@D)) PYTHON=$(PYTHON) python/parity/environment.sh $(@D) && touch $@
+
+# Without the setting, importing lightly asks a server for its latest version.
+parity: python $(PARITY_ENV)/ready
+	@LIGHTLY_DID_VERSION_CHECK=True $(call PYTEST,$(PARITY_ENV)) python/parity
