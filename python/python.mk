@@ -10,8 +10,8 @@ PYTHON ?= python3
 PYTHON_TOOLS = $(BUILD)/python-tools
 PYTHON_PACKAGE = $(BUILD)/python/plait
 PARITY_ENV ?= $(BUILD)/parity
-PYTEST = PYTHONPATH=$(abspath $(BUILD))/python PLAIT_BUILD=$(abspath $(BUILD)) \
-	PLAIT_CACHE_DIR=$(TEST_CACHE) CUDA_VISIBLE_DEVICES= $1/bin/python -B -m pytest $(if $(ONLY),-k '$(ONLY)')
+python-in = PYTHONPATH=$(abspath $(BUILD))/python PLAIT_BUILD=$(abspath $(BUILD)) \
+	PLAIT_CACHE_DIR=$(TEST_CACHE) CUDA_VISIBLE_DEVICES= $1/bin/python -B
 
 $(PYTHON_TOOLS)/ready: python/requirements.txt
 	$(call show,PIP,$(@D)) $(PYTHON) -m venv $(@D) && $(@D)/bin/pip install --quiet -r $< && touch $@
@@ -26,7 +26,7 @@ python:
 
 python-test: python
 	+@$(submake) sim
-	@$(call PYTEST,$(PYTHON_TOOLS)) python/tests
+	@$(call python-in,$(PYTHON_TOOLS)) -m pytest python/tests -k '$(ONLY)'
 
 python-lint: python
 	@$(PYTHON_TOOLS)/bin/ruff check --quiet --no-cache python setup.py
@@ -35,12 +35,13 @@ python-lint: python
 		examples/*.py
 
 python-install-test: python $(PARITY_ENV)/ready
-	@PLAIT_CACHE_DIR=$(TEST_CACHE) JOBS=$(JOBS) PYTHON=$(PYTHON) \
+	@PLAIT_CACHE_DIR=$(TEST_CACHE) JOBS=$(JOBS) \
 		python/tests/install.sh $(abspath $(BUILD)) $(abspath $(PARITY_ENV))/bin/python
 
 $(PARITY_ENV)/ready: $(wildcard python/parity/*.txt) python/parity/environment.sh
 	$(call show,ENV,$(@D)) PYTHON=$(PYTHON) python/parity/environment.sh $(@D) && touch $@
 
-# Without the setting, importing lightly asks a server for its latest version.
+# The package's tests that need PyTorch run here too.
 parity: python $(PARITY_ENV)/ready
-	@LIGHTLY_DID_VERSION_CHECK=True $(call PYTEST,$(PARITY_ENV)) python/parity
+	@$(call python-in,$(PARITY_ENV)) python/parity/run.py '$(ONLY)'
+	@$(if $(ONLY),:,$(call python-in,$(PARITY_ENV)) -m pytest python/tests/with_torch.py)

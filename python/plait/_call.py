@@ -105,7 +105,7 @@ class Frame:
             value = value.ravel().tolist()
         items = [value] if isinstance(value, Struct) else list(value)
         items = [self.to_c(item, c_type.item) for item in items]
-        return self.new(ffi.getctype(c_type.item, "[]"), items)
+        return self.new(ffi.getctype(c_type.item, "[]"), items) if items else ffi.NULL
 
     def function_to_c(self, function: Callable[..., Any], c_type: Any) -> Any:
         """The callable gets every argument but the context. Returning None means "go on"."""

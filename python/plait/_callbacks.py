@@ -61,7 +61,9 @@ def host(
     if gradient:
         functions["gradient"] = callback("plait_host_function *", backward)
     scope.graph._kept.append(functions)
-    options = ffi.new("plait_host_options *", {"size": ffi.sizeof("plait_host_options"), **functions})
+    options = ffi.new(
+        "plait_host_options *", {"size": ffi.sizeof("plait_host_options"), **functions}
+    )
     result: Tensor = call("plait_host", scope, inputs, len(inputs), dtype, shape, options)
     return result
 

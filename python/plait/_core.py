@@ -86,7 +86,9 @@ class Enum(Mirror, enum.Enum):
         if isinstance(value, str) and value.upper() in cls.__members__:
             return cls[value.upper()]
         names = ", ".join(name.lower() for name in cls.__members__)
-        raise Error(lib.PLAIT_E_ARGUMENT, f"{cls.__name__} is {value!r}, but must be one of {names}")
+        raise Error(
+            lib.PLAIT_E_ARGUMENT, f"{cls.__name__} is {value!r}, but must be one of {names}"
+        )
 
 
 class Struct(Mirror):
