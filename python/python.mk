@@ -4,7 +4,7 @@
 # make python-install-test  installs it from a wheel and from git, and runs the example
 # make parity               compares Plait with PyTorch and others; ONLY=lars picks rows
 
-.PHONY: python python-test python-lint python-install-test parity
+.PHONY: python python-package python-test python-lint python-install-test parity
 
 PYTHON ?= python3
 PYTHON_TOOLS = $(BUILD)/python-tools
@@ -22,7 +22,10 @@ $(PYTHON_PACKAGE)/_api.py: $(BUILD)/libplait.so $(PYTHON_TOOLS)/ready \
 		$(PYTHON_TOOLS)/bin/python -B python/tools/generate.py $< $(@D) >/dev/null
 
 python:
-	+@$(submake) $(PYTHON_PACKAGE)/_api.py
+	+@$(submake) python-package
+
+python-package: $(PYTHON_PACKAGE)/_api.py
+	@:
 
 python-test: python
 	+@$(submake) sim
@@ -43,5 +46,5 @@ $(PARITY_ENV)/ready: $(wildcard python/parity/*.txt) python/parity/environment.s
 
 # The package's tests that need PyTorch run here too.
 parity: python $(PARITY_ENV)/ready
-	@$(call python-in,$(PARITY_ENV)) python/parity/run.py '$(ONLY)'
+	@$(call python-in,$(PARITY_ENV)) python/parity/run.py $(JOBS) '$(ONLY)'
 	@$(if $(ONLY),:,$(call python-in,$(PARITY_ENV)) -m pytest python/tests/with_torch.py)

@@ -118,9 +118,12 @@ def initial_weights(layer: Any, shape: tuple[int, ...], peer: nn.Module) -> tupl
 # ---- Evaluation ----
 
 
-def clusters() -> list[tuple[torch.Tensor, torch.Tensor]]:
-    """Sets to train and to test on, in five classes that overlap."""
-    centres, labels = torch.randn(5, 12), [torch.randint(5, (count,)) for count in (400, 300)]
+def clusters(classes: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """Sets to train and to test on, in classes that overlap."""
+    centres, labels = (
+        torch.randn(classes, 12),
+        [torch.randint(classes, (count,)) for count in (400, 300)],
+    )
     return [(centres[y] + 2 * torch.randn(len(y), 12), y) for y in labels]
 
 
@@ -129,16 +132,17 @@ def accuracy(guesses: torch.Tensor, labels: torch.Tensor) -> float:
 
 
 def knn(equal_votes: bool) -> tuple[float, float]:
-    (x, y), (test_x, test_y) = sets = clusters()
-    k, temperature = (1, 1) if equal_votes else (20, 0.07)  # lightly breaks ties its own way
-    ranked = knn_predict(F.normalize(test_x), F.normalize(x).T, y, 5, k, temperature)
+    # lightly breaks ties its own way, but an odd number of votes for two classes has none.
+    classes, k, temperature = (2, 15, float("inf")) if equal_votes else (5, 20, 0.07)
+    (x, y), (test_x, test_y) = sets = clusters(classes)
+    ranked = knn_predict(F.normalize(test_x), F.normalize(x).T, y, classes, k, temperature)
     ours = plait.knn(*(plait.Labelled(*s) for s in sets), k=k, equal_votes=equal_votes)
     return ours, accuracy(ranked[:, 0], test_y)
 
 
 def linear_probe() -> tuple[float, float]:
     """With one batch of all the rows, their order is of no account."""
-    (x, y), (test_x, test_y) = sets = clusters()
+    (x, y), (test_x, test_y) = sets = clusters(5)
     graph, store, layer = plait.Graph(), plait.Store(), nn.Linear(12, 5)
     plait.linear(graph / "probe", graph.input("x", "f32", (1, 12)), 5).output("y")
     graph.compile(store, device="reference")

@@ -26,7 +26,8 @@ def relative(ours: Any, theirs: Any, whole: float = 0) -> float:
     ours, theirs = np.asarray(ours, np.float64), np.asarray(theirs, np.float64)
     assert ours.shape == theirs.shape, f"{ours.shape} is not {theirs.shape}"
     norm = np.linalg.norm(theirs)
-    return float(np.linalg.norm(ours - theirs) / ((norm if norm > 1e-12 * whole else whole) or 1))
+    assert norm or whole, "the peer gives only zeros, which would prove nothing"
+    return float(np.linalg.norm(ours - theirs) / (norm if norm > 1e-12 * whole else whole))
 
 
 def worst(errors: Any) -> float:
@@ -48,11 +49,12 @@ def randomised(module: nn.Module) -> nn.Module:
     """Default gains, biases and statistics would hide mistakes. Every value is exact in f32."""
     for norm in module.modules():
         if isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d):
-            for values in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+            for values in (norm.weight, norm.running_var):
                 if values is not None:
                     nn.init.uniform_(values, 0.5, 1.5)
-            if norm.affine:
-                norm.bias.data -= 1
+            for centred in (norm.bias, norm.running_mean):
+                if centred is not None:
+                    nn.init.uniform_(centred, -0.3, 0.3)
     return module.float().double()
 
 

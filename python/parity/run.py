@@ -1,4 +1,4 @@
-"""Usage: run.py [WORD]
+"""Usage: run.py JOBS [WORD]
 
 Measures the rows of the table whose names hold WORD, and fails if an error passes its limit.
 """
@@ -6,36 +6,40 @@ Measures the rows of the table whose names hold WORD, and fails if an error pass
 import os
 import sys
 import traceback
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from typing import Any
 
 
-def passes(row: Any) -> bool:
+def load_table() -> list[Any]:
+    os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # or importing it calls out to the network
+    os.environ["OMP_NUM_THREADS"] = "1"  # rows run side by side instead
+    import torch
+
+    torch.manual_seed(0)
+    from table import TABLE
+
+    return TABLE
+
+
+def measure(position: int) -> tuple[bool, str]:
     try:
-        measures = list(row.measures())
+        measures = list(ROWS[position].measures())
     except Exception:
-        print(f"  FAIL  {row.name}\n{traceback.format_exc()}", flush=True)
-        return False
-    good = all(m.error <= m.limit for m in measures)
+        return False, "\n" + traceback.format_exc()
     notes = [
         f"{m.what} {m.error:.1e}" + ("" if m.error <= m.limit else f" (over {m.limit:.0e})")
         for m in measures
     ]
-    print(f"  {'ok' if good else 'FAIL':5} {row.name:34} {', '.join(notes)}", flush=True)
-    return good
-
-
-def main() -> int:
-    os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # or importing it calls out to the network
-    import torch
-
-    torch.set_num_threads(1)  # the rows are small, and two pools would fight over the cores
-    torch.manual_seed(0)
-    from table import TABLE
-
-    results = [passes(row) for row in TABLE if "".join(sys.argv[1:]) in row.name]
-    print(f"parity: {sum(results)} passed, {len(results) - sum(results)} failed")
-    return 0 if results and all(results) else 1
+    return all(m.error <= m.limit for m in measures), ", ".join(notes)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    ROWS = [row for row in load_table() if "".join(sys.argv[2:]) in row.name]
+    passed = 0
+    with ProcessPoolExecutor(int(sys.argv[1]), get_context("fork")) as pool:
+        for row, (good, notes) in zip(ROWS, pool.map(measure, range(len(ROWS))), strict=True):
+            print(f"  {'ok' if good else 'FAIL':5} {row.name:34} {notes}", flush=True)
+            passed += good
+    print(f"parity: {passed} passed, {len(ROWS) - passed} failed")
+    sys.exit(0 if ROWS and passed == len(ROWS) else 1)

@@ -64,7 +64,7 @@ def test_a_store_is_a_mapping(tmp_path: Path, refused: Any) -> None:
         loaded.load(tmp_path / "missing")
 
 
-@pytest.mark.parametrize("order", itertools.permutations(["graph", "x", "store", "plan"]))
+@pytest.mark.parametrize("order", [*itertools.permutations(["graph", "x", "store", "plan"])])
 def test_any_order_of_dropping(order: tuple[str, ...]) -> None:
     live: dict[str, Any] = {"graph": plait.Graph(), "store": plait.Store()}
     live["x"] = live["graph"].step_count()
