@@ -13,8 +13,9 @@
 
 static struct {
     int64_t requests, held;
-    int64_t failing; /* the request to refuse, counting from 1 */
-    int64_t direct;  /* requests that came neither through a hook nor from jansson */
+    int64_t failing;  /* the request to refuse, counting from 1 */
+    int64_t direct;   /* requests that came neither through a hook nor from jansson */
+    bool spares_json; /* its many small requests are granted, and not counted */
 } allocator;
 
 static bool grants(void)
@@ -77,7 +78,8 @@ int __wrap_munmap(void *start, size_t bytes)
 
 static void *json_memory(size_t bytes)
 {
-    return grants() ? __real_malloc(bytes) : NULL;
+    allocator.held += allocator.spares_json;
+    return allocator.spares_json || grants() ? __real_malloc(bytes) : NULL;
 }
 
 /* ---- Hooks ---- */
@@ -199,12 +201,14 @@ static plait_status train(const char *device, double *loss)
 SANDBOXED(training_survives_any_failed_allocation)
 {
     checkpoint = path_in(*state, "checkpoint");
+    allocator.spares_json = sample_or_soak(true, false); /* the test of checkpoints refuses them */
     assert_survives(train, "reference");
     assert_survives(train, "cpu");
     simulate(90);
     assert_survives(train, "cuda");
     find_nan = true;
     assert_survives(train, "reference");
+    allocator.spares_json = false;
 }
 
 static plait_status inspect(const char *folder, double *result)
