@@ -1,4 +1,5 @@
-/* Statuses, element types, shapes and option structs: what every other header builds on. */
+/* Statuses, element types, shapes and option structs: what every other header builds on.
+ * The rules for errors, ownership and threads are at the top of plait/plait.h. */
 #ifndef PLAIT_BASE_H
 #define PLAIT_BASE_H
 
@@ -123,6 +124,7 @@ PLAIT_API void plait_release(const plait_allocator *allocator, void *memory, siz
  *
  * An option struct starts with its own size, so that it can grow. Each has a macro that fills in
  * the size and the defaults and gives a pointer: PLAIT_CONV(.stride = 2). NULL means the defaults.
+ * The pointer lasts to the end of the enclosing block. For C++, see plait/base.hpp.
  */
 
 #define PLAIT_OPTIONS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})

@@ -4,6 +4,9 @@
  * poisoned tensor along, and plait_compile reports it. A graph is used by one thread at a time.
  * Tensors and scopes are plain values that stay valid until their graph is freed. Names are UTF-8
  * and are copied.
+ *
+ * A tensor or a scope of another graph is ARGUMENT, and so is an empty name. A declared shape with
+ * a size of 0 is EMPTY, and with a negative one SHAPE.
  */
 #ifndef PLAIT_GRAPH_H
 #define PLAIT_GRAPH_H
@@ -90,19 +93,19 @@ PLAIT_API plait_tensor plait_tap(plait_scope scope, const char *operation, int p
 
 /* ---- Leaves and results ---- */
 
-/* Data that the caller binds with plait_plan_bind. */
+/* Data that the caller binds with plait_plan_bind. ARGUMENT if the name is declared twice. */
 PLAIT_API plait_tensor plait_input(plait_graph *graph, const char *name, plait_dtype dtype,
                                    plait_shape shape);
-/* Keeps `x` for plait_plan_read. */
+/* Keeps `x` for plait_plan_read. ARGUMENT if the name is declared twice. */
 PLAIT_API void plait_output(plait_tensor x, const char *name);
 
 PLAIT_API plait_tensor plait_scalar(plait_graph *graph, plait_dtype dtype, double value);
 /* A scalar of x's graph and type. */
 PLAIT_API plait_tensor plait_like(plait_tensor x, double value);
-/* A fixed table; `data` is copied. */
+/* A fixed table; `data`, which holds every element of `shape`, is copied. */
 PLAIT_API plait_tensor plait_constant(plait_graph *graph, plait_dtype dtype, plait_shape shape,
                                       const void *data);
-/* 0, 1, ..., count - 1. */
+/* [count]: 0, 1, ..., count - 1. */
 PLAIT_API plait_tensor plait_iota(plait_graph *graph, plait_dtype dtype, int64_t count);
 
 /* ---- State ---- */
@@ -124,11 +127,13 @@ typedef struct {
 #define PLAIT_STATE(...) PLAIT_OPTIONS(plait_state_options, __VA_ARGS__)
 
 /* The value, at the start of the step, of the state "<scope's path>.<name>" in the store.
- * Declaring it again gives the same tensor, which is how weights are shared. */
+ * Declaring it again gives the same tensor, which is how weights are shared; with another type or
+ * shape it is WEIGHT_SHAPE. A parameter, or a state drawn at random, is f32 or f64 (PRECISION). */
 PLAIT_API plait_tensor plait_state(plait_scope scope, const char *name, plait_dtype dtype,
                                    plait_shape shape, const plait_state_options *options);
 
-/* Sets a state's value for the next step; `value` is broadcast. Assignments chain in order. */
+/* Sets a state's value for the next step; `value` is broadcast. Assignments chain in order.
+ * ARGUMENT if `state` is not from plait_state; PRECISION or SHAPE if `value` does not fit it. */
 PLAIT_API void plait_assign(plait_tensor state, plait_tensor value);
 /* The same where `condition` holds; elsewhere the state keeps its latest value. */
 PLAIT_API void plait_assign_if(plait_tensor state, plait_tensor value, plait_tensor condition);
@@ -159,14 +164,16 @@ PLAIT_API bool plait_scope_next_state(plait_scope scope, size_t *cursor, plait_s
 /* ---- Gradients ---- */
 
 /* Builds the gradient of the sum of `y` for each of xs[0..count). Where y does not depend on an x,
- * its gradient is "none". Gradients are ordinary nodes, and can be differentiated again. */
+ * its gradient is "none". Gradients are ordinary nodes, and can be differentiated again.
+ * gradients[i] has the type and shape of xs[i]. PRECISION unless all are floating point. */
 PLAIT_API void plait_grad(plait_tensor y, const plait_tensor *xs, size_t count,
                           plait_tensor *gradients);
 
 /* `x`, with no gradient flowing back through it. */
 PLAIT_API plait_tensor plait_stop_gradient(plait_tensor x);
 
-/* Given dy, sets dxs[i] for each input of the rule; one left as "none" gets no gradient. */
+/* Given dy, sets dxs[i] for each input of the rule; one left as "none" gets no gradient. Each has
+ * its input's type and shape. It is called while gradients are built, never during a step. */
 typedef void plait_backward(plait_tensor dy, const plait_tensor *inputs, const plait_tensor *saved,
                             plait_tensor *dxs);
 
@@ -179,7 +186,8 @@ typedef struct {
     plait_tensor saved[PLAIT_MAX_RULE_TENSORS];  /* anything else that `backward` needs */
 } plait_gradient_rule;
 
-/* `y`, differentiated by `rule` instead of through the nodes that computed it. */
+/* `y`, differentiated by `rule` instead of through the nodes that computed it. The rule is
+ * copied. */
 PLAIT_API plait_tensor plait_custom_gradient(plait_tensor y, const plait_gradient_rule *rule);
 
 #endif

@@ -1,4 +1,8 @@
-/* Whole self-supervised methods by name, and the encoders that they train. */
+/* Whole self-supervised methods by name, and the encoders that they train.
+ *
+ * An unknown method or backbone is ARGUMENT, a training batch below 2 BATCH, and a side of 0
+ * IMAGE_SIZE. The errors of the layers, losses and optimizers that a recipe uses are passed on.
+ */
 #ifndef PLAIT_METHODS_H
 #define PLAIT_METHODS_H
 
@@ -48,6 +52,7 @@ PLAIT_API plait_tensor plait_recipe_encoder(plait_tensor images, const plait_rec
  *
  * `images` holds `count` images of the recipe's shape. Weights that the store lacks are initialised
  * as training would, which gives the untrained encoder. Memory comes from the store's allocator.
+ * A count below 1 is EMPTY, and the errors of plait_compile and plait_plan_step are passed on.
  */
 
 /* D, the width of the features. */
@@ -60,7 +65,7 @@ PLAIT_API plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_
                                               const plait_compile_options *options,
                                               const uint8_t *images, int64_t count);
 
-/* Writes one row of D features for each image, in order. */
+/* Writes one row of D features for each image, in order: `features` is [count, D]. */
 PLAIT_API plait_status plait_recipe_embed(const plait_recipe *recipe, plait_store *store,
                                           const plait_compile_options *options,
                                           const uint8_t *images, int64_t count, float *features);

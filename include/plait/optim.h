@@ -1,4 +1,5 @@
-/* Schedules, optimizers and moving averages of weights. */
+/* Schedules, optimizers and moving averages of weights. Errors stick to the graph, as
+ * plait/graph.h describes; a momentum or a beta out of range is MOMENTUM. */
 #ifndef PLAIT_OPTIM_H
 #define PLAIT_OPTIM_H
 
@@ -82,10 +83,12 @@ typedef struct {
 #define PLAIT_LARS(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_LARS, .lr = 0.2, __VA_ARGS__)
 
 /* Updates every trainable state that `loss`, a single number, depends on. A step whose loss is not
- * finite is rejected: see plait_commit_if. The optimizer's state lies under "optimizer". */
+ * finite is rejected: see plait_commit_if. The optimizer's state lies under "optimizer".
+ * SHAPE if `loss` has several elements, and ARGUMENT if there is nothing to update. */
 PLAIT_API void plait_minimize(plait_tensor loss, const plait_optimizer *optimizer);
 
-/* Updates the states parameters[0..count) by given gradients, skipping those that are "none". */
+/* Updates the states parameters[0..count) by given gradients, skipping those that are "none".
+ * A gradient has its parameter's type and shape. ARGUMENT if a parameter is not a state. */
 PLAIT_API void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *gradients,
                                      size_t count, const plait_optimizer *optimizer);
 
@@ -101,7 +104,8 @@ typedef struct {
 
 /* Moves each parameter under `target`, which comes from plait_scope_copy, towards the latest value
  * of its source. Call it after the optimizer: if that accumulates, the average moves only in the
- * steps that update. Running statistics are not averaged. */
+ * steps that update. Running statistics are not averaged. ARGUMENT if `target` has no parameter, or
+ * one with no source. */
 PLAIT_API void plait_ema(plait_scope target, const plait_ema_options *options);
 
 #endif

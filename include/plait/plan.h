@@ -1,4 +1,8 @@
-/* Compiling a graph into a plan, running it, and looking inside it. */
+/* Compiling a graph into a plan, running it, and looking inside it.
+ *
+ * A store and all its plans are used by one thread at a time. An input or output that a plan lacks
+ * is ARGUMENT, and a buffer of another size LENGTH. Any call that uses a GPU may fail with DEVICE.
+ */
 #ifndef PLAIT_PLAN_H
 #define PLAIT_PLAN_H
 
@@ -65,7 +69,9 @@ typedef struct {
 
 /* Plans the graph, generates and loads its code, and adds the states that `store` lacks. The plan
  * does not refer to the graph afterwards. With a NULL store the plan can be dumped but not run,
- * and needs no compiler or device. */
+ * and needs no compiler or device.
+ * It fails with the graph's own error; WEIGHT_SHAPE if a state differs from the store's; NO_DEVICE,
+ * NO_COMPILER or COMPILE; or CANCELLED. Then *plan is NULL and the store is as it was. */
 PLAIT_API plait_status plait_compile(const plait_graph *graph, plait_store *store,
                                      const plait_compile_options *options, plait_plan **plan);
 PLAIT_API void plait_plan_free(plait_plan *plan);
@@ -86,8 +92,8 @@ PLAIT_API plait_status plait_plan_describe_output(const plait_plan *plan, const 
 /* ---- Stepping ---- */
 
 /* Points an input at host memory of exactly its size, aligned to its element type. Nothing is
- * copied now: each step reads whatever `data` then holds. On a GPU, an input's first binding
- * allocates the buffers that it is uploaded through. */
+ * copied now: each step reads whatever `data` then holds, so it must last as long as steps use
+ * it. On a GPU, an input's first binding allocates the buffers that it is uploaded through. */
 PLAIT_API plait_status plait_plan_bind(plait_plan *plan, const char *input, const void *data,
                                        size_t bytes);
 /* The same for data that will not change while it is bound, so that a GPU uploads it only once. */
@@ -98,12 +104,14 @@ PLAIT_API plait_status plait_plan_bind_device(plait_plan *plan, const char *inpu
                                               size_t bytes);
 
 /* Runs the graph once and updates the store. It allocates nothing. On a GPU it returns before the
- * step has run, but host inputs may be changed at once. A fault is reported by a later call. */
+ * step has run, but host inputs may be changed at once. A fault is reported by a later call.
+ * ARGUMENT if an input is not bound, or if the plan has no store. */
 PLAIT_API plait_status plait_plan_step(plait_plan *plan);
 /* Waits until every step so far is over. */
 PLAIT_API plait_status plait_plan_wait(plait_plan *plan);
 
-/* Copies out an output of the latest step; `bytes` must be its exact size. */
+/* Copies out an output of the latest step; `bytes` must be its exact size. ARGUMENT before the
+ * first step. */
 PLAIT_API plait_status plait_plan_read(plait_plan *plan, const char *output, void *data,
                                        size_t bytes);
 /* Like plait_plan_read, into memory on the plan's GPU, in stream order and without waiting. */
@@ -111,12 +119,16 @@ PLAIT_API plait_status plait_plan_read_device(plait_plan *plan, const char *outp
                                               size_t bytes);
 /* Reading without stalling, on any device. Posting sets an output of the latest step aside, and
  * does not wait. Collecting gives the oldest that is posted, and waits only for its step. An output
- * has at most PLAIT_MAX_POSTED uncollected; its first posting allocates room for them. */
+ * has at most PLAIT_MAX_POSTED uncollected; its first posting allocates room for them. One more
+ * is LIMIT, and collecting when none is posted is ARGUMENT. */
 PLAIT_API plait_status plait_plan_post(plait_plan *plan, const char *output);
 PLAIT_API plait_status plait_plan_collect(plait_plan *plan, const char *output, void *data,
                                           size_t bytes);
 
-/* ---- Looking inside ---- */
+/* ---- Looking inside ----
+ *
+ * A file that cannot be written is IO.
+ */
 
 typedef enum {
     PLAIT_FORMAT_TEXT,
@@ -126,7 +138,7 @@ typedef enum {
 } plait_format;
 
 /* Describes the kernels, the buffers and the planner's decisions. The text lives until the plan's
- * next dump or its end. */
+ * next dump or its end. NO_TOOL if SVG is asked for and Graphviz is missing or fails. */
 PLAIT_API plait_status plait_plan_dump(plait_plan *plan, plait_format format, const char **text);
 /* Writes the generated .c or .ptx files into `directory`, which is created if need be. */
 PLAIT_API plait_status plait_plan_emit(plait_plan *plan, const char *directory);
@@ -136,7 +148,8 @@ PLAIT_API plait_status plait_plan_emit(plait_plan *plan, const char *directory);
  * node. */
 PLAIT_API plait_status plait_plan_standalone(plait_plan *plan, const char *directory,
                                              const char *name);
-/* Writes the kernels' times of the traced steps so far, atomically, as JSON for Perfetto. */
+/* Writes the kernels' times of the traced steps so far, atomically, as JSON for Perfetto.
+ * ARGUMENT unless the plan was compiled with trace_steps. */
 PLAIT_API plait_status plait_plan_trace(plait_plan *plan, const char *path);
 
 #endif

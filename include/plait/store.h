@@ -3,6 +3,9 @@
  * A store and its plans are used by one thread at a time. A plan keeps its store alive, so they
  * may be freed in any order. While a plan keeps a freed store alive, any use of the store's handle
  * is an ARGUMENT error; after that the handle dangles.
+ *
+ * A name that the store lacks is ARGUMENT, a buffer of another size LENGTH, and a type or shape
+ * that differs from the stored one WEIGHT_SHAPE. Data is copied in and out.
  */
 #ifndef PLAIT_STORE_H
 #define PLAIT_STORE_H
@@ -44,9 +47,11 @@ PLAIT_API const char *plait_store_get_metadata(const plait_store *store, const c
 /* Fails with NON_FINITE, naming it, if a parameter holds NaN or infinity: the store is spoiled. */
 PLAIT_API plait_status plait_store_check(plait_store *store);
 
-/* Writes a safetensors file atomically. A spoiled store is refused, and `path` left as it was. */
+/* Writes a safetensors file atomically. A spoiled store is refused (NON_FINITE). After that or
+ * IO, `path` is as it was. */
 PLAIT_API plait_status plait_store_save(plait_store *store, const char *path);
-/* Adds or overwrites every tensor of a safetensors file. On failure the store is unchanged. */
+/* Adds or overwrites every tensor of a safetensors file. On failure the store is unchanged:
+ * IO, FORMAT for a damaged file, PRECISION for a type that Plait lacks, or WEIGHT_SHAPE. */
 PLAIT_API plait_status plait_store_load(plait_store *store, const char *path);
 
 #endif
