@@ -13,6 +13,7 @@
 # make sim       the simulated CUDA driver
 # make gpu-report  the workloads' PTX, assembled and simulated; WORKLOADS picks some
 # make gpu-bundle  a folder to copy to a machine with a GPU; its run.sh checks and times the card
+# python/python.mk lists the targets of the Python package, and make parity.
 # V=1 shows each command, and JOBS=1 keeps demo, tests and lint to one core.
 
 BUILD ?= build
