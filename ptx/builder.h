@@ -8,7 +8,7 @@
 
 #include "fusion/kernel.h"
 
-enum { PTX_WARP = 32, PTX_VECTOR_BYTES = 16, PTX_MAX_VECTOR = 4 };
+enum { PTX_WARP = 32, PTX_SECTOR_BYTES = 32, PTX_VECTOR_BYTES = 16, PTX_MAX_VECTOR = 4 };
 enum { PTX_MAX_DEPTH = 16, PTX_HASH_BITS = 9 };
 
 /* A register or a constant. A bool is a predicate, and a u8 is held in 32 bits. */

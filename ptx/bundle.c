@@ -60,21 +60,23 @@ static reg live_in(const bundle *u, int i, uint32_t mask)
 /* ---- Values ---- */
 
 /* A load is guarded only by the coordinates that it depends on, so that points can share it. But
- * a point that is out of range must not read what another is writing. */
+ * a point that is out of range must not read what another is writing, or what nobody copied. */
 static void load(bundle *u, value_id id, reg *results)
 {
     emitter *e = u->e;
     const value *v = &e->k->values.at[id];
-    const uint32_t mask = e->k->arguments.at[v->slot].stored ? UINT32_MAX : e->dependences[id];
+    const bool copied = ptx_window_serves(e, id);
+    const uint32_t mask =
+        copied || e->k->arguments.at[v->slot].stored ? UINT32_MAX : e->dependences[id];
     const reg *guards = v->in[0] ? bundle_value(u, v->in[0]) : NULL;
     const index_id *indices = indices_of(u, v->index);
     ptx_element *elements = ARENA_NEW(e->memory, ptx_element, u->count);
     for (int i = 0; i < u->count; i++) {
         const reg live = live_in(u, i, mask);
-        elements[i].index = indices[i];
+        elements[i].index = copied ? ptx_join(e, indices[i], 1, e->window.shift) : indices[i];
         elements[i].guard = guards ? ptx_and(e->b, live, guards[i]) : live;
     }
-    ptx_read(e, &e->arguments[v->slot], u->count, elements);
+    ptx_read(e, copied ? &e->window.copy : &e->arguments[v->slot], u->count, elements);
     for (int i = 0; i < u->count; i++)
         results[i] = elements[i].value;
 }

@@ -14,6 +14,17 @@ typedef struct {
     reg base;
 } ptx_array;
 
+/* The stretch of an argument that a row gathers from, and its copy in shared memory. */
+typedef struct {
+    uint32_t slot;
+    int64_t length; /* 0 if there is none */
+    index_pool *pool;
+    index_id start; /* in `pool`, whose variables are the kernel's */
+    bool *serves;   /* for each value: whether it is a load from the window */
+    ptx_array copy;
+    index_id shift; /* from an index of the argument to one of the copy */
+} ptx_window;
+
 /* One kernel on its way into an entry. */
 typedef struct {
     arena *memory;
@@ -31,6 +42,7 @@ typedef struct {
 
     ptx_array exchange[2]; /* shared memory through which warps add up, used in turn */
     unsigned exchanges;
+    ptx_window window;
 } emitter;
 
 typedef struct {
@@ -53,6 +65,8 @@ index_id ptx_narrow(emitter *e, index_id index, int64_t extent);
 index_id ptx_take_digit(emitter *e, index_id *number, int64_t radix);
 /* Opens a loop, for ptx_end, and gives its counter. */
 index_id ptx_repeat(emitter *e, int64_t trips);
+/* An index of `from`, which has the kernel's variables, where all but `outer` are 0. */
+index_id ptx_at_first_row(emitter *e, const index_pool *from, index_id index, index_id outer);
 
 /* whole * radix + digit */
 static inline index_id ptx_join(emitter *e, index_id whole, int64_t radix, index_id digit)
@@ -101,6 +115,18 @@ typedef struct {
 
 /* Of the loads that `operand` needs, or if that is 0, of those that the stores need, and theirs. */
 ptx_flow ptx_flow_along(emitter *e, value_id operand, ptx_axis axis);
+
+typedef struct {
+    index_id index;
+    int sector; /* how many elements fill one; 0 if there is no such access */
+} ptx_stream;
+
+/* The largest access that takes one element for each row, in order. Of those that `operand` needs,
+ * as above. */
+ptx_stream ptx_main_stream(emitter *e, value_id operand);
+
+/* Whether one of the kernel's indices comes from data that changes with the variable. */
+bool ptx_gathers_along(const emitter *e, index_id index, uint32_t variable);
 
 /* Whether `flow` is too large to be neglected beside `other`. */
 static inline bool ptx_matters(ptx_flow flow, ptx_flow other)
@@ -173,6 +199,18 @@ sweep sweep_start(emitter *e, sweep_shape shape);
  * may not be inside a loop. */
 void sweep_run(emitter *e, const sweep *s);
 
+/* ---- Gathers from shared memory (window.c) ---- */
+
+/* Comes before the choice of a shape, which need not suit the loads that the window serves. */
+void ptx_find_window(emitter *e);
+/* All the threads of the block take part. */
+void ptx_fill_window(emitter *e, const sweep *s);
+
+static inline bool ptx_window_serves(const emitter *e, value_id load)
+{
+    return e->window.length && e->window.serves[load];
+}
+
 /* ---- Skeletons ---- */
 
 enum { PTX_MAP_THREADS = 256 };
@@ -186,6 +224,7 @@ typedef struct {
     int64_t blocks;
 } map_shape;
 
+/* It may replace e->k by a kernel that does the same in a better order. */
 map_shape ptx_map_shape(emitter *e);
 void ptx_map(emitter *e, const map_shape *shape, int64_t first_block);
 

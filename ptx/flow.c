@@ -39,7 +39,7 @@ static accesses list_accesses(emitter *e, value_id operand)
         const value *v = &k->values.at[id];
         if (needed[id] && v->kind == VALUE_REDUCE)
             kernel_mark(k, v->in[0], needed);
-        if (needed[id] && v->kind == VALUE_LOAD)
+        if (needed[id] && v->kind == VALUE_LOAD && !ptx_window_serves(e, id))
             add_access(e, &list, v->slot, v->index);
     }
     return list;
@@ -101,12 +101,11 @@ static void note_value(uint32_t variable, void *context)
         l->mask |= l->dependences[variable - VAR_VALUE];
 }
 
-/* Whether the index comes from data that changes along the axis. */
-static bool gathers_along(const emitter *e, index_id index, ptx_axis axis)
+bool ptx_gathers_along(const emitter *e, index_id index, uint32_t variable)
 {
     lookup l = {e->dependences, 0};
     index_visit(e->k->indices, index, note_value, &l);
-    return l.mask >> axis.variable & 1;
+    return l.mask >> variable & 1;
 }
 
 /* Wide threads put a warp's lanes far apart, which wastes sectors unless each lane takes a whole
@@ -123,9 +122,31 @@ ptx_flow ptx_flow_along(emitter *e, value_id operand, ptx_axis axis)
             flow.bytes += a->bytes;
             while (flow.width > 1 && !fills_vectors(e, a, axis, flow.width))
                 flow.width /= 2;
-        } else if (gathers_along(e, a->index, axis)) {
+        } else if (ptx_gathers_along(e, a->index, axis.variable)) {
             flow.width = 1;
         }
     }
     return flow.bytes ? flow : (ptx_flow){0, 1};
+}
+
+static void note_data(uint32_t variable, void *found)
+{
+    *(bool *)found |= variable >= VAR_VALUE;
+}
+
+ptx_stream ptx_main_stream(emitter *e, value_id operand)
+{
+    const accesses list = list_accesses(e, operand);
+    ptx_stream best = {0};
+    int64_t most = 0, stride;
+    for (const access *a = list.at; a < list.at + list.count; a++) {
+        bool from_data = false;
+        index_visit(e->k->indices, a->index, note_data, &from_data);
+        if (a->bytes > most && !from_data &&
+            index_stride(e->k->indices, a->index, VAR_ROW, &stride) && stride == 1) {
+            best = (ptx_stream){a->index, PTX_SECTOR_BYTES / a->size};
+            most = a->bytes;
+        }
+    }
+    return best;
 }

@@ -45,6 +45,17 @@ index_id ptx_repeat(emitter *e, int64_t trips)
     return ptx_bind(e, ptx_loop(e->b, trips), trips);
 }
 
+static index_id keep_outer(index_pool *to, const index_expr *variable, void *outer)
+{
+    (void)to;
+    return variable->variable == VAR_OUTER ? *(const index_id *)outer : 0;
+}
+
+index_id ptx_at_first_row(emitter *e, const index_pool *from, index_id index, index_id outer)
+{
+    return index_substitute(e->indices, from, index, keep_outer, &outer);
+}
+
 /* ---- Values ---- */
 
 /* Terms from outer scopes come first, so that their sum moves out of loops. */

@@ -31,7 +31,7 @@ static int64_t find_transposition(emitter *e, ptx_flow straight, ptx_flow *down)
     return length;
 }
 
-map_shape ptx_map_shape(emitter *e)
+static map_shape fit(emitter *e)
 {
     const int64_t count = e->k->columns;
     map_shape s = {.rows = 1, .columns = count, .height = 1, .width = 1, .lanes = PTX_WARP};
@@ -52,6 +52,90 @@ map_shape ptx_map_shape(emitter *e)
     s.blocks = ceil_div(s.warps_across * ceil_div(s.rows / s.height, PTX_WARP / s.lanes), WARPS);
     return s;
 }
+
+/* ---- Short transposed sides ---- */
+
+/* Columns in the order [n, m, length], to be visited in the order [m, n, length]. */
+typedef struct {
+    int64_t n, m, length;
+} exchange;
+
+enum { VAR_N = VAR_SPARE, VAR_MIDDLE, VAR_ALONG };
+
+static index_id split_column(index_pool *to, const index_expr *variable, void *context)
+{
+    const exchange *x = context;
+    if (variable->variable != VAR_COLUMN)
+        return index_variable(to, variable->variable, variable->high + 1);
+    const index_id middle = index_variable(to, VAR_MIDDLE, x->m);
+    const index_id row = index_add_scaled(to, middle, index_variable(to, VAR_N, x->n), x->m);
+    return index_add_scaled(to, index_variable(to, VAR_ALONG, x->length), row, x->length);
+}
+
+static index_id join_column(index_pool *to, const index_expr *variable, void *context)
+{
+    const exchange *x = context;
+    const index_id column = index_variable(to, VAR_COLUMN, x->n * x->m * x->length);
+    switch (variable->variable) {
+    case VAR_MIDDLE:
+        return index_divide(to, column, x->n * x->length);
+    case VAR_N:
+        return index_modulo(to, index_divide(to, column, x->length), x->n);
+    case VAR_ALONG:
+        return index_modulo(to, column, x->length);
+    default:
+        return index_variable(to, variable->variable, variable->high + 1);
+    }
+}
+
+/* By way of a variable for each digit, so that the old quotients cancel. */
+static index_id reorder(index_pool *to, index_pool *between, const kernel *from, index_id index,
+                        exchange x)
+{
+    const index_id digits = index_substitute(between, from->indices, index, split_column, &x);
+    return index_substitute(to, between, digits, join_column, &x);
+}
+
+/* The same map, with its points numbered in another order. */
+static const kernel *renumbered(arena *memory, const kernel *from, exchange x)
+{
+    kernel *k = arena_copy(memory, from, sizeof *k);
+    index_pool *between = index_pool_new(memory);
+    k->indices = index_pool_new(memory);
+    k->values.at = arena_copy(memory, k->values.at, k->values.count * sizeof(value));
+    k->stores.at = arena_copy(memory, k->stores.at, k->stores.count * sizeof(kernel_store));
+    for (value *v = k->values.at; v < k->values.at + k->values.count; v++)
+        if (value_has_index(v))
+            v->index = reorder(k->indices, between, from, v->index, x);
+    for (kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++)
+        s->index = reorder(k->indices, between, from, s->index, x);
+    return k;
+}
+
+/* A transposed access may run down a side that is too short for vectors, such as a filter's taps,
+ * and go on along the next axis. With those two exchanged, the side is as long as both. */
+map_shape ptx_map_shape(emitter *e)
+{
+    const kernel *const given = e->k;
+    const map_shape plain = fit(e);
+    if (plain.rows == 1 || plain.height == PTX_MAX_VECTOR)
+        return plain;
+    for (index_id id = 0; id < given->indices->exprs.count; id++) {
+        const index_expr *x = index_at(given->indices, id);
+        if (x->kind != INDEX_QUOTIENT || x->divisor < SHORTEST_TRANSPOSED_ROW ||
+            x->divisor == plain.columns || plain.columns % x->divisor)
+            continue;
+        e->k = renumbered(e->memory, given,
+                          (exchange){plain.rows, plain.columns / x->divisor, x->divisor});
+        const map_shape other = fit(e);
+        if (other.height > plain.height)
+            return other;
+    }
+    e->k = given;
+    return plain;
+}
+
+/* ---- Threads ---- */
 
 /* The patch at (x, y), which is in range. */
 static void map_patch(emitter *e, const map_shape *s, index_id x, index_id y)

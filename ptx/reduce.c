@@ -39,6 +39,7 @@ static sweep_shape choose_shape(emitter *e)
 
 ptx_grid ptx_reduce(emitter *e)
 {
+    ptx_find_window(e);
     const sweep_shape shape = choose_shape(e);
     const int64_t tiles = column_tiles(e, shape);
     const int64_t blocks = ceil_div(e->k->outer * tiles, shape.slots);
@@ -48,6 +49,7 @@ ptx_grid ptx_reduce(emitter *e)
     const index_id tile = ptx_take_digit(e, &outer, tiles);
     s.outer = coordinate_within(e, outer, e->k->outer);
     s.column = ptx_join(e, ptx_join(e, tile, shape.lanes, s.lane), shape.column_width, 0);
+    ptx_fill_window(e, &s);
     sweep_run(e, &s);
     return (ptx_grid){blocks, THREADS};
 }

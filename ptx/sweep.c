@@ -1,7 +1,7 @@
 /* A team of threads sweeps rows: once for each pass of reductions, and once more to store. This is
  * the whole of a row or column kernel, and a contraction's epilogue. A thread's share of the rows
  * stays in registers if it is small, and is otherwise loaded again in each sweep. The order of
- * additions depends on the shape alone. */
+ * additions depends on shapes and positions alone. */
 #include "ptx/emitter.h"
 
 #include <math.h>
@@ -53,10 +53,32 @@ static int64_t affordable_points(const emitter *e)
     return min64(MOST_LOADED / words, MOST_INSTRUCTIONS / k->values.count);
 }
 
-static void choose_trips(sweeper *w)
+/* ---- Rows that start inside a sector ---- */
+
+/* How far into a sector the main access of `operand` starts. If a sweep starts that much earlier,
+ * each warp asks for whole sectors. A team that spans warps has a barrier between its sweeps, so
+ * they need not agree on who has which row. */
+static index_id early_start(const sweeper *w, value_id operand)
+{
+    emitter *e = w->e;
+    const sweep_shape shape = w->s->shape;
+    if (e->k->skeleton != SKELETON_ROW || shape.row_width > 1 || shape.team <= PTX_WARP)
+        return 0;
+    const ptx_stream stream = ptx_main_stream(e, operand);
+    if (!stream.sector)
+        return 0;
+    const index_id start = ptx_at_first_row(e, e->k->indices, stream.index, w->s->outer.index);
+    const index_id places = index_modulo(e->indices, start, stream.sector);
+    return index_is_constant(e->indices, places) ? places : ptx_narrow(e, places, stream.sector);
+}
+
+/* ---- Trips ---- */
+
+static void choose_trips(sweeper *w, index_id early)
 {
     const sweep_shape shape = w->s->shape;
-    const int64_t runs = ceil_div(w->s->rows, shape.team * shape.row_width);
+    const int64_t places = w->s->rows + index_at(w->e->indices, early)->high;
+    const int64_t runs = ceil_div(places, shape.team * shape.row_width);
     const int64_t points = shape.row_width * shape.column_width, most = affordable_points(w->e);
     const int64_t limit = runs * points <= min64(most, RESIDENT_POINTS)
                               ? runs
@@ -120,12 +142,12 @@ static coordinate row_coordinate(const sweeper *w, index_id row)
 }
 
 /* Members take runs of rows in turn. */
-static bundle *points_of_trip(const sweeper *w, index_id trip)
+static bundle *points_of_trip(const sweeper *w, index_id trip, index_id early)
 {
     emitter *e = w->e;
     const int height = w->s->shape.row_width, stride = w->s->shape.team * height;
-    const index_id first =
-        ptx_join(e, trip, w->runs * stride, ptx_join(e, w->s->member, height, 0));
+    const index_id own = ptx_join(e, w->s->member, height, ptx_join(e, early, -1, 0));
+    const index_id first = ptx_join(e, trip, w->runs * stride, own);
     bundle *u = new_points(w, w->runs * height);
     index_id rows[PTX_MAX_POINTS] = {0};
     for (int i = 0; i < u->count; i++) {
@@ -139,9 +161,16 @@ static bundle *points_of_trip(const sweeper *w, index_id trip)
     return u;
 }
 
-static bundle *begin_sweep(const sweeper *w)
+/* The sweep is chiefly for `operand`, or if that is 0 for the stores. */
+static bundle *begin_sweep(const sweeper *w, value_id operand)
 {
-    bundle *u = w->resident ? w->resident : points_of_trip(w, ptx_repeat(w->e, w->trips));
+    bundle *u = w->resident;
+    if (!u) {
+        const index_id early = early_start(w, operand);
+        sweeper own = *w;
+        choose_trips(&own, early);
+        u = points_of_trip(&own, ptx_repeat(w->e, own.trips), early);
+    }
     give_totals(w, u);
     return u;
 }
@@ -244,7 +273,7 @@ static void reduce(const sweeper *w, int pass)
             r.sums[i] = w->resident ? identity(v) : ptx_variable(e->b, identity(v));
         ARRAY_PUSH(e->memory, all, r);
     }
-    bundle *u = begin_sweep(w);
+    bundle *u = begin_sweep(w, e->k->values.at[all.at[0].id].in[0]);
     for (uint32_t i = 0; i < all.count; i++)
         accumulate(w, u, &e->k->values.at[all.at[i].id], all.at[i].sums);
     end_sweep(w);
@@ -284,7 +313,7 @@ static void store(const sweeper *w)
         in_place |= s->reduced && k->arguments.at[s->slot].loaded;
     }
     if (for_rows) {
-        bundle_store(begin_sweep(w), false);
+        bundle_store(begin_sweep(w, 0), false);
         end_sweep(w);
     }
     if (reduced)
@@ -295,12 +324,13 @@ void sweep_run(emitter *e, const sweep *s)
 {
     sweeper w = {.e = e, .s = s, .width = s->shape.column_width};
     w.totals = arena_alloc(e->memory, e->k->values.count, sizeof *w.totals);
-    choose_trips(&w);
+    const index_id early = early_start(&w, 0);
+    choose_trips(&w, early);
     ptx_note(e->b, "teams of %d, %d side by side; a thread has %d x %d points, %s", s->shape.team,
              s->shape.lanes, w.runs * s->shape.row_width, w.width,
              w.trips == 1 ? "resident" : "streamed");
     if (w.trips == 1)
-        w.resident = points_of_trip(&w, 0);
+        w.resident = points_of_trip(&w, 0, early);
     for (int pass = 1; pass <= e->k->passes; pass++)
         reduce(&w, pass);
     store(&w);

@@ -1,8 +1,8 @@
 PTX_HELPERS := $(call objects,$(filter-out tests/ptx/test_%,$(wildcard tests/ptx/*.c)))
 $(filter $(BUILD)/tests/ptx/%,$(TESTS)): $(PTX_HELPERS) | $(BUILD)/sim/libcuda.so.1
 
-$(BUILD)/gpu-report: $(PTX_HELPERS) $(BUILD)/internal.a $(call objects,tests/ptx/report/main.c \
-		$(wildcard tests/support/*.c) $(filter-out train/main.c,$(COMMAND)))
+$(BUILD)/gpu-report: $(PTX_HELPERS) $(BUILD)/internal.a $(call objects, \
+		$(wildcard tests/ptx/report/*.c tests/support/*.c) $(filter-out train/main.c,$(COMMAND)))
 	$(call show,LINK) $(LINK) -lcmocka $(COMMAND_LIBS) $(LIBS)
 
 .PHONY: gpu-report

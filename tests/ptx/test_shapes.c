@@ -97,6 +97,49 @@ TEST(a_ragged_map_stays_coalesced)
     assert_true(sector_use(run(t).streaming) >= 0.99);
 }
 
+TEST(rows_that_start_inside_a_sector_are_read_in_whole_sectors)
+{
+    static const int64_t lengths[] = {1001, 9001}; /* resident, and streamed */
+    for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
+        trial *t = trial_new("ragged rows", i % 2 ? PLAIT_F64 : PLAIT_F32, 1);
+        const plait_tensor x = trial_input(t, PLAIT_SHAPE(9, lengths[i / 2]));
+        const plait_tensor mean = plait_mean(x, PLAIT_AXES(1));
+        trial_keep(t, plait_sub(x, plait_reshape(mean, PLAIT_SHAPE(-1, 1))));
+        assert_true(sector_use(run(t).streaming) >= 0.98);
+    }
+}
+
+TEST(filters_are_transposed_in_whole_sectors)
+{
+    for (int64_t side = 3; side <= 5; side += 2) {
+        trial *t = trial_new("filters", PLAIT_F32, 1);
+        const plait_tensor filters = trial_input(t, PLAIT_SHAPE(64, 24, side, side));
+        trial_keep(t, plait_permute(filters, PLAIT_AXES(2, 3, 1, 0)));
+        assert_true(sector_use(run(t).streaming) >= 0.99);
+    }
+}
+
+/* Some positions are out of range, and give zeros. */
+TEST(a_row_gathers_from_a_copy_of_its_source)
+{
+    static const struct {
+        int64_t outer, source, length;
+    } shapes[] = {{9, 784, 784}, {9, 333, 1001}, {3, 4096, 4096}, {37, 8, 8}, {5, 3, 5}};
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        const int64_t outer = shapes[i / 2].outer, source = shapes[i / 2].source;
+        const plait_shape shape = PLAIT_SHAPE(outer, shapes[i / 2].length);
+        trial *t = trial_new("a gathered row", i % 2 ? PLAIT_F64 : PLAIT_F32, 1);
+        t->floor = 1;
+        const plait_tensor x = trial_input(t, PLAIT_SHAPE(outer, source));
+        const plait_tensor y = plait_gather(x, 1, trial_integers(t, PLAIT_I32, shape, -1, source));
+        trial_keep(t, plait_sum(y, PLAIT_AXES(1)));
+        assert_emits(t, "gathers from shared memory");
+        const double use = sector_use(run(t).streaming);
+        if (source > 100) /* shorter rows share their sectors */
+            assert_true(use >= 0.9);
+    }
+}
+
 /* The rows are too long to keep, so the last sweep reads the state again. */
 TEST(a_state_is_replaced_only_after_every_warp_has_read_it)
 {
@@ -186,6 +229,9 @@ int main(void)
         cmocka_unit_test(every_tile_is_right_and_free_of_bank_conflicts),
         cmocka_unit_test(maps_rows_and_columns_move_whole_vectors),
         cmocka_unit_test(a_ragged_map_stays_coalesced),
+        cmocka_unit_test(rows_that_start_inside_a_sector_are_read_in_whole_sectors),
+        cmocka_unit_test(filters_are_transposed_in_whole_sectors),
+        cmocka_unit_test(a_row_gathers_from_a_copy_of_its_source),
         cmocka_unit_test(a_state_is_replaced_only_after_every_warp_has_read_it),
         cmocka_unit_test(computed_operands_are_zero_past_the_end_of_k),
         cmocka_unit_test(an_extreme_against_a_constant_passes_nan_on),

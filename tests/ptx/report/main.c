@@ -1,11 +1,12 @@
 /* Usage: gpu-report [WORKLOAD ...]
  * Assembles each benchmark's kernels for sm_90, runs one step on the simulated driver, and prints
- * what can be known of their quality without a GPU. */
+ * what can be known of their quality without a GPU, and how long they take to emit. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/ptx/assembler.h"
+#include "tests/ptx/report/emission.h"
 #include "tests/ptx/simulator.h"
 #include "tests/ptx/traffic.h"
 #include "tests/support/check.h"
@@ -57,7 +58,7 @@ static void list_wasteful(const sim_controls *sim, sim_traffic all)
     }
 }
 
-static bool report(const char *name)
+static bool report(const char *name, emissions *times)
 {
     const sim_controls *sim = simulate(SM);
     settings s;
@@ -67,6 +68,7 @@ static bool report(const char *name)
     plait_plan *compiled;
     require(plait_store_new(0, &store));
     require(plait_compile(graph, store, PLAIT_COMPILE(.device = "cuda"), &compiled));
+    emissions_measure(times, name, compiled);
     const assembly a = assemble(compiled, SM);
     require(inputs_draw(&w.inputs));
     require(inputs_bind(&w.inputs, compiled));
@@ -91,10 +93,12 @@ int main(int count, char **words)
            "contractions) are simulated.\n\n"
            "workload       entries registers local bytes   sector use conflicts\n",
            SM);
+    emissions *times = emissions_new();
     bool sound = true;
     for (int i = 1; i < count; i++)
-        sound &= report(words[i]);
+        sound &= report(words[i], times);
     for (size_t i = 0; count == 1 && workload_name(i); i++)
-        sound &= report(workload_name(i));
+        sound &= report(workload_name(i), times);
+    emissions_finish(times);
     return sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }
