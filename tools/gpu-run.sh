@@ -12,9 +12,10 @@ here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 plait=$here/plait
 report=plait-report.txt budget=450 cases='' python=python3
 
-# The slowest to compile come last.
-workloads='byol-mlp byol-mlp-b32 byol-heads ntxent+backward dino+backward mae+backward
+# Those that PyTorch has too. The slowest to compile come last.
+compared='byol-mlp byol-mlp-b32 byol-heads ntxent+backward dino+backward mae+backward
     moco+backward barlow+backward vicreg+backward sinkhorn projector-1 ema-25m adamw-ema-25m'
+workloads="$compared tiny"
 timed_seconds=0.5
 
 usage() {
@@ -180,7 +181,7 @@ sys.exit(not (u.find_spec("triton") and any(map(shutil.which, compilers))))'; th
         outcome=skip said='torch.compile needs Triton and a C compiler'
     else
         # shellcheck disable=SC2086 # a list of words
-        attempt "PyTorch, $1" "$2" "$python" "$here/bench/peer_steps.py" $workloads \
+        attempt "PyTorch, $1" "$2" "$python" "$here/bench/peer_steps.py" $compared \
             --engine "$1" --device cuda --seconds "$timed_seconds" --json
         keep_times "torch-$1"
         if [ "$outcome" = ok ]; then said="$(grep -c '^{' "$work/out") workloads"; fi

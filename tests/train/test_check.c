@@ -102,16 +102,25 @@ static void the_cpu_passes(void **state)
     assert_contains(out, " passed, 0 failed\n");
 }
 
+/* Under a sanitizer, simulating every case takes minutes. */
+#ifdef __SANITIZE_ADDRESS__
+#define SOME_CASES "map-"
+#else
+#define SOME_CASES ""
+#endif
+
 static void a_simulated_card_passes(void **state)
 {
     static const int cards[] = {90, 75, 80, 86, 89, 100, 120};
     for (int i = 0; i < sample_or_soak(1, COUNT_OF(cards)); i++) {
         char words[96];
         (void)snprintf(words, sizeof words,
-                       "PLAIT_SIM_ARCH=%d check --device cuda --separate-buffers", cards[i]);
+                       "PLAIT_SIM_ARCH=%d check --device cuda --separate-buffers " SOME_CASES,
+                       cards[i]);
         const char *out = plait_succeeds(*state, words);
         for (size_t c = 0; check_case_name(c); c++)
-            assert_contains(out, check_case_name(c));
+            if (strstr(check_case_name(c), SOME_CASES))
+                assert_contains(out, check_case_name(c));
         assert_contains(out, "\n  on streams ");
         assert_contains(out, " passed, 0 failed\n");
     }
