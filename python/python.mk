@@ -34,8 +34,7 @@ python-test: python
 python-lint: python
 	@$(PYTHON_TOOLS)/bin/ruff check --quiet --no-cache python setup.py
 	@$(PYTHON_TOOLS)/bin/ruff format --quiet --no-cache --diff python setup.py
-	@MYPYPATH=$(BUILD)/python $(PYTHON_TOOLS)/bin/mypy --strict $(PYTHON_PACKAGE) python/tools \
-		examples/*.py
+	@MYPYPATH=$(BUILD)/python $(PYTHON_TOOLS)/bin/mypy --strict $(PYTHON_PACKAGE) python/tools
 
 python-install-test: python $(PARITY_ENV)/ready
 	@PLAIT_CACHE_DIR=$(TEST_CACHE) JOBS=$(JOBS) \

@@ -13,6 +13,7 @@ from lightly.loss import NTXentLoss
 from lightly.models.modules import BYOLProjectionHead, SimCLRProjectionHead
 from lightly.utils.lars import LARS
 from torch import nn, optim
+from torch.optim.lr_scheduler import LinearLR
 
 import peers
 import plait
@@ -117,7 +118,7 @@ TABLE = [
         [peers.cosine(step, 10, 2, 0.5, 3) for step in range(12)])),
     Same("linear schedule", lambda: (
         evaluate(lambda g: g.schedule(curve="linear", to=0.2, steps=10), 12),
-        peers.rates(optim.lr_scheduler.LinearLR, 12, start_factor=1, end_factor=0.2, total_iters=10))),
+        peers.rates(LinearLR, 12, start_factor=1, end_factor=0.2, total_iters=10))),
     Descent("sgd", lambda s: plait.SGD(lr=0.1, weight_decay=0.1),
             lambda *p: optim.SGD(p, 0.1, momentum=0.9, weight_decay=0.1)),
     Descent("sgd, Nesterov", lambda s: plait.SGD(lr=0.1, nesterov=True),

@@ -230,4 +230,4 @@ def call(name: str, /, *arguments: Any) -> Any:
         finally:
             if frame.handles:  # the object that was made, or else the one that was changed
                 frame.handles[-1]._kept.extend(frame.callbacks)
-    return tuple(results) if len(results) > 1 else next(iter(results), None)
+    return results[0] if len(results) == 1 else tuple(results) or None

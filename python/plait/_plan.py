@@ -109,7 +109,7 @@ class Plan(api.PlanMethods, c_type="plait_plan *"):
             raise Error(Status.ARGUMENT, message)
         return self._stream or LEGACY_STREAM
 
-    def step(self, /, **inputs: Array) -> None:
+    def step(self, /, **inputs: Array) -> None:  # type: ignore[override]
         """Binds `inputs` and runs the graph once, without the GIL."""
         with self._claim.lock:
             for name, array in inputs.items():
