@@ -1,4 +1,4 @@
-"""What a step costs from Python, on a graph that does next to no work.
+"""What a step costs from Python, on the graph of `plait bench tiny`.
 
 PYTHONPATH=build/python build/python-tools/bin/python bench/python_step.py
 """
@@ -10,14 +10,15 @@ import numpy as np
 
 import plait
 
-ROUNDS, CALLS = 50, 2000
+BATCH, ROUNDS, CALLS = 4, 50, 2000
 
 
 def main() -> None:
-    graph, x = plait.Graph(), np.ones(16, np.float32)
-    total = (graph / "tiny").state("total", "f32", x.shape)
-    total.assign(total + graph.input("x", "f32", x.shape))
-    total.sum().output("loss")
+    graph, x = plait.Graph(), np.random.default_rng(0).standard_normal((BATCH, 8), np.float32)
+    error = plait.linear(graph / "fc", graph.input("x", "f32", x.shape), 4) - 1
+    loss = (error * error).mean()
+    loss.minimize(plait.ADAMW(weight_decay=1e-4))
+    loss.output("loss")
     plan = graph.compile(plait.Store(), device="cpu")
     plan.bind("x", x)
     cases = {

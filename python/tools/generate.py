@@ -103,6 +103,8 @@ class Writer:
             return class_name(target) + (" | None" if table is FIELDS else "")
         if target in self.headers.callbacks and table is FIELDS:
             return self.callable(self.headers.callbacks[target])
+        if c_type == f"const {target} *" and target in self.headers.structs and table is FIELDS:
+            return "Any"  # a cffi pointer, so that one such option does not lose the rest
         raise UnderivableError
 
     def callable(self, f: Function) -> str:
