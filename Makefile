@@ -8,7 +8,6 @@
 # make tsan      the tests of threads under ThreadSanitizer
 # make test-library  exports, globals, the headers from C and C++, and the examples
 # make test-install  installs from the tarball, the .deb and a clone, and trains with each
-# make parity    compares Plait with PyTorch; python/python.mk lists the other Python targets
 # make lint      format, static analysis, warnings and folder rules; FILES="a.c b.h" picks files
 # make format    reformats in place; takes FILES too
 # make sim       the simulated CUDA driver
