@@ -3,6 +3,7 @@
 #include "ptx/builder.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { ROOT_SERIAL = 1 };
@@ -55,36 +56,72 @@ bool ptx_reaches(const ptx_builder *b, reg x)
 
 /* ---- Lines ---- */
 
-typedef struct {
-    char text[256];
+enum { LONGEST_LINE = 256, PIECE_BYTES = 2000 };
+
+/* Lines are written where they stay, and a scope joins its parent without being copied. */
+struct ptx_piece {
+    struct ptx_piece *next;
     size_t length;
-    int depth, operands;
+    char text[PIECE_BYTES];
+};
+
+static void attach(ptx_scope *s, struct ptx_piece *first, struct ptx_piece *last)
+{
+    *(s->last ? &s->last->next : &s->first) = first;
+    s->last = last;
+}
+
+/* Only one is open at a time. */
+typedef struct {
+    struct ptx_piece *piece;
+    char *end;
+    int operands;
 } line;
 
-static void put(line *l, const char *string)
+static line open_line(ptx_builder *b, int depth)
 {
+    ptx_scope *s = &b->scopes[depth];
+    if (!s->last || s->last->length > PIECE_BYTES - LONGEST_LINE) {
+        struct ptx_piece *fresh = ARENA_NEW(b->memory, struct ptx_piece, 1);
+        attach(s, fresh, fresh);
+    }
+    return (line){s->last, s->last->text + s->last->length, 0};
+}
+
+static void close_line(const line *l)
+{
+    l->piece->length = (size_t)(l->end - l->piece->text);
+}
+
+static inline void put(line *l, const char *string)
+{
+    char *end = l->end;
     while (*string)
-        l->text[l->length++] = *string++;
+        *end++ = *string++;
+    l->end = end;
 }
 
 static void put_decimal(line *l, int64_t number)
 {
-    char digits[21], *first = &digits[sizeof digits - 1];
-    *first = '\0';
     uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    do
-        *--first = (char)('0' + rest % 10);
-    while (rest /= 10);
     if (number < 0)
-        *--first = '-';
-    put(l, first);
+        put(l, "-");
+    char *digit = l->end + 1;
+    for (uint64_t power = 10; power <= rest; power *= 10) /* rest is at most 2^63 */
+        digit++;
+    l->end = digit;
+    do
+        *--digit = (char)('0' + rest % 10);
+    while (rest /= 10);
 }
 
 static void put_hexadecimal(line *l, const char *prefix, int digits, int64_t bits)
 {
     put(l, prefix);
+    char *end = l->end;
     while (digits--)
-        l->text[l->length++] = "0123456789ABCDEF"[(uint64_t)bits >> 4 * digits & 15];
+        *end++ = "0123456789ABCDEF"[(uint64_t)bits >> 4 * digits & 15];
+    l->end = end;
 }
 
 static void put_reg(line *l, reg x)
@@ -99,12 +136,12 @@ static void put_reg(line *l, reg x)
         put_decimal(l, x.bits);
 }
 
-static void begin(line *l, int depth, reg guard, const char *opcode, const char *suffix)
+static void begin(ptx_builder *b, line *l, int depth, reg guard, const char *opcode,
+                  const char *suffix)
 {
-    l->depth = depth;
-    l->operands = 0;
-    l->length = (size_t)depth + 1;
-    memset(l->text, '\t', l->length);
+    *l = open_line(b, depth);
+    memset(l->end, '\t', PTX_MAX_DEPTH);
+    l->end += depth + 1;
     if (!guard.constant) {
         put(l, "@");
         put_reg(l, guard);
@@ -116,7 +153,9 @@ static void begin(line *l, int depth, reg guard, const char *opcode, const char 
 
 static void next_operand(line *l)
 {
-    put(l, l->operands++ ? ", " : " ");
+    if (l->operands++)
+        *l->end++ = ',';
+    *l->end++ = ' ';
 }
 
 static void add_vector(line *l, int count, const reg *x)
@@ -141,10 +180,10 @@ static void add_address(line *l, ptx_address address)
     put(l, "]");
 }
 
-static void finish(ptx_builder *b, line *l)
+static void finish(line *l)
 {
     put(l, ";\n");
-    text_append(&b->scopes[l->depth].code, l->text, l->length);
+    close_line(l);
 }
 
 /* An instruction whose operands are all plain. */
@@ -152,10 +191,12 @@ static void emit(ptx_builder *b, int depth, const char *opcode, const char *suff
                  const reg *operands)
 {
     line l;
-    begin(&l, depth, ptx_truth(true), opcode, suffix);
-    for (int i = 0; i < count && operands[i].scope; i++)
-        add_vector(&l, 1, &operands[i]);
-    finish(b, &l);
+    begin(b, &l, depth, ptx_truth(true), opcode, suffix);
+    for (int i = 0; i < count && operands[i].scope; i++) {
+        next_operand(&l);
+        put_reg(&l, operands[i]);
+    }
+    finish(&l);
 }
 
 static void move(ptx_builder *b, int depth, reg to, reg from)
@@ -169,14 +210,14 @@ static reg read_named(ptx_builder *b, int depth, const char *opcode, plait_dtype
 {
     const reg result = new_register(b, type, depth);
     line l;
-    begin(&l, depth, ptx_truth(true), opcode, types[type].declared);
+    begin(b, &l, depth, ptx_truth(true), opcode, types[type].declared);
     add_vector(&l, 1, &result);
     next_operand(&l);
     put(&l, before);
     if (number >= 0)
         put_decimal(&l, number);
     put(&l, after);
-    finish(b, &l);
+    finish(&l);
     return result;
 }
 
@@ -280,10 +321,10 @@ void ptx_load(ptx_builder *b, ptx_address from, plait_dtype type, reg guard, int
             move(b, depth, x[i], zero);
     }
     line l;
-    begin(&l, depth, guard, o.opcode, o.suffix);
+    begin(b, &l, depth, guard, o.opcode, o.suffix);
     add_vector(&l, count, x);
     add_address(&l, from);
-    finish(b, &l);
+    finish(&l);
     if (pure)
         remember(b, &o, x[0]);
 }
@@ -296,11 +337,11 @@ void ptx_store(ptx_builder *b, ptx_address to, reg guard, int count, const reg *
     for (int i = 0; i < count; i++)
         held[i] = in_register(b, x[i]);
     line l;
-    begin(&l, b->depth, guard, to.space == PTX_SHARED ? "st.shared" : "st.global",
+    begin(b, &l, b->depth, guard, to.space == PTX_SHARED ? "st.shared" : "st.global",
           types[x[0].type].vectors[count]);
     add_address(&l, to);
     add_vector(&l, count, held);
-    finish(b, &l);
+    finish(&l);
 }
 
 /* Shuffles move 32 bits, so a wider value goes as two halves. */
@@ -310,17 +351,17 @@ static reg shuffle_halves(ptx_builder *b, reg x, int mask)
     for (int i = 0; i < 2; i++)
         halves[i] = new_register(b, PLAIT_I32, b->depth);
     line l;
-    begin(&l, b->depth, ptx_truth(true), "mov", ".b64");
+    begin(b, &l, b->depth, ptx_truth(true), "mov", ".b64");
     add_vector(&l, 2, halves);
     add_vector(&l, 1, &x);
-    finish(b, &l);
+    finish(&l);
     for (int i = 0; i < 2; i++)
         halves[i] = ptx_shuffle(b, halves[i], mask);
     const reg result = new_register(b, x.type, b->depth);
-    begin(&l, b->depth, ptx_truth(true), "mov", ".b64");
+    begin(b, &l, b->depth, ptx_truth(true), "mov", ".b64");
     add_vector(&l, 1, &result);
     add_vector(&l, 2, halves);
-    finish(b, &l);
+    finish(&l);
     return result;
 }
 
@@ -342,7 +383,7 @@ reg ptx_shuffle(ptx_builder *b, reg x, int mask)
 static ptx_scope *open_scope(ptx_builder *b, int floor, int64_t trips)
 {
     ptx_scope *s = &b->scopes[++b->depth];
-    s->code.length = 0;
+    s->first = s->last = NULL;
     s->serial = ++b->scope_count;
     s->floor = floor;
     s->trips = trips;
@@ -366,19 +407,24 @@ void ptx_if(ptx_builder *b, reg condition)
 static void jump(ptx_builder *b, reg condition, const ptx_scope *target)
 {
     line l;
-    begin(&l, b->depth, condition, "bra", " $L");
+    begin(b, &l, b->depth, condition, "bra", " $L");
     put_decimal(&l, target->serial);
-    finish(b, &l);
+    finish(&l);
 }
 
 static void place_label(ptx_builder *b, const ptx_scope *s)
 {
-    text_printf(&b->scopes[b->depth].code, "$L%u:\n", s->serial);
+    line l = open_line(b, b->depth);
+    put(&l, "$L");
+    put_decimal(&l, s->serial);
+    put(&l, ":\n");
+    close_line(&l);
 }
 
 static void place_code(ptx_builder *b, const ptx_scope *s)
 {
-    text_append(&b->scopes[b->depth].code, text_string(&s->code), s->code.length);
+    if (s->first)
+        attach(&b->scopes[b->depth], s->first, s->last);
 }
 
 static void place_loop(ptx_builder *b, const ptx_scope *s)
@@ -439,8 +485,6 @@ ptx_builder *ptx_builder_new(arena *memory)
 {
     ptx_builder *b = ARENA_NEW(memory, ptx_builder, 1);
     b->memory = memory;
-    for (int i = 0; i < PTX_MAX_DEPTH; i++)
-        b->scopes[i].code.memory = memory;
     b->scopes[0].serial = b->scope_count = ROOT_SERIAL;
     b->thread = read_named(b, 0, "mov", PLAIT_I32, "%tid.x", -1, "");
     b->block = read_named(b, 0, "mov", PLAIT_I32, "%ctaid.x", -1, "");
@@ -449,13 +493,16 @@ ptx_builder *ptx_builder_new(arena *memory)
 
 void ptx_note(ptx_builder *b, const char *format, ...)
 {
-    text *code = &b->scopes[b->depth].code;
+    char words[LONGEST_LINE - sizeof "\t// \n"];
     va_list arguments;
     va_start(arguments, format);
-    text_put(code, "\t// ");
-    text_vprintf(code, format, arguments);
-    text_put(code, "\n");
+    (void)vsnprintf(words, sizeof words, format, arguments);
     va_end(arguments);
+    line l = open_line(b, b->depth);
+    put(&l, "\t// ");
+    put(&l, words);
+    put(&l, "\n");
+    close_line(&l);
 }
 
 reg ptx_parameter(ptx_builder *b, plait_dtype type)
@@ -491,6 +538,7 @@ void ptx_write_entry(const ptx_builder *b, const char *name, int threads, text *
     for (uint32_t i = 0; i < b->shared_bytes.count; i++)
         text_printf(out, "\t.shared .align %d .b8 shared%u[%" PRId64 "];\n", PTX_VECTOR_BYTES, i,
                     b->shared_bytes.at[i]);
-    text_append(out, b->scopes[0].code.data, b->scopes[0].code.length);
+    for (const struct ptx_piece *piece = b->scopes[0].first; piece; piece = piece->next)
+        text_append(out, piece->text, piece->length);
     text_put(out, "\tret;\n}\n");
 }

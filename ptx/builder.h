@@ -22,7 +22,7 @@ typedef struct {
 
 /* The entry's body, a loop or a branch. */
 typedef struct {
-    text code;
+    struct ptx_piece *first, *last; /* of its text */
     uint32_t serial;
     int floor;     /* the depth of the nearest branch, out of which nothing moves */
     reg control;   /* a loop's counter, or a branch's condition */

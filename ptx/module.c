@@ -2,6 +2,8 @@
 #include "ptx/emitter.h"
 #include "ptx/ptx.h"
 
+#include <stdlib.h>
+
 ptx_module ptx_module_start(arena *memory, int sm)
 {
     ptx_module module = {.sm = sm, .source = {.memory = memory}};
@@ -100,6 +102,24 @@ static void add_entry(ptx_module *module, arena *scratch, const kernel *const *k
     ARRAY_PUSH(memory, module->entries, (ptx_entry){name, grid.blocks, grid.threads});
 }
 
+static void *take_block(void *context, size_t bytes, size_t alignment)
+{
+    (void)context;
+    (void)alignment; /* an arena asks for no more than malloc gives */
+    return malloc(bytes);
+}
+
+static void give_block(void *context, void *block, size_t bytes)
+{
+    (void)context;
+    (void)bytes;
+    free(block);
+}
+
+/* Without this an arena calls calloc, which may zero a block by giving back its pages. Faulting
+ * them in again for each entry would take as long as writing it. */
+static const plait_allocator recycling = {.allocate = take_block, .release = give_block};
+
 /* An entry's working memory is many times its text, so it is given back at once. If either arena
  * runs out, this one is freed before the caller's escape is taken. */
 static void add_with_scratch(ptx_module *module, arena *scratch, const kernel *const *kernels,
@@ -127,7 +147,7 @@ uint32_t ptx_module_add(ptx_module *module, const kernel *const *kernels, uint32
     if (found)
         return found - 1;
     arena *scratch = ARENA_NEW(memory, arena, 1);
-    scratch->allocator = memory->allocator;
+    scratch->allocator = memory->allocator.allocate ? memory->allocator : recycling;
     add_with_scratch(module, scratch, kernels, count);
     table_put(memory, &module->entry_ids, arena_copy(memory, kernels, bytes), bytes,
               module->entries.count);

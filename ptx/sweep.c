@@ -264,16 +264,18 @@ static void reduce(const sweeper *w, int pass)
         reg sums[PTX_MAX_VECTOR];
     } reduction;
     ARRAY(reduction) all = {0};
+    value_id operand = 0;
     for (value_id id = 1; id < e->k->values.count; id++) {
         const value *v = &e->k->values.at[id];
         if (v->kind != VALUE_REDUCE || v->pass != pass)
             continue;
+        operand = operand ? operand : v->in[0];
         reduction r = {.id = id};
         for (int i = 0; i < w->width; i++)
             r.sums[i] = w->resident ? identity(v) : ptx_variable(e->b, identity(v));
         ARRAY_PUSH(e->memory, all, r);
     }
-    bundle *u = begin_sweep(w, e->k->values.at[all.at[0].id].in[0]);
+    bundle *u = begin_sweep(w, operand);
     for (uint32_t i = 0; i < all.count; i++)
         accumulate(w, u, &e->k->values.at[all.at[i].id], all.at[i].sums);
     end_sweep(w);
