@@ -226,6 +226,9 @@ static plait_tensor bordered(const geometry *c, plait_tensor dy, int64_t *first)
  * across * inputs], with the taps last to first. */
 static plait_tensor class_filters(const geometry *c, plait_tensor filters, const phase_class *pair)
 {
+    /* In the forward pass's copy each tap is a matrix, so a class reads only its own. */
+    filters = plait_permute(stored(plait_permute(filters, PLAIT_AXES(2, 3, 1, 0))),
+                            PLAIT_AXES(3, 2, 0, 1));
     for (int axis = WIDTH; axis >= HEIGHT; axis--) {
         const phase_class *class = &pair[axis];
         const int64_t stride = c->at[axis].stride;
