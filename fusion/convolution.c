@@ -19,9 +19,12 @@ static geometry measure(const node *conv, const node *images, const node *filter
                         const node *outputs)
 {
     geometry c = {.count = images->dims[0], .inputs = images->dims[1], .outputs = outputs->dims[1]};
+    /* All strides that leave the image at once are alike, and the gradient's size grows with it. */
+    const int64_t stride =
+        min64(conv->stride, max64(images->dims[2], images->dims[3]) + 2 * conv->padding);
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
         c.at[axis] = (side){images->dims[axis + 1], filters->dims[axis + 1],
-                            outputs->dims[axis + 1], conv->stride, conv->padding};
+                            outputs->dims[axis + 1], stride, conv->padding};
     return c;
 }
 

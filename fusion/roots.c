@@ -76,7 +76,7 @@ static burden burden_of(const node *n, const burden *burdens)
         sum.reordered |= part->reordered;
     }
     sum.twists += n->kind == NODE_RESHAPE && sum.reordered;
-    if (n->kind != NODE_MAP && n->kind != NODE_EXPAND && n->in[0])
+    if (n->kind != NODE_MAP && n->in[0])
         sum.reordered = n->kind != NODE_RESHAPE;
     return sum;
 }
@@ -98,7 +98,9 @@ static bool deserves_root(const planner *p, const node *n, usage use, burden b)
 {
     if (n->kind == NODE_LIST)
         return false;
-    if (b.cost > PIECE_COST || b.depth > PIECE_DEPTH || b.twists > PIECE_TWISTS)
+    /* Cutting early what is repeated keeps the cut from falling on the larger, repeated form. */
+    const int twists = use.repeated ? PIECE_TWISTS / 2 : PIECE_TWISTS;
+    if (b.cost > PIECE_COST || b.depth > PIECE_DEPTH || b.twists > twists)
         return true;
     if (node_is_view(n) || !n->in[0])
         return false;

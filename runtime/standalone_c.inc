@@ -4,8 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#ifdef __FAST_MATH__
-#error "-ffast-math would change the step's results"
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) ||            \
+    defined(__RECIPROCAL_MATH__)
+#error "-ffast-math, or a part of it, would change the step's results"
 #endif
 
 /* Every rounding is written out, so the compiler must not fuse any. */

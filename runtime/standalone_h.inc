@@ -7,7 +7,7 @@
  *     for (...) {
  *         memcpy($_find(arena, "images"), batch, sizeof batch);
  *         $_run(arena);
- *         printf("%f\n", *(float *)$_find(arena, "loss"));
+ *         printf("%f\n", *(double *)$_find(arena, "loss"));  // as $_tensors types it
  *     }
  *
  * Nothing else is written, so each thread may have an arena of its own. To save a run or to load

@@ -107,7 +107,8 @@ PLAIT_API plait_tensor plait_roll(plait_tensor x, int axis, int64_t shift);
 /* ---- Reductions ----
  *
  * The reduced axes stay, with size 1; PLAIT_ALL_AXES gives a scalar. No axis may be listed twice.
- * Means and variances need floating point. The order of the additions depends on shapes alone.
+ * Means and variances need floating point. The order of the additions depends on the graph and the
+ * plan's options, never on threads or timing.
  */
 
 PLAIT_API plait_tensor plait_sum(plait_tensor x, plait_axes axes);

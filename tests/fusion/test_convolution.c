@@ -92,10 +92,47 @@ static void a_strided_gradient_multiplies_no_gaps(void **state)
     assert_int_equal(planned_work(t, 0), 7 * 3 * 7 * 3);
 }
 
+static int64_t arena_bytes(const trial *t)
+{
+    const kernel_target target = cpu_target(1);
+    plan *p = trial_plan(t, &target, true);
+    const int64_t bytes = p->arena_bytes;
+    plan_free(p);
+    return bytes;
+}
+
+TEST(patches_are_not_stored_after_any_number_of_shuffles)
+{
+    for (int shuffles = 0; shuffles < 8; shuffles++) {
+        trial *t = trial_new("shuffled channels", PLAIT_F32, 0);
+        const plait_shape shape = PLAIT_SHAPE(2, 12, 30, 30);
+        plait_tensor x = trial_input(t, shape);
+        for (int i = 0; i < shuffles; i++) {
+            x = plait_reshape(x, PLAIT_SHAPE(2, 3, 4, 30, 30));
+            x = plait_reshape(plait_permute(x, PLAIT_AXES(0, 2, 1, 3, 4)), shape);
+        }
+        trial_keep(t, plait_conv2d(x, trial_input(t, PLAIT_SHAPE(8, 12, 7, 7)), NULL));
+        assert_in_range(arena_bytes(t), 1, 4 * plait_shape_count(shape) * sizeof(float));
+        trial_free(t);
+    }
+}
+
+static void a_stride_beyond_the_image_costs_nothing(void **state)
+{
+    trial *t = *state;
+    const plait_tensor x = trial_input(t, PLAIT_SHAPE(2, 3, 4, 4));
+    const plait_tensor w = trial_input(t, PLAIT_SHAPE(2, 3, 3, 3));
+    trial_keep(t, plait_conv2d(x, w, PLAIT_CONV(.stride = 1000000, .padding = 1)));
+    trial_keep_gradients(t);
+    assert_in_range(arena_bytes(t), 1, 1 << 14);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_geometry_is_right_whole_and_in_regions),
+        cmocka_unit_test(patches_are_not_stored_after_any_number_of_shuffles),
+        trial_test(a_stride_beyond_the_image_costs_nothing),
         trial_test(regions_multiply_no_padding),
         trial_test(a_strided_gradient_multiplies_no_gaps),
     };

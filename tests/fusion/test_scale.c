@@ -2,6 +2,7 @@
  * and not asserted: PLAIT_SOAK=1 build/tests/fusion/test_scale */
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 #include "cpu/cpu.h"
@@ -124,10 +125,35 @@ TEST(large_graphs_need_little_stack_and_little_code)
     }
 }
 
+/* Each level divides the index by another number, so unless some are stored it doubles in size. */
+TEST(repeated_broadcasts_make_short_code)
+{
+    plait_graph *g = plait_graph_new();
+    plait_tensor x = plait_input(g, "x", PLAIT_F32, PLAIT_SHAPE(15));
+    for (int level = 0; level < 12; level++) {
+        const int64_t inner = level % 2 ? 3 : 5;
+        x = plait_reshape(x, PLAIT_SHAPE(-1, 1, inner));
+        x = plait_broadcast(x, PLAIT_SHAPE(plait_dim(x, 0), 2, inner));
+    }
+    plait_output(x, "y");
+    const kernel_target target = cpu_target(1);
+    plait_graph *sealed = graph_seal(g);
+    plan *p;
+    assert_ok(plan_new(sealed, &target, true, &p));
+    for (uint32_t i = 0; i < p->kernels.count; i++) {
+        const cpu_code code = cpu_emit(&p->memory, cpu_host_isa(), 1, &p->kernels.at[i], "k");
+        assert_in_range(strlen(code.source), 1, 100000);
+    }
+    plan_free(p);
+    plait_graph_free(sealed);
+    plait_graph_free(g);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(large_graphs_need_little_stack_and_little_code),
+        cmocka_unit_test(repeated_broadcasts_make_short_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
