@@ -17,7 +17,7 @@ def solve(xs: list[mp.mpf], ys: list[mp.mpf], weights: list[mp.mpf], powers: ran
     for _ in range(2 * powers[-1] + 1):
         moments.append(mp.fsum(column))
         targets.append(mp.fdot(column, ys))
-        column = [c * x for c, x in zip(column, xs)]
+        column = [c * x for c, x in zip(column, xs, strict=True)]
     gram = mp.matrix([[moments[i + j] for j in powers] for i in powers])
     return list(mp.lu_solve(gram, [targets[i] for i in powers]))
 
@@ -32,10 +32,16 @@ def fit(
     weights = [e * e for e in effects]
 
     def errors(terms: list[mp.mpf]) -> list[mp.mpf]:
-        return [abs(e * (mp.polyval(terms[::-1], x) - y)) for x, y, e in zip(xs, ys, effects)]
+        return [
+            abs(e * (mp.polyval(terms[::-1], x) - y))
+            for x, y, e in zip(xs, ys, effects, strict=True)
+        ]
 
     for _ in range(ROUNDS):
-        weights = [w * e for w, e in zip(weights, errors(solve(xs, ys, weights, range(count))))]
+        weights = [
+            w * e
+            for w, e in zip(weights, errors(solve(xs, ys, weights, range(count))), strict=True)
+        ]
         total = mp.fsum(weights)
         weights = [w / total for w in weights]
     terms, rest = [], ys
@@ -43,7 +49,7 @@ def fit(
         exact = solve(xs, rest, weights, range(power, count))[0]
         with mp.workprec(bits):
             terms.append(+exact)
-        rest = [y - terms[-1] * x**power for x, y in zip(xs, rest)]
+        rest = [y - terms[-1] * x**power for x, y in zip(xs, rest, strict=True)]
     return terms, max(errors(terms))
 
 
@@ -66,7 +72,7 @@ def show(title: str, bits: int, erf_limit: float, counts: Sequence[int]) -> None
         ),
     }
     print(f"/* {title} */")
-    for (name, problem), count in zip(fits.items(), counts):
+    for (name, problem), count in zip(fits.items(), counts, strict=True):
         terms, error = fit(*problem, count, bits)
         digits = ", ".join(f"{float(t):.{9 if bits == 24 else 17}g}" for t in terms)
         print(f".{name} = POLYNOMIAL({digits}), /* {float(error * 2**bits):.2f} ulp */")
