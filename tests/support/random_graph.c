@@ -328,7 +328,9 @@ static term normalized(generator *g, term a, plait_axes axes)
 {
     if (rng_chance(g->r, 0.3)) {
         const plait_tensor top = plait_stop_gradient(plait_reduce_max(a.x, axes));
-        const plait_tensor powers = plait_exp(plait_sub(a.x, top));
+        /* A sharper softmax would pass its bound, and make later steps ill-conditioned. */
+        const plait_tensor powers =
+            plait_exp(plait_scale(plait_sub(a.x, top), 1 / fmax(a.bound, 1)));
         return (term){plait_div(powers, plait_mean(powers, axes)), 4, false};
     }
     const plait_tensor deviation = plait_sqrt(plait_shift(plait_variance(a.x, axes), 0.5));
