@@ -52,6 +52,17 @@ typedef enum {
     PLAIT_E_IMAGE_SIZE,     /* a side of 0, or a crop or kernel larger than the image */
     PLAIT_E_CLASSES,        /* no classes, or a label out of range */
     PLAIT_E_CANCELLED,      /* the progress hook said to stop */
+    PLAIT_E_MASK_RATIO,     /* outside [0, 1), or it leaves no masked or no visible patch */
+    PLAIT_E_LOSS_WEIGHT,    /* negative or infinite */
+    PLAIT_E_QUEUE_CAPACITY, /* 0, or below the batch */
+    PLAIT_E_QUEUE_EMPTY,    /* a loss reads a queue that has no keys */
+    PLAIT_E_PROTOTYPES,     /* fewer than 2, or more clusters than samples */
+    PLAIT_E_SINKHORN,       /* a sum is zero or not finite, or the rounds ran out */
+    PLAIT_E_PATCH_SIZE,     /* 0, or it does not divide the side */
+    PLAIT_E_EMBED_DIM,      /* 0, or no multiple of 4 with sincos positions */
+    PLAIT_E_HEAD_COUNT,     /* no attention heads */
+    PLAIT_E_HEAD_SPLIT,     /* the heads do not divide the width */
+    PLAIT_E_ROW_STRIDE,     /* below the row's width */
 } plait_status;
 
 /* "SHAPE" for PLAIT_E_SHAPE, and so on. */

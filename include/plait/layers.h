@@ -1,4 +1,4 @@
-/* Layers and backbones.
+/* Layers.
  *
  * A layer keeps its state under the scope it is given, with PyTorch's names, layouts and
  * initialisers, in the type of its input. Using a scope again shares its weights, and is
@@ -87,22 +87,5 @@ typedef struct {
  * PROJECTION_DIM if a width that it uses is below 1. */
 PLAIT_API plait_tensor plait_head(plait_scope scope, plait_tensor x, int64_t hidden, int64_t width,
                                   const plait_head_options *options);
-
-/* ---- Backbones ---- */
-
-typedef struct {
-    size_t size;
-    const plait_batch_norm_options *batch_norm; /* for every BatchNorm */
-} plait_backbone_options;
-
-#define PLAIT_BACKBONE(...) PLAIT_OPTIONS(plait_backbone_options, __VA_ARGS__)
-
-/* Lists the backbones; NULL past the end. */
-PLAIT_API const char *plait_backbone_name(size_t position);
-
-/* Normalised images [N, C, H, W] to features [N, D]. D is 512 for "mlp"; for "tiny-conv" it is
- * 128 ceil(H / 16) ceil(W / 16). ARGUMENT for an unknown name. */
-PLAIT_API plait_tensor plait_backbone(plait_scope scope, const char *name, plait_tensor images,
-                                      const plait_backbone_options *options);
 
 #endif

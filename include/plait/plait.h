@@ -24,6 +24,7 @@
 #define PLAIT_H
 
 #include "plait/augment.h"
+#include "plait/backbones.h"
 #include "plait/base.h"
 #include "plait/eval.h"
 #include "plait/graph.h"

@@ -49,6 +49,10 @@ typedef struct {
     /* For debugging: a step in which any tensor holds NaN fails with NON_FINITE, names the first
      * such node, and changes no state. It compiles and runs several times more slowly. */
     bool find_nan;
+    /* If not 0, the most bytes for the plan's states, inputs and temporaries together. To fit, the
+     * backward pass computes again what is cheapest instead of keeping it. If nothing fits,
+     * compiling fails with MEMORY, and the message gives the least budget that does. */
+    int64_t memory;
     int trace_steps; /* time every kernel of this many steps after the first, for plait_plan_trace
                       */
 

@@ -143,16 +143,53 @@ PLAIT_API plait_tensor plait_matmul(plait_tensor a, plait_tensor b);
 typedef struct {
     size_t size;
     int stride;
-    int padding; /* zeros on every side */
+    int padding;        /* zeros on every side */
+    int dilation;       /* the distance between a filter's taps */
+    int groups;         /* the channels in and out form this many groups, which do not mix */
+    int output_padding; /* transposed only: more rows and columns at the end, below the stride */
 } plait_conv_options;
 
-#define PLAIT_CONV(...) PLAIT_OPTIONS(plait_conv_options, .stride = 1, __VA_ARGS__)
+#define PLAIT_CONV(...)                                                                            \
+    PLAIT_OPTIONS(plait_conv_options, .stride = 1, .dilation = 1, .groups = 1, __VA_ARGS__)
 
-/* Images [N, C, H, W] by filters [O, C, KH, KW] give [N, O, H', W'], as in
- * torch.nn.functional.conv2d: H' = (H + 2 padding - KH) / stride + 1, rounded down.
- * IMAGE_SIZE if a filter is larger than the padded image. */
+/* Images [N, C, H, W] by filters [O, C / groups, KH, KW] give [N, O, H', W'], as in
+ * torch.nn.functional.conv2d: H' = (H + 2 padding - dilation (KH - 1) - 1) / stride + 1, rounded
+ * down. With groups = C it is depthwise. IMAGE_SIZE if a filter is larger than the padded image. */
 PLAIT_API plait_tensor plait_conv2d(plait_tensor images, plait_tensor filters,
                                     const plait_conv_options *options);
+/* Its transpose, as in conv_transpose2d. Filters are [C, O / groups, KH, KW], and
+ * H' = (H - 1) stride - 2 padding + dilation (KH - 1) + output_padding + 1. */
+PLAIT_API plait_tensor plait_conv_transpose2d(plait_tensor images, plait_tensor filters,
+                                              const plait_conv_options *options);
+
+/* ---- Attention (floating point) ----
+ *
+ * Queries [..., I, D] and keys [..., J, D] give the scores [..., I, J], scale * q . k + bias. The
+ * leading axes broadcast. The scores are computed in tiles, and again for the gradients, so memory
+ * is linear in I and J. It is not if D is above PLAIT_MAX_TILED_WIDTH, or for the gradient of a
+ * bias that varies along both I and J. A bias or a mask that is computed from plait_iota and
+ * vectors is not stored either.
+ */
+
+#define PLAIT_MAX_TILED_WIDTH 512
+
+typedef struct {
+    size_t size;
+    double scale;      /* finite; 0 for 1 / sqrt(D) */
+    plait_tensor bias; /* optional; broadcasts to the scores, and has a gradient */
+    plait_tensor
+        mask;    /* optional bool; broadcasts to the scores, and is true for pairs that count */
+    bool causal; /* query i sees keys 0 to i only */
+} plait_attention_options;
+
+#define PLAIT_ATTENTION(...) PLAIT_OPTIONS(plait_attention_options, __VA_ARGS__)
+
+/* softmax(scores) by values [..., J, E] gives [..., I, E]. A query that sees no key gives zeros. */
+PLAIT_API plait_tensor plait_attention(plait_tensor queries, plait_tensor keys, plait_tensor values,
+                                       const plait_attention_options *options);
+/* [..., I, 1]: log(sum(exp(scores))) over the keys, or minus infinity if a query sees none. */
+PLAIT_API plait_tensor plait_attention_lse(plait_tensor queries, plait_tensor keys,
+                                           const plait_attention_options *options);
 
 /* ---- Indexing by data ----
  *

@@ -1,0 +1,62 @@
+/* Backbones by name. They are layers, under the rules in plait/layers.h, and their states have
+ * timm's names and layouts. */
+#ifndef PLAIT_BACKBONES_H
+#define PLAIT_BACKBONES_H
+
+#include "plait/layers.h"
+
+typedef enum {
+    PLAIT_STEM_AUTO,  /* small for images of 64 pixels and under */
+    PLAIT_STEM_SMALL, /* keeps the resolution */
+    PLAIT_STEM_LARGE, /* the published one */
+} plait_stem;
+
+typedef enum { PLAIT_POSITIONS_LEARNED, PLAIT_POSITIONS_SINCOS } plait_positions;
+
+/* A backbone ignores the settings that it has no use for. */
+typedef struct {
+    size_t size;
+    const plait_batch_norm_options *batch_norm; /* for every BatchNorm */
+    plait_stem stem;
+    /* The side of the images that the weights are for; 0 for the input's. It settles the stem, the
+     * patch and the table of positions, so that crops of other sizes share all weights. */
+    int64_t image_size;
+
+    int width, depth, heads, patch; /* 0 for the name's own */
+    double drop_path;               /* the last block's rate, which rises from 0 with depth */
+    double layer_scale;             /* its initial value; 0 for the name's own, which may be none */
+    int registers;                  /* tokens after the class token */
+    plait_positions positions;
+
+    /* For masked modelling, and optional. Patches are numbered row by row. */
+    plait_tensor masked; /* bool [N, P]: these are replaced by the learned "mask_token" */
+    plait_tensor
+        kept; /* i32 [N, K]: only these are encoded; -1 is padding, which none attends to */
+} plait_backbone_options;
+
+#define PLAIT_BACKBONE(...) PLAIT_OPTIONS(plait_backbone_options, __VA_ARGS__)
+
+/* Lists the backbones; NULL past the end. */
+PLAIT_API const char *plait_backbone_name(size_t position);
+
+/* Normalised images [N, C, H, W] to features [N, D]. ARGUMENT for an unknown name. */
+PLAIT_API plait_tensor plait_backbone(plait_scope scope, const char *name, plait_tensor images,
+                                      const plait_backbone_options *options);
+
+#define PLAIT_MAX_STAGES 64
+
+/* All that a backbone computes. What goes unused costs nothing. */
+typedef struct {
+    plait_tensor pooled;   /* [N, D], as from plait_backbone */
+    plait_tensor tokens;   /* [N, P, D]: the last features of each patch or cell, row by row */
+    int64_t rows, columns; /* of those cells, before any are dropped */
+    /* A convolutional or Swin stage's result, [N, C, H, W]; a ViT block's patches, [N, P, D]. */
+    plait_tensor stages[PLAIT_MAX_STAGES];
+    int stage_count;
+} plait_features;
+
+PLAIT_API void plait_backbone_features(plait_scope scope, const char *name, plait_tensor images,
+                                       const plait_backbone_options *options,
+                                       plait_features *features);
+
+#endif
