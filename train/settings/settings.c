@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "plait/layers.h"
+#include "plait/backbones.h"
 #include "train/support.h"
 
 /* ---- The keys ---- */
