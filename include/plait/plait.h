@@ -36,5 +36,6 @@
 #include "plait/plan.h"
 #include "plait/store.h"
 #include "plait/tensor.h"
+#include "plait/transformer.h"
 
 #endif
