@@ -28,10 +28,10 @@ typedef struct {
     int registers;                  /* tokens after the class token */
     plait_positions positions;
 
-    /* For masked modelling, and optional. Patches are numbered row by row. */
+    /* For masked modelling, and optional. Patches are numbered row by row. A backbone without
+     * patches refuses them (ARGUMENT). */
     plait_tensor masked; /* bool [N, P]: these are replaced by the learned "mask_token" */
-    plait_tensor
-        kept; /* i32 [N, K]: only these are encoded; -1 is padding, which none attends to */
+    plait_tensor kept;   /* i32 [N, K]: only these are encoded; -1 is padding, seen by none */
 } plait_backbone_options;
 
 #define PLAIT_BACKBONE(...) PLAIT_OPTIONS(plait_backbone_options, __VA_ARGS__)
@@ -55,6 +55,7 @@ typedef struct {
     int stage_count;
 } plait_features;
 
+/* After an error, `pooled` and `tokens` are poisoned and there are no stages. */
 PLAIT_API void plait_backbone_features(plait_scope scope, const char *name, plait_tensor images,
                                        const plait_backbone_options *options,
                                        plait_features *features);

@@ -20,19 +20,40 @@ PLAIT_API plait_tensor plait_sigmoid(plait_tensor x);
 
 /* These work along the last axis and keep the shape. plait_l2_normalize is x / max(|x|, 1e-12). */
 PLAIT_API plait_tensor plait_l2_normalize(plait_tensor x);
+PLAIT_API plait_tensor plait_softmax(plait_tensor x);
 PLAIT_API plait_tensor plait_log_softmax(plait_tensor x);
 
 /* [N, ...] to [N, the rest]. */
 PLAIT_API plait_tensor plait_flatten(plait_tensor x);
 
+/* Stochastic depth, for a residual branch [views * N, ...]. In training, each sample of each view
+ * becomes zero with probability `rate`, and is otherwise divided by 1 - rate. The draw is the
+ * scope's. ARGUMENT if the rate is outside [0, 1); SHAPE if the rows do not divide into the views.
+ */
+PLAIT_API plait_tensor plait_drop_path(plait_scope scope, plait_tensor x, double rate);
+
 /* ---- With weights ---- */
+
+/* How a layer's weight starts. The bias starts at zero, except with the default. A convolution's
+ * fans count the kernel's area and the channels of one group. */
+typedef enum {
+    PLAIT_FILL_DEFAULT,     /* PyTorch's: weight and bias are uniform within 1 / sqrt(fan in) */
+    PLAIT_FILL_KAIMING,     /* normal, with deviation sqrt(2 / fan in) */
+    PLAIT_FILL_KAIMING_OUT, /* normal, with deviation sqrt(2 / fan out) */
+    PLAIT_FILL_XAVIER,      /* uniform within sqrt(6 / (fan in + fan out)) */
+    PLAIT_FILL_NORMAL,      /* with deviation `std`, which must be positive (ARGUMENT) */
+    PLAIT_FILL_ZEROS,
+} plait_fill;
 
 typedef struct {
     size_t size;
     bool bias;
+    plait_fill fill;
+    double std;
 } plait_linear_options;
 
-#define PLAIT_LINEAR(...) PLAIT_OPTIONS(plait_linear_options, .bias = true, __VA_ARGS__)
+#define PLAIT_LINEAR(...)                                                                          \
+    PLAIT_OPTIONS(plait_linear_options, .bias = true, .std = 0.02, __VA_ARGS__)
 
 /* [..., D] to [..., width]. State: "weight" [width, D] and "bias" [width].
  * FEATURE_DIM if width is below 1. */
@@ -41,17 +62,20 @@ PLAIT_API plait_tensor plait_linear(plait_scope scope, plait_tensor x, int64_t w
 
 typedef struct {
     size_t size;
-    int kernel; /* the side of the square filter */
-    int stride;
-    int padding;
+    int kernel;                                            /* the side of the square filter */
+    int stride, padding, dilation, groups, output_padding; /* as in plait_conv_options */
     bool bias;
+    plait_fill fill;
+    double std;
 } plait_convolution_options;
 
 #define PLAIT_CONVOLUTION(...)                                                                     \
-    PLAIT_OPTIONS(plait_convolution_options, .kernel = 3, .stride = 1, .bias = true, __VA_ARGS__)
+    PLAIT_OPTIONS(plait_convolution_options, .kernel = 3, .stride = 1, .dilation = 1, .groups = 1, \
+                  .bias = true, .std = 0.02, __VA_ARGS__)
 
-/* [N, C, H, W] to [N, channels, H', W']. State: "weight" [channels, C, kernel, kernel], "bias".
- * H', W' and the errors are plait_conv2d's, and FEATURE_DIM if channels is below 1. */
+/* [N, C, H, W] to [N, channels, H', W']. State: "weight" [channels, C / groups, kernel, kernel] and
+ * "bias". H', W' and the errors are plait_conv2d's; FEATURE_DIM if channels is below 1, and SHAPE
+ * if the groups do not divide both C and channels. */
 PLAIT_API plait_tensor plait_convolution(plait_scope scope, plait_tensor images, int64_t channels,
                                          const plait_convolution_options *options);
 

@@ -1,45 +1,19 @@
 /* The backbones, by name. */
-#include "ops/support.h"
+#include "ops/backbones/backbone.h"
+#include "ops/layers/checks.h"
 
-typedef plait_tensor backbone_builder(plait_scope scope, plait_tensor images,
-                                      const plait_backbone_options *o);
+enum { LARGEST_SMALL_IMAGE = 64, MAX_WIDTH = 1 << 16 };
 
-static plait_tensor norm_and_relu(plait_scope scope, int layer, plait_tensor x,
-                                  const plait_backbone_options *o)
-{
-    return plait_relu(plait_batch_norm(numbered_scope(scope, "bn", layer), x, o->batch_norm));
-}
-
-static plait_tensor mlp(plait_scope scope, plait_tensor images, const plait_backbone_options *o)
-{
-    enum { LAYERS = 2, WIDTH = 512 };
-    plait_tensor x = plait_flatten(images);
-    for (int layer = 1; layer <= LAYERS; layer++) {
-        x = plait_linear(numbered_scope(scope, "fc", layer), x, WIDTH, PLAIT_LINEAR(.bias = false));
-        x = norm_and_relu(scope, layer, x, o);
-    }
-    return x;
-}
-
-/* Each layer halves the sides and doubles the channels. */
-static plait_tensor tiny_conv(plait_scope scope, plait_tensor x, const plait_backbone_options *o)
-{
-    enum { LAYERS = 4, FIRST_CHANNELS = 16 };
-    for (int layer = 1; layer <= LAYERS; layer++) {
-        x = plait_convolution(numbered_scope(scope, "conv", layer), x,
-                              FIRST_CHANNELS << (layer - 1),
-                              PLAIT_CONVOLUTION(.stride = 2, .padding = 1, .bias = false));
-        x = norm_and_relu(scope, layer, x, o);
-    }
-    return plait_flatten(x);
-}
-
-static const struct {
+typedef struct {
     const char *name;
     backbone_builder *build;
-} backbones[] = {
-    {"mlp", mlp},
-    {"tiny-conv", tiny_conv},
+    int width, depth, heads, patch; /* its own; where one is 0, the builder chooses */
+    bool takes_masks;
+} backbone;
+
+static const backbone backbones[] = {
+    {"mlp", build_mlp, .width = 512, .depth = 2},
+    {"tiny-conv", build_tiny_conv, .width = 16, .depth = 4},
 };
 
 const char *plait_backbone_name(size_t position)
@@ -47,14 +21,77 @@ const char *plait_backbone_name(size_t position)
     return position < LENGTH_OF(backbones) ? backbones[position].name : NULL;
 }
 
+plait_tensor add_stage(plait_features *features, plait_tensor x)
+{
+    if (features->stage_count == PLAIT_MAX_STAGES)
+        return plait_refuse(plait_scope_of(x), PLAIT_E_LIMIT, "a backbone has at most %d stages",
+                            PLAIT_MAX_STAGES);
+    return features->stages[features->stage_count++] = x;
+}
+
+void set_cells(plait_features *features, plait_tensor map)
+{
+    features->rows = plait_dim(map, 2);
+    features->columns = plait_dim(map, 3);
+    features->tokens = plait_reshape(plait_permute(map, PLAIT_AXES(0, 2, 3, 1)),
+                                     PLAIT_SHAPE(plait_dim(map, 0), -1, plait_dim(map, 1)));
+}
+
+static bool accept_settings(plait_scope scope, const backbone *b, const plait_backbone_options *o)
+{
+    if (!b->takes_masks && (is_given(o->masked) || is_given(o->kept)))
+        return REFUSE(scope, PLAIT_E_ARGUMENT, "%s has no patches to mask or to keep", b->name);
+    return accept_range(scope, PLAIT_E_ARGUMENT, "stem", o->stem, 0, PLAIT_STEM_LARGE) &&
+           accept_at_least(scope, PLAIT_E_IMAGE_SIZE, "image_size", (double)o->image_size, 0) &&
+           accept_range(scope, PLAIT_E_FEATURE_DIM, "width", o->width, 0, MAX_WIDTH) &&
+           accept_range(scope, PLAIT_E_ARGUMENT, "depth", o->depth, 0, PLAIT_MAX_STAGES) &&
+           accept_at_least(scope, PLAIT_E_HEAD_COUNT, "heads", o->heads, 0) &&
+           accept_at_least(scope, PLAIT_E_PATCH_SIZE, "patch", o->patch, 0) &&
+           accept_drop_rate(scope, "drop_path", o->drop_path) &&
+           accept_at_least(scope, PLAIT_E_ARGUMENT, "layer_scale", o->layer_scale, 0);
+}
+
+static plait_stem stem_for(plait_tensor images, int64_t image_size)
+{
+    const int64_t height = plait_dim(images, 2), width = plait_dim(images, 3);
+    const int64_t side = image_size ? image_size : height > width ? height : width;
+    return side <= LARGEST_SMALL_IMAGE ? PLAIT_STEM_SMALL : PLAIT_STEM_LARGE;
+}
+
+static void build(plait_scope scope, const backbone *b, plait_tensor images,
+                  plait_backbone_options o, plait_features *features)
+{
+    o.width = o.width ? o.width : b->width;
+    o.depth = o.depth ? o.depth : b->depth;
+    o.heads = o.heads ? o.heads : b->heads;
+    o.patch = o.patch ? o.patch : b->patch;
+    o.stem = o.stem == PLAIT_STEM_AUTO ? stem_for(images, o.image_size) : o.stem;
+    b->build(scope, images, &o, features);
+}
+
+void plait_backbone_features(plait_scope scope, const char *name, plait_tensor images,
+                             const plait_backbone_options *options, plait_features *features)
+{
+    if (!features) {
+        plait_refuse(scope, PLAIT_E_ARGUMENT, "features is NULL");
+        return;
+    }
+    *features = (plait_features){0};
+    plait_backbone_options o = *PLAIT_BACKBONE();
+    size_t position = 0;
+    if (accept_options(scope, &o, options) &&
+        accept_status(scope, find_name("backbone", name, plait_backbone_name, &position)) &&
+        accept_floats(scope, "the input", images, 4, 4) &&
+        accept_settings(scope, &backbones[position], &o))
+        build(scope, &backbones[position], images, o, features);
+    if (!plait_valid(features->pooled))
+        *features = (plait_features){.pooled = poisoned(scope), .tokens = poisoned(scope)};
+}
+
 plait_tensor plait_backbone(plait_scope scope, const char *name, plait_tensor images,
                             const plait_backbone_options *options)
 {
-    plait_backbone_options o = *PLAIT_BACKBONE();
-    size_t position = 0;
-    if (!accept_options(scope, &o, options) ||
-        !accept_status(scope, find_name("backbone", name, plait_backbone_name, &position)) ||
-        !accept_floats(scope, "the input", images, 4, 4))
-        return poisoned(scope);
-    return backbones[position].build(scope, images, &o);
+    plait_features features;
+    plait_backbone_features(scope, name, images, options, &features);
+    return features.pooled;
 }

@@ -58,13 +58,36 @@ plait_tensor plait_l2_normalize(plait_tensor x)
     return plait_custom_gradient(y, &rule);
 }
 
+/* Softmax ignores a shift, and this one keeps exp from overflowing. */
+static plait_tensor below_peak(plait_tensor x)
+{
+    return plait_sub(x, plait_stop_gradient(plait_reduce_max(x, PLAIT_AXES(-1))));
+}
+
+static void softmax_backward(plait_tensor dy, const plait_tensor *inputs, const plait_tensor *saved,
+                             plait_tensor *dxs)
+{
+    (void)inputs;
+    const plait_tensor y = saved[0];
+    dxs[0] = plait_mul(y, plait_sub(dy, plait_sum(plait_mul(dy, y), PLAIT_AXES(-1))));
+}
+
+plait_tensor plait_softmax(plait_tensor x)
+{
+    const plait_scope scope = plait_scope_of(x);
+    if (!accept_floats(scope, "softmax's input", x, 1, PLAIT_MAX_RANK))
+        return poisoned(scope);
+    const plait_tensor powers = plait_exp(below_peak(x));
+    const plait_tensor y = plait_div(powers, plait_sum(powers, PLAIT_AXES(-1)));
+    return plait_custom_gradient(y, &(plait_gradient_rule){softmax_backward, {x}, {y}});
+}
+
 plait_tensor plait_log_softmax(plait_tensor x)
 {
     const plait_scope scope = plait_scope_of(x);
     if (!accept_floats(scope, "log_softmax's input", x, 1, PLAIT_MAX_RANK))
         return poisoned(scope);
-    const plait_tensor peak = plait_stop_gradient(plait_reduce_max(x, PLAIT_AXES(-1)));
-    const plait_tensor shifted = plait_sub(x, peak);
+    const plait_tensor shifted = below_peak(x);
     return plait_sub(shifted, plait_log(plait_sum(plait_exp(shifted), PLAIT_AXES(-1))));
 }
 

@@ -1,8 +1,6 @@
 /* BatchNorm. It works on the input split by view, [views, N, C, ...], so that every view passes
  * through one kernel and still has statistics of its own. */
-#include <inttypes.h>
-
-#include "ops/support.h"
+#include "ops/layers/checks.h"
 
 enum { VIEW_AXIS, SAMPLE_AXIS, CHANNEL_AXIS };
 
@@ -140,11 +138,8 @@ plait_tensor plait_batch_norm(plait_scope scope, plait_tensor x,
         !accept_floats(scope, "the input", x, 2, PLAIT_MAX_RANK - 1) ||
         !accept_positive(scope, PLAIT_E_ARGUMENT, "epsilon", o.epsilon) ||
         !accept_range(scope, PLAIT_E_MOMENTUM, "momentum", o.momentum, 0, 1) ||
-        !accept_at_least(scope, PLAIT_E_CROP_COUNT, "views", views, 1))
+        !accept_views(scope, x, views))
         return poisoned(scope);
-    if (plait_dim(x, 0) % views != 0)
-        return plait_refuse(scope, PLAIT_E_SHAPE, "%" PRId64 " rows do not divide into %d views",
-                            plait_dim(x, 0), views);
 
     const channel_state s = declare_state(scope, x, o.affine);
     const plait_tensor split = plait_label(split_views(x, views), scope);
