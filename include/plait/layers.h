@@ -98,18 +98,4 @@ typedef struct {
 PLAIT_API plait_tensor plait_batch_norm(plait_scope scope, plait_tensor x,
                                         const plait_batch_norm_options *options);
 
-typedef struct {
-    size_t size;
-    int layers;      /* linear layers, the last included; at most 64 */
-    bool batch_norm; /* without it the hidden layers have a bias */
-} plait_head_options;
-
-#define PLAIT_HEAD(...)                                                                            \
-    PLAIT_OPTIONS(plait_head_options, .layers = 2, .batch_norm = true, __VA_ARGS__)
-
-/* A projector or predictor, [N, D] to [N, width]: "fc1", "bn1", ReLU, ..., "fc<layers>".
- * PROJECTION_DIM if a width that it uses is below 1. */
-PLAIT_API plait_tensor plait_head(plait_scope scope, plait_tensor x, int64_t hidden, int64_t width,
-                                  const plait_head_options *options);
-
 #endif

@@ -28,6 +28,7 @@
 #include "plait/base.h"
 #include "plait/eval.h"
 #include "plait/graph.h"
+#include "plait/heads.h"
 #include "plait/host.h"
 #include "plait/layers.h"
 #include "plait/losses.h"

@@ -1,9 +1,7 @@
-/* Linear and convolutional layers, and heads. */
+/* Linear and convolutional layers. */
 #include <inttypes.h>
 
 #include "ops/support.h"
-
-enum { MAX_HEAD_LAYERS = 64 };
 
 /* How a layer's parameters start. */
 typedef struct {
@@ -122,26 +120,4 @@ plait_tensor plait_convolution(plait_scope scope, plait_tensor images, int64_t c
                                const plait_convolution_options *options)
 {
     return convolution(scope, images, channels, options, false);
-}
-
-plait_tensor plait_head(plait_scope scope, plait_tensor x, int64_t hidden, int64_t width,
-                        const plait_head_options *options)
-{
-    plait_head_options o = *PLAIT_HEAD();
-    if (!accept_options(scope, &o, options) || !accept_floats(scope, "the input", x, 2, 2) ||
-        !accept_range(scope, PLAIT_E_ARGUMENT, "layers", o.layers, 1, MAX_HEAD_LAYERS) ||
-        !accept_at_least(scope, PLAIT_E_PROJECTION_DIM, "the output width", (double)width, 1))
-        return poisoned(scope);
-    if (o.layers > 1 &&
-        !accept_at_least(scope, PLAIT_E_PROJECTION_DIM, "the hidden width", (double)hidden, 1))
-        return poisoned(scope);
-
-    for (int layer = 1; layer < o.layers; layer++) {
-        x = plait_linear(numbered_scope(scope, "fc", layer), x, hidden,
-                         PLAIT_LINEAR(.bias = !o.batch_norm));
-        if (o.batch_norm)
-            x = plait_batch_norm(numbered_scope(scope, "bn", layer), x, NULL);
-        x = plait_relu(x);
-    }
-    return plait_linear(numbered_scope(scope, "fc", o.layers), x, width, NULL);
 }

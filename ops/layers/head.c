@@ -1,0 +1,65 @@
+/* Projectors and predictors. */
+#include "ops/support.h"
+
+enum { MAX_HEAD_LAYERS = 64 };
+
+static plait_tensor dense(plait_scope scope, plait_tensor x, int64_t width, bool bias, bool kaiming)
+{
+    if (kaiming) { /* a state's first declaration says how it starts */
+        const plait_dtype dtype = plait_dtype_of(x);
+        const int64_t inputs = plait_dim(x, 1);
+        plait_state(scope, "weight", dtype, PLAIT_SHAPE(width, inputs),
+                    PLAIT_STATE(.init = PLAIT_INIT_NORMAL, .value = sqrt(2 / (double)inputs),
+                                .parameter = true));
+        if (bias)
+            plait_state(scope, "bias", dtype, PLAIT_SHAPE(width), PLAIT_STATE(.parameter = true));
+    }
+    return plait_linear(scope, x, width, PLAIT_LINEAR(.bias = bias));
+}
+
+static plait_tensor hidden_layer(plait_scope head, int layer, plait_tensor x, int64_t width,
+                                 const plait_head_options *o)
+{
+    x = dense(numbered_scope(head, "fc", layer), x, width, !o->batch_norm, o->kaiming);
+    if (o->batch_norm)
+        x = plait_batch_norm(numbered_scope(head, "bn", layer), x, NULL);
+    return o->gelu ? plait_gelu(x) : plait_relu(x);
+}
+
+static plait_tensor last_layer(plait_scope head, plait_tensor x, int64_t width,
+                               const plait_head_options *o)
+{
+    const bool bias = o->ending == PLAIT_ENDING_BIAS;
+    x = dense(numbered_scope(head, "fc", o->layers), x, width, bias, o->kaiming);
+    if (bias || o->ending == PLAIT_ENDING_BARE)
+        return x;
+    return plait_batch_norm(numbered_scope(head, "bn", o->layers), x,
+                            PLAIT_BATCH_NORM(.affine = o->ending == PLAIT_ENDING_AFFINE_NORM));
+}
+
+static bool accept_head(plait_scope scope, int64_t hidden, int64_t width,
+                        const plait_head_options *o)
+{
+    return accept_range(scope, PLAIT_E_ARGUMENT, "layers", o->layers, 1, MAX_HEAD_LAYERS) &&
+           accept_range(scope, PLAIT_E_ARGUMENT, "ending", o->ending, PLAIT_ENDING_BIAS,
+                        PLAIT_ENDING_AFFINE_NORM) &&
+           accept_at_least(scope, PLAIT_E_PROJECTION_DIM, "the output width", (double)width, 1) &&
+           (o->layers == 1 ||
+            accept_at_least(scope, PLAIT_E_PROJECTION_DIM, "the hidden width", (double)hidden, 1));
+}
+
+plait_tensor plait_head(plait_scope scope, plait_tensor x, int64_t hidden, int64_t width,
+                        const plait_head_options *options)
+{
+    plait_head_options o = *PLAIT_HEAD();
+    if (!accept_options(scope, &o, options) || !accept_floats(scope, "the input", x, 2, 3) ||
+        !accept_head(scope, hidden, width, &o))
+        return poisoned(scope);
+
+    plait_shape result = plait_shape_of(x);
+    result.dims[result.rank - 1] = width;
+    x = plait_reshape(x, PLAIT_SHAPE(-1, plait_dim(x, -1)));
+    for (int layer = 1; layer < o.layers; layer++)
+        x = hidden_layer(scope, layer, x, hidden, &o);
+    return plait_reshape(last_layer(scope, x, width, &o), result);
+}
