@@ -1,6 +1,6 @@
 /* Augmentation works on [views, N, C, H, W]. What varies by sample is [views, N, 1, 1, 1], and
  * positions are worked out once for each row and column, not for each pixel. */
-#include "ops/support.h"
+#include "ops/augment/draws.h"
 
 enum { VIEW_AXIS, SAMPLE_AXIS, CHANNEL_AXIS, ROW_AXIS, COLUMN_AXIS };
 
@@ -87,11 +87,6 @@ static void draw_uniforms(plait_scope scope, plait_dtype dtype, int views, int64
         u[i] = plait_reshape(plait_slice(all, 0, i, i + 1, 1), plait_shape_of(first));
 }
 
-static plait_tensor between(plait_tensor u, double low, double high)
-{
-    return affine(u, high - low, low);
-}
-
 /* The images with a view axis, in floating point but at their stored scale. */
 static plait_tensor load(plait_scope scope, plait_tensor images, plait_dtype dtype)
 {
@@ -136,14 +131,23 @@ static span mirror_where(plait_tensor condition, span s)
 }
 
 static plait_tensor crop_and_flip(plait_scope scope, plait_tensor x, const plait_tensor *u,
-                                  const plait_augment_options *o)
+                                  const plait_augment_options *o, plait_views *out)
 {
     const double log_ratio = log(o->max_ratio);
     const plait_tensor area = plait_label(between(u[AREA], o->min_area, o->max_area), scope);
     const plait_tensor ratio = plait_exp(between(u[RATIO], -log_ratio, log_ratio));
     const plait_tensor flipped = plait_less(u[FLIP], plait_like(x, o->flip));
     const span rows = place(plait_div(area, ratio), u[TOP]);
-    const span columns = mirror_where(flipped, place(plait_mul(area, ratio), u[LEFT]));
+    const span across = place(plait_mul(area, ratio), u[LEFT]);
+    const span columns = mirror_where(flipped, across);
+    const double h = (double)plait_dim(x, ROW_AXIS), w = (double)plait_dim(x, COLUMN_AXIS);
+    const plait_tensor first =
+        plait_concat(plait_scale(across.start, w), plait_scale(rows.start, h), -1);
+    const plait_tensor extent =
+        plait_concat(plait_scale(across.extent, w), plait_scale(rows.extent, h), -1);
+    out->boxes =
+        plait_reshape(plait_concat(first, plait_add(first, extent), -1), PLAIT_SHAPE(-1, 4));
+    out->flipped = plait_reshape(flipped, PLAIT_SHAPE(-1));
     return resample(resample(x, ROW_AXIS, rows, o->height), COLUMN_AXIS, columns, o->width);
 }
 
@@ -194,18 +198,26 @@ static plait_tensor normalise(plait_scope scope, plait_tensor x, double scale,
                          PLAIT_SHAPE(-1, plait_dim(x, CHANNEL_AXIS), o->height, o->width));
 }
 
-plait_tensor plait_augment(plait_tensor images, int views, const plait_augment_options *options)
+plait_views plait_augment_views(plait_tensor images, int views,
+                                const plait_augment_options *options)
 {
     const plait_scope scope = plait_scope_new(images.graph, "augment");
     plait_augment_options o = *PLAIT_AUGMENT();
     if (!accept_images(scope, images, &o, options) || !accept_policy(scope, views, &o))
-        return poisoned(scope);
+        return (plait_views){poisoned(scope), poisoned(scope), poisoned(scope)};
+    plait_views out;
     plait_tensor u[DRAWS];
     draw_uniforms(scope, o.dtype, views, plait_dim(images, 0), u);
     plait_tensor x = load(scope, images, o.dtype);
-    x = crop_and_flip(plait_scope_child(scope, "crop"), x, u, &o);
+    x = crop_and_flip(plait_scope_child(scope, "crop"), x, u, &o, &out);
     x = jitter(plait_scope_child(scope, "jitter"), x, unit_scale(images), u, &o);
-    return normalise(scope, x, 1, &o);
+    out.images = normalise(scope, x, 1, &o);
+    return out;
+}
+
+plait_tensor plait_augment(plait_tensor images, int views, const plait_augment_options *options)
+{
+    return plait_augment_views(images, views, options).images;
 }
 
 plait_tensor plait_clean_view(plait_tensor images, const plait_augment_options *options)
