@@ -2,6 +2,7 @@
  * tensor's type, shape and place, and then the tensors, with no gaps. All is little-endian. */
 #include <errno.h>
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -31,7 +32,7 @@ static plait_status no_memory(const char *path)
 
 typedef struct {
     plait_store *store;
-    const char *path;
+    const char *prefix, *path;
     json_t *header;
 } saving;
 
@@ -86,8 +87,14 @@ static plait_status write_file(arena *memory, saving *s, file_piece *pieces, siz
 static plait_status save(arena *memory, void *context)
 {
     saving *s = context;
-    const size_t count = s->store->entries.count;
-    store_entry **entries = arena_copy(memory, s->store->entries.at, count * sizeof(store_entry *));
+    const size_t cut = strlen(s->prefix);
+    store_entry **entries = ARENA_NEW(memory, store_entry *, s->store->entries.count);
+    size_t count = 0;
+    for (uint32_t i = 0; i < s->store->entries.count; i++)
+        if (strncmp(s->store->entries.at[i]->name, s->prefix, cut) == 0)
+            entries[count++] = s->store->entries.at[i];
+    if (!count)
+        return plait_fail(PLAIT_E_ARGUMENT, "the store has no tensor under \"%s\"", s->prefix);
     file_piece *pieces = ARENA_NEW(memory, file_piece, count + 1);
     qsort(entries, count, sizeof(store_entry *), compare_entries);
 
@@ -98,7 +105,11 @@ static plait_status save(arena *memory, void *context)
         const plait_status status = store_fetch(entries[i]);
         if (status)
             return status;
-        if (json_object_set_new(s->header, entries[i]->name, describe_entry(entries[i], offset)))
+        const char *name = entries[i]->name + cut;
+        if (!*name || !is_utf8(name) || strcmp(name, STORE_METADATA_NAME) == 0)
+            return plait_fail(PLAIT_E_ARGUMENT, "%s has no usable name without \"%s\"",
+                              entries[i]->name, s->prefix);
+        if (json_object_set_new(s->header, name, describe_entry(entries[i], offset)))
             return no_memory(s->path);
         pieces[i + 1] = (file_piece){entries[i]->host, entries[i]->bytes};
     }
@@ -107,17 +118,58 @@ static plait_status save(arena *memory, void *context)
 
 plait_status plait_store_save(plait_store *store, const char *path)
 {
+    return plait_store_save_part(store, "", path);
+}
+
+plait_status plait_store_save_part(plait_store *store, const char *prefix, const char *path)
+{
     if (store_usable(store))
         return PLAIT_E_ARGUMENT;
-    if (!path)
-        return plait_fail(PLAIT_E_ARGUMENT, "plait_store_save: the path is null");
+    if (!path || !prefix)
+        return plait_fail(PLAIT_E_ARGUMENT, "saving: the %s is null", path ? "prefix" : "path");
     plait_status status = plait_store_check(store);
     if (status)
         return plait_fail(status, "%s was not written: %s", path, plait_last_error());
-    saving s = {store, path, NULL};
+    saving s = {store, prefix, path, NULL};
     status = guard_scratch(&store->memory.allocator, save, &s);
     json_decref(s.header);
     return status;
+}
+
+/* ---- Types of 16 bits, which are loaded as f32 ---- */
+
+typedef float half_decoder(uint16_t bits);
+
+static float decode_bf16(uint16_t bits)
+{
+    const uint32_t wide = (uint32_t)bits << 16;
+    float value;
+    memcpy(&value, &wide, sizeof value);
+    return value;
+}
+
+static float decode_f16(uint16_t bits)
+{
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const float unit = 0x1p-25F * (float)(1U << (exponent ? exponent : 1));
+    const float finite = unit * (float)(exponent ? 1024 + fraction : fraction);
+    const float size = exponent < 31 ? finite : fraction ? NAN : INFINITY;
+    return bits >> 15 ? -size : size;
+}
+
+static half_decoder *decoder_of(const char *dtype)
+{
+    return strcmp(dtype, "F16") == 0 ? decode_f16 : strcmp(dtype, "BF16") == 0 ? decode_bf16 : NULL;
+}
+
+/* In place, and so from the end. */
+static void widen(void *data, int64_t count, half_decoder *decode)
+{
+    while (count--) {
+        uint16_t bits;
+        memcpy(&bits, (char *)data + (size_t)count * sizeof bits, sizeof bits);
+        ((float *)data)[count] = decode(bits);
+    }
 }
 
 /* ---- Loading ---- */
@@ -125,6 +177,7 @@ plait_status plait_store_save(plait_store *store, const char *path)
 typedef struct {
     const char *name;
     plait_dtype dtype;
+    half_decoder *decode; /* if the file has it in 16 bits */
     plait_shape shape;
     size_t begin, end;
     store_entry *entry;
@@ -209,7 +262,9 @@ static plait_status read_record(const loading *l, json_t *description, record *r
     if (!dtype || !json_is_array(dims) || json_array_size(offsets) != 2)
         return damaged(l, r->name, "needs a dtype, a shape and two data_offsets");
 
-    while (strcmp(dtype, dtype_names[r->dtype]) != 0)
+    r->decode = decoder_of(dtype);
+    r->dtype = PLAIT_F32;
+    while (!r->decode && strcmp(dtype, dtype_names[r->dtype]) != 0)
         if (++r->dtype == COUNT_OF(dtype_names))
             return plait_fail(PLAIT_E_PRECISION, "%s: %s has the type %s, which Plait lacks",
                               l->path, r->name, dtype);
@@ -224,7 +279,8 @@ static plait_status read_record(const loading *l, json_t *description, record *r
     if (count < 0)
         return damaged(l, r->name, "has an impossible shape");
     const int64_t begin = integer_at(offsets, 0), end = integer_at(offsets, 1);
-    if (begin < 0 || end < begin || end - begin != count * (int64_t)plait_dtype_size(r->dtype))
+    const size_t size = r->decode ? sizeof(uint16_t) : plait_dtype_size(r->dtype);
+    if (begin < 0 || end < begin || end - begin != count * (int64_t)size)
         return damaged(l, r->name, "has data_offsets that do not fit its type and shape");
     r->begin = (size_t)begin;
     r->end = (size_t)end;
@@ -271,13 +327,17 @@ static plait_status read_records(arena *memory, loading *l)
 static plait_status read_tensor(loading *l, record *r)
 {
     const bool known = store_find(l->store, r->name);
-    const plait_status status = store_ensure(l->store, r->name, r->dtype, r->shape, &r->entry);
+    plait_status status = store_ensure(l->store, r->name, r->dtype, r->shape, &r->entry);
     if (status)
         return plait_fail(status, "%s: %s", l->path, plait_last_error());
     r->data = known ? heap_alloc(&l->staged, r->entry->bytes) : r->entry->host;
     if (!r->data)
         return no_memory(l->path);
-    return file_read_at(l->descriptor, l->path, l->data_start + r->begin, r->data, r->entry->bytes);
+    status =
+        file_read_at(l->descriptor, l->path, l->data_start + r->begin, r->data, r->end - r->begin);
+    if (!status && r->decode)
+        widen(r->data, plait_shape_count(r->shape), r->decode);
+    return status;
 }
 
 static plait_status load(arena *memory, void *context)

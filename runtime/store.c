@@ -254,6 +254,32 @@ plait_status plait_store_write(plait_store *store, const char *name, plait_dtype
     return PLAIT_OK;
 }
 
+static bool is_seed(const store_entry *entry)
+{
+    return strcmp(entry->name, STORE_SEED_NAME) == 0;
+}
+
+plait_status plait_store_update(plait_store *store, plait_store *other)
+{
+    if (store_usable(store) || store_usable(other))
+        return PLAIT_E_ARGUMENT;
+    const store_mark mark = store_mark_now(store);
+    for (uint32_t i = 0; i < other->entries.count; i++) {
+        store_entry *from = other->entries.at[i], *to;
+        plait_status status = store_fetch(from);
+        if (status || (status = store_ensure(store, from->name, from->dtype, from->shape, &to))) {
+            store_roll_back(store, mark);
+            return status;
+        }
+    }
+    for (uint32_t i = 0; i < other->entries.count; i++) {
+        const store_entry *from = other->entries.at[i];
+        if (!is_seed(from))
+            store_overwrite(store_find(store, from->name), from->host);
+    }
+    return PLAIT_OK;
+}
+
 plait_status plait_store_set_metadata(plait_store *store, const char *key, const char *value)
 {
     if (store_usable(store))

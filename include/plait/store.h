@@ -38,6 +38,9 @@ PLAIT_API plait_status plait_store_read(plait_store *store, const char *name, vo
 PLAIT_API plait_status plait_store_write(plait_store *store, const char *name, plait_dtype dtype,
                                          plait_shape shape, const void *data, size_t bytes);
 
+/* Writes every tensor of `other` but its seed. On failure the store is unchanged. */
+PLAIT_API plait_status plait_store_update(plait_store *store, plait_store *other);
+
 /* Text that is saved with the tensors. plait_store_get_metadata gives NULL for an unknown key, or
  * a string that lives until the key is set again. */
 PLAIT_API plait_status plait_store_set_metadata(plait_store *store, const char *key,
@@ -50,8 +53,12 @@ PLAIT_API plait_status plait_store_check(plait_store *store);
 /* Writes a safetensors file atomically. A spoiled store is refused (NON_FINITE). After that or
  * IO, `path` is as it was. */
 PLAIT_API plait_status plait_store_save(plait_store *store, const char *path);
-/* Adds or overwrites every tensor of a safetensors file. On failure the store is unchanged:
- * IO, FORMAT for a damaged file, PRECISION for a type that Plait lacks, or WEIGHT_SHAPE. */
+/* The same for the tensors whose names start with `prefix`, which the file's names then lack. */
+PLAIT_API plait_status plait_store_save_part(plait_store *store, const char *prefix,
+                                             const char *path);
+/* Adds or overwrites every tensor of a safetensors file; f16 and bf16 become f32. On failure the
+ * store is unchanged: IO, FORMAT for a damaged file, PRECISION for another type that Plait lacks,
+ * or WEIGHT_SHAPE. */
 PLAIT_API plait_status plait_store_load(plait_store *store, const char *path);
 
 #endif
