@@ -16,7 +16,7 @@ typedef struct {
     int layers;      /* linear layers, the last included; at most 64 */
     bool batch_norm; /* without it the hidden layers have a bias */
     bool gelu;       /* in place of ReLU */
-    bool kaiming;    /* weights start normal, with deviation sqrt(2 / fan in), and biases at 0 */
+    plait_fill fill; /* how the linear layers start */
     plait_head_ending ending;
 } plait_head_options;
 

@@ -30,9 +30,10 @@ typedef enum {
     PLAIT_OPTIMIZER_ADAMW,
     PLAIT_OPTIMIZER_SGD,
     PLAIT_OPTIMIZER_LARS,
+    PLAIT_OPTIMIZER_ADAM, /* unlike AdamW, it adds the decay to the gradient */
 } plait_optimizer_kind;
 
-/* "adamw", "sgd" or "lars"; NULL past the last. */
+/* "adamw", "sgd", "lars" or "adam"; NULL past the last. */
 PLAIT_API const char *plait_optimizer_name(plait_optimizer_kind kind);
 
 #define PLAIT_MAX_GROUPS 4096
@@ -44,6 +45,11 @@ typedef struct {
     double lr_scale;    /* multiplies lr */
     double decay_scale; /* multiplies weight_decay */
     bool frozen;        /* no gradient, optimizer state or decay; running statistics still move */
+    /* Until plait_step_count reaches this, the weights and their moments stay as they are. Adam's
+     * bias correction then counts from the group's own first update. */
+    int64_t frozen_steps;
+    plait_tensor lr_factor; /* optional: a scalar that multiplies lr */
+    bool unscheduled;       /* lr ignores the optimizer's schedule */
 } plait_parameter_group;
 
 /* An element of an array of groups: PLAIT_GROUP(encoder, .lr_scale = 0.1). */
@@ -56,13 +62,18 @@ typedef struct {
     double lr;
     plait_tensor schedule; /* optional: a scalar that multiplies lr */
     double weight_decay;
+    plait_tensor decay_schedule; /* optional: a scalar that multiplies weight_decay */
     bool decay_all; /* biases and gains (rank below 2) also get decay, and LARS's trust ratio */
     bool strict;    /* reject a step with a non-finite gradient; updates then wait for them all */
 
-    double momentum; /* AdamW's first beta */
+    /* A gradient g is scaled by min(1, limit / (|g| + 1e-6)), where the limit is not 0. */
+    double clip_each; /* first, each parameter's by its own norm */
+    double clip_all;  /* then all by the norm of all; this implies `strict` */
+
+    double momentum; /* Adam's first beta */
     bool nesterov;   /* SGD and LARS */
 
-    double beta2, epsilon; /* AdamW */
+    double beta2, epsilon; /* Adam and AdamW */
 
     double trust;      /* LARS scales by trust |w| / (|g| + weight_decay |w|) ... */
     bool decayed_norm; /* ... or, with this, by trust |w| / |g + weight_decay w| */
@@ -79,6 +90,8 @@ typedef struct {
     PLAIT_OPTIONS(plait_optimizer, .lr = 1e-3, .momentum = 0.9, .beta2 = 0.999, .epsilon = 1e-8,   \
                   .trust = 1e-3, .accumulate = 1, __VA_ARGS__)
 #define PLAIT_ADAMW(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_ADAMW, __VA_ARGS__)
+#define PLAIT_ADAM(...)                                                                            \
+    PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_ADAM, .decay_all = true, __VA_ARGS__)
 #define PLAIT_SGD(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_SGD, .decay_all = true, __VA_ARGS__)
 #define PLAIT_LARS(...) PLAIT_OPTIMIZER(.kind = PLAIT_OPTIMIZER_LARS, .lr = 0.2, __VA_ARGS__)
 

@@ -36,6 +36,7 @@
 #include "plait/methods.h"
 #include "plait/optim.h"
 #include "plait/plan.h"
+#include "plait/queue.h"
 #include "plait/random.h"
 #include "plait/store.h"
 #include "plait/tensor.h"

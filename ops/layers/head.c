@@ -3,24 +3,17 @@
 
 enum { MAX_HEAD_LAYERS = 64 };
 
-static plait_tensor dense(plait_scope scope, plait_tensor x, int64_t width, bool bias, bool kaiming)
+static plait_tensor dense(plait_scope head, int layer, plait_tensor x, int64_t width, bool bias,
+                          const plait_head_options *o)
 {
-    if (kaiming) { /* a state's first declaration says how it starts */
-        const plait_dtype dtype = plait_dtype_of(x);
-        const int64_t inputs = plait_dim(x, 1);
-        plait_state(scope, "weight", dtype, PLAIT_SHAPE(width, inputs),
-                    PLAIT_STATE(.init = PLAIT_INIT_NORMAL, .value = sqrt(2 / (double)inputs),
-                                .parameter = true));
-        if (bias)
-            plait_state(scope, "bias", dtype, PLAIT_SHAPE(width), PLAIT_STATE(.parameter = true));
-    }
-    return plait_linear(scope, x, width, PLAIT_LINEAR(.bias = bias));
+    return plait_linear(numbered_scope(head, "fc", layer), x, width,
+                        PLAIT_LINEAR(.bias = bias, .fill = o->fill));
 }
 
 static plait_tensor hidden_layer(plait_scope head, int layer, plait_tensor x, int64_t width,
                                  const plait_head_options *o)
 {
-    x = dense(numbered_scope(head, "fc", layer), x, width, !o->batch_norm, o->kaiming);
+    x = dense(head, layer, x, width, !o->batch_norm, o);
     if (o->batch_norm)
         x = plait_batch_norm(numbered_scope(head, "bn", layer), x, NULL);
     return o->gelu ? plait_gelu(x) : plait_relu(x);
@@ -30,7 +23,7 @@ static plait_tensor last_layer(plait_scope head, plait_tensor x, int64_t width,
                                const plait_head_options *o)
 {
     const bool bias = o->ending == PLAIT_ENDING_BIAS;
-    x = dense(numbered_scope(head, "fc", o->layers), x, width, bias, o->kaiming);
+    x = dense(head, o->layers, x, width, bias, o);
     if (bias || o->ending == PLAIT_ENDING_BARE)
         return x;
     return plait_batch_norm(numbered_scope(head, "bn", o->layers), x,

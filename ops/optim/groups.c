@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/optim/schedule.h"
+
 static bool accept_group(plait_scope scope, const plait_parameter_group *groups, size_t position)
 {
     const plait_parameter_group *group = &groups[position];
@@ -13,7 +15,9 @@ static bool accept_group(plait_scope scope, const plait_parameter_group *groups,
             return REFUSE(group->scope, bad, "groups %zu and %zu have the same scope", earlier,
                           position);
     return accept_at_least(group->scope, bad, "lr_scale", group->lr_scale, 0) &&
-           accept_at_least(group->scope, bad, "decay_scale", group->decay_scale, 0);
+           accept_at_least(group->scope, bad, "decay_scale", group->decay_scale, 0) &&
+           accept_at_least(group->scope, bad, "frozen_steps", (double)group->frozen_steps, 0) &&
+           accept_factor(group->scope, "lr_factor", group->lr_factor);
 }
 
 bool accept_groups(plait_scope scope, const plait_optimizer *o)

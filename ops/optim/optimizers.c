@@ -1,131 +1,8 @@
-/* The optimizers. Whatever is the same for every element is worked out first, as f64 scalars; the
- * graph keeps one copy of each, however many parameters ask for it. */
+/* From a loss or its gradients to each parameter's update. */
 #include "ops/optim/accumulate.h"
 #include "ops/optim/groups.h"
 #include "ops/optim/schedule.h"
-
-/* One parameter's update. */
-typedef struct {
-    const plait_optimizer *o;
-    plait_scope shared, own; /* "optimizer" and "optimizer.<the parameter's name>" */
-    plait_tensor lr;
-    accumulation accumulation;
-    plait_tensor weight, gradient;
-    bool regularised; /* not a bias or a gain */
-    double weight_decay;
-} update;
-
-/* Gives the new weight. */
-typedef plait_tensor update_rule(const update *u);
-
-/* A state of the parameter's shape that starts at zero. */
-static plait_tensor slot(const update *u, const char *name)
-{
-    return plait_state(u->own, name, plait_dtype_of(u->weight), plait_shape_of(u->weight), NULL);
-}
-
-static plait_tensor assigned(const update *u, plait_tensor state, plait_tensor value)
-{
-    assign_when_due(state, value, u->accumulation.due);
-    return value;
-}
-
-/* Axis 0 goes first, so that the partial sums fuse into the contraction that gives a gradient. */
-static plait_tensor reduce_all(plait_tensor reduce(plait_tensor, plait_axes), plait_tensor x)
-{
-    return reduce(rank_of(x) > 1 ? reduce(x, PLAIT_AXES(0)) : x, PLAIT_ALL_AXES);
-}
-
-/* ---- AdamW ---- */
-
-/* 1 - beta^t, where t counts the steps that were applied, this one included. */
-static plait_tensor bias_correction(const update *u, double beta)
-{
-    const plait_tensor applied =
-        plait_state(u->shared, "applied_steps", PLAIT_I64, PLAIT_SCALAR, NULL);
-    const plait_tensor t = plait_shift(applied, 1), due = u->accumulation.due;
-    assign_counter(u->shared, applied, is_given(due) ? plait_where(due, t, applied) : t);
-    return affine(plait_exp(plait_scale(plait_cast(t, PLAIT_F64), log(beta))), -1, 1);
-}
-
-static plait_tensor adamw(const update *u)
-{
-    const plait_optimizer *o = u->o;
-    const plait_tensor g = u->gradient;
-    const plait_tensor root = plait_sqrt(bias_correction(u, o->beta2));
-    const plait_tensor rate = plait_div(plait_mul(u->lr, root), bias_correction(u, o->momentum));
-    const plait_tensor epsilon = cast_like(plait_scale(root, o->epsilon), g);
-
-    plait_tensor m = slot(u, "exp_avg"), v = slot(u, "exp_avg_sq"), w = u->weight;
-    m = assigned(u, m, lerp(plait_next(m), g, plait_like(g, 1 - o->momentum)));
-    v = assigned(u, v,
-                 plait_fma(plait_scale(g, 1 - o->beta2), g, plait_scale(plait_next(v), o->beta2)));
-    if (u->weight_decay > 0)
-        w = plait_mul(w, cast_like(affine(u->lr, -u->weight_decay, 1), w));
-    const plait_tensor direction = plait_div(m, plait_add(plait_sqrt(v), epsilon));
-    return plait_fma(direction, cast_like(plait_neg(rate), w), w);
-}
-
-/* ---- SGD and LARS ---- */
-
-static plait_tensor decayed_gradient(const update *u)
-{
-    if (u->weight_decay == 0)
-        return u->gradient;
-    return plait_fma(u->weight, plait_like(u->weight, u->weight_decay), u->gradient);
-}
-
-static plait_tensor descend(const update *u, plait_tensor direction)
-{
-    if (u->o->momentum > 0) {
-        const plait_tensor momentum = plait_like(direction, u->o->momentum);
-        plait_tensor v = slot(u, "momentum_buffer");
-        v = assigned(u, v, plait_fma(plait_next(v), momentum, direction));
-        direction = u->o->nesterov ? plait_fma(v, momentum, direction) : v;
-    }
-    return plait_fma(direction, cast_like(plait_neg(u->lr), direction), u->weight);
-}
-
-static plait_tensor sgd(const update *u)
-{
-    return descend(u, decayed_gradient(u));
-}
-
-static plait_tensor norm(const update *u, plait_tensor x)
-{
-    return plait_sqrt(reduce_all(plait_sum, plait_label(plait_mul(x, x), u->own)));
-}
-
-static plait_tensor lars(const update *u)
-{
-    if (!u->regularised)
-        return sgd(u);
-    const plait_tensor direction = decayed_gradient(u);
-    const plait_tensor w = norm(u, u->weight);
-    const plait_tensor g = norm(u, u->o->decayed_norm ? direction : u->gradient);
-    const plait_tensor divisor =
-        u->o->decayed_norm ? g : plait_fma(w, plait_like(w, u->weight_decay), g);
-    const plait_tensor ratio =
-        plait_where(plait_less(plait_like(w, 0), plait_min(w, g)),
-                    plait_div(plait_scale(w, u->o->trust), divisor), plait_like(w, 1));
-    return descend(u, plait_mul(direction, ratio));
-}
-
-/* ---- Applying one ---- */
-
-static const struct {
-    const char *name;
-    update_rule *rule;
-} optimizers[] = {
-    [PLAIT_OPTIMIZER_ADAMW] = {"adamw", adamw},
-    [PLAIT_OPTIMIZER_SGD] = {"sgd", sgd},
-    [PLAIT_OPTIMIZER_LARS] = {"lars", lars},
-};
-
-const char *plait_optimizer_name(plait_optimizer_kind kind)
-{
-    return (size_t)kind < LENGTH_OF(optimizers) ? optimizers[kind].name : NULL;
-}
+#include "ops/optim/update.h"
 
 static bool accept_beta(plait_scope scope, const char *name, double beta)
 {
@@ -136,13 +13,16 @@ static bool accept_beta(plait_scope scope, const char *name, double beta)
 static bool accept_optimizer(plait_scope scope, const plait_optimizer *o)
 {
     const plait_status bad = PLAIT_E_ARGUMENT;
-    const int kinds = LENGTH_OF(optimizers);
-    if (!accept_range(scope, bad, "kind", o->kind, 0, kinds - 1) ||
+    if (!accept_range(scope, bad, "kind", o->kind, 0, PLAIT_OPTIMIZER_ADAM) ||
         !accept_at_least(scope, bad, "lr", o->lr, 0) ||
         !accept_at_least(scope, bad, "weight_decay", o->weight_decay, 0) ||
+        !accept_factor(scope, "schedule", o->schedule) ||
+        !accept_factor(scope, "decay_schedule", o->decay_schedule) ||
+        !accept_at_least(scope, bad, "clip_each", o->clip_each, 0) ||
+        !accept_at_least(scope, bad, "clip_all", o->clip_all, 0) ||
         !accept_at_least(scope, bad, "accumulate", o->accumulate, 1) || !accept_groups(scope, o))
         return false;
-    if (o->kind == PLAIT_OPTIMIZER_ADAMW)
+    if (o->kind == PLAIT_OPTIMIZER_ADAMW || o->kind == PLAIT_OPTIMIZER_ADAM)
         return accept_beta(scope, "momentum", o->momentum) &&
                accept_beta(scope, "beta2", o->beta2) &&
                accept_positive(scope, bad, "epsilon", o->epsilon);
@@ -172,23 +52,70 @@ static bool accept_match(plait_scope scope, const plait_parameter_group *group,
                   plait_scope_path(group->scope));
 }
 
-static void update_state(update u, const plait_state_info *state, plait_tensor gradient)
+static plait_tensor rate_of(plait_scope scope, const plait_optimizer *o,
+                            const plait_parameter_group *group)
 {
-    const plait_parameter_group group = group_of(u.o, state->name);
-    if (group.frozen)
-        return;
-    u.lr = scheduled(u.shared, u.o->lr * group.lr_scale, u.o->schedule);
-    u.own = plait_scope_child(u.shared, state->name);
-    u.weight = plait_next(state->tensor);
-    u.regularised = u.o->decay_all || rank_of(u.weight) >= 2;
-    u.weight_decay = u.regularised ? u.o->weight_decay * group.decay_scale : 0;
-    if (!accept_floats(u.own, "the gradient", gradient, 0, PLAIT_MAX_RANK) ||
-        !accept_same_shape(u.own, "the gradient", gradient, "the parameter", u.weight))
-        return;
-    if (u.o->strict || u.o->accumulate > 1)
+    const plait_tensor schedule = group->unscheduled ? (plait_tensor){0} : o->schedule;
+    const plait_tensor lr = scheduled(scope, o->lr * group->lr_scale, schedule);
+    return is_given(group->lr_factor) ? plait_mul(lr, cast_like(group->lr_factor, lr)) : lr;
+}
+
+static void start_late(update *u, int64_t frozen_steps)
+{
+    const plait_tensor step = plait_step_count(u->own.graph);
+    const plait_tensor thawed = plait_less_equal(plait_like(step, (double)frozen_steps), step);
+    u->due = is_given(u->due) ? plait_and(u->due, thawed) : thawed;
+    u->counter = u->own;
+}
+
+/* Fills in `u`; false if there is nothing to update. */
+static bool prepare_update(update *u, const plait_optimizer *o, accumulation a,
+                           const plait_state_info *state, plait_tensor gradient)
+{
+    const plait_scope scope = plait_scope_new(state->scope.graph, "optimizer");
+    const plait_parameter_group group = group_of(o, state->name);
+    if (!is_given(gradient) || group.frozen)
+        return false;
+    *u = (update){.o = o,
+                  .own = plait_scope_child(scope, state->name),
+                  .counter = scope,
+                  .state = state->tensor,
+                  .weight = plait_next(state->tensor),
+                  .lr = rate_of(scope, o, &group),
+                  .due = a.due,
+                  .regularised = o->decay_all || rank_of(state->tensor) >= 2};
+    if (!accept_floats(u->own, "the gradient", gradient, 0, PLAIT_MAX_RANK) ||
+        !accept_same_shape(u->own, "the gradient", gradient, "the parameter", u->weight))
+        return false;
+    const double decay = u->regularised ? o->weight_decay * group.decay_scale : 0;
+    if (decay > 0)
+        u->weight_decay = scheduled(scope, decay, o->decay_schedule);
+    if (group.frozen_steps)
+        start_late(u, group.frozen_steps);
+    if (o->strict || o->accumulate > 1 || o->clip_all > 0)
         plait_commit_if(plait_is_finite(reduce_all(plait_reduce_max, plait_abs(gradient))));
-    u.gradient = accumulation_mean(u.accumulation, u.own, gradient);
-    assigned(&u, state->tensor, optimizers[u.o->kind].rule(&u));
+    u->gradient = accumulation_mean(a, u->own, gradient);
+    return true;
+}
+
+static void update_all(plait_scope scope, const plait_optimizer *o, const plait_tensor *parameters,
+                       const plait_tensor *gradients, size_t count)
+{
+    const plait_allocator *allocator = plait_graph_allocator(scope.graph);
+    update *updates = plait_allocate(allocator, count * sizeof *updates, 0);
+    if (!updates) {
+        plait_refuse(scope, PLAIT_E_MEMORY, "no memory to update %zu parameters", count);
+        return;
+    }
+    const accumulation a = accumulation_start(scope, o->accumulate);
+    plait_state_info state;
+    size_t cursor = 0, prepared = 0;
+    for (size_t i = 0; i < count && find_state(scope, parameters[i], &cursor, &state); i++)
+        prepared += prepare_update(&updates[prepared], o, a, &state, gradients[i]);
+    clip_gradients(updates, prepared);
+    for (size_t i = 0; i < prepared; i++)
+        apply_update(&updates[i]);
+    plait_release(allocator, updates, count * sizeof *updates);
 }
 
 void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *gradients,
@@ -203,19 +130,13 @@ void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *g
         return;
     }
     plait_optimizer o = *PLAIT_OPTIMIZER();
-    if (!accept_options(scope, &o, optimizer) || !accept_optimizer(scope, &o))
+    if (!accept_options(scope, &o, optimizer) || !accept_optimizer(scope, &o) ||
+        !accept_range(scope, PLAIT_E_LIMIT, "count", (double)count, 1, PLAIT_MAX_NODES))
         return;
     for (size_t i = 0; i < o.group_count; i++)
         if (!accept_match(scope, &o.groups[i], parameters, count))
             return;
-
-    const update common = {
-        .o = &o, .shared = scope, .accumulation = accumulation_start(scope, o.accumulate)};
-    plait_state_info state;
-    size_t cursor = 0;
-    for (size_t i = 0; i < count && find_state(scope, parameters[i], &cursor, &state); i++)
-        if (is_given(gradients[i]))
-            update_state(common, &state, gradients[i]);
+    update_all(scope, &o, parameters, gradients, count);
 }
 
 /* Counts the trainable states that are frozen, or the others; lists them unless `list` is NULL. */

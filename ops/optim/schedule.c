@@ -41,11 +41,16 @@ plait_tensor plait_schedule(plait_graph *graph, const plait_schedule_options *op
     return plait_mul(value, plait_min(risen, plait_like(step, 1)));
 }
 
+bool accept_factor(plait_scope scope, const char *name, plait_tensor factor)
+{
+    return !is_given(factor) || accept_floats(scope, name, factor, 0, 0);
+}
+
 plait_tensor scheduled(plait_scope scope, double value, plait_tensor schedule)
 {
     if (!is_given(schedule))
         return plait_scalar(scope.graph, PLAIT_F64, value);
-    if (!accept_floats(scope, "schedule", schedule, 0, 0))
+    if (!accept_factor(scope, "schedule", schedule))
         return poisoned(scope);
     return plait_scale(plait_cast(schedule, PLAIT_F64), value);
 }
