@@ -27,6 +27,12 @@ typedef struct {
     double layer_scale;             /* its initial value; 0 for the name's own, which may be none */
     int registers;                  /* tokens after the class token */
     plait_positions positions;
+    bool antialias_positions; /* when they are resampled: timm does, and DINOv2 does not */
+    bool class_token;
+    bool mean_pooling; /* a ViT gives the mean of its patches, as it does without a class token */
+    int window;        /* Swin's; 0 for one that suits the images */
+    double epsilon;    /* of a transformer's LayerNorms; 0 for the name's own */
+    plait_fill fill;   /* of a transformer's linear layers */
 
     /* For masked modelling, and optional. Patches are numbered row by row. A backbone without
      * patches refuses them (ARGUMENT). */
@@ -34,7 +40,9 @@ typedef struct {
     plait_tensor kept;   /* i32 [N, K]: only these are encoded; -1 is padding, seen by none */
 } plait_backbone_options;
 
-#define PLAIT_BACKBONE(...) PLAIT_OPTIONS(plait_backbone_options, __VA_ARGS__)
+#define PLAIT_BACKBONE(...)                                                                        \
+    PLAIT_OPTIONS(plait_backbone_options, .antialias_positions = true, .class_token = true,        \
+                  .fill = PLAIT_FILL_NORMAL, __VA_ARGS__)
 
 /* Lists the backbones; NULL past the end. */
 PLAIT_API const char *plait_backbone_name(size_t position);
@@ -50,6 +58,7 @@ typedef struct {
     plait_tensor pooled;   /* [N, D], as from plait_backbone */
     plait_tensor tokens;   /* [N, P, D]: the last features of each patch or cell, row by row */
     int64_t rows, columns; /* of those cells, before any are dropped */
+    int patch;             /* the side of the patches that `masked` and `kept` count; 0 for none */
     /* A convolutional or Swin stage's result, [N, C, H, W]; a ViT block's patches, [N, P, D]. */
     plait_tensor stages[PLAIT_MAX_STAGES];
     int stage_count;
