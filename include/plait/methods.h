@@ -1,27 +1,88 @@
-/* Whole self-supervised methods by name, and the encoders that they train.
+/* Whole training methods by name, and the encoders that they train.
  *
- * An unknown method or backbone is ARGUMENT, a training batch below 2 BATCH, and a side of 0
- * IMAGE_SIZE. The errors of the layers, losses and optimizers that a recipe uses are passed on.
+ * An unknown method, backbone or setting is ARGUMENT, a training batch below 2 BATCH, and a side of
+ * 0 IMAGE_SIZE. The errors of the layers, losses and optimizers that a recipe uses are passed on.
  */
 #ifndef PLAIT_METHODS_H
 #define PLAIT_METHODS_H
 
+#include "plait/backbones.h"
 #include "plait/optim.h"
 #include "plait/plan.h"
+
+/* ---- Methods ---- */
 
 /* Lists the methods; NULL past the end. */
 PLAIT_API const char *plait_method_name(size_t position);
 
-/* Everything that defines a training step. A method ignores the settings that it has no use for. */
+/* Its strings are static. */
+typedef struct {
+    size_t size;
+    const char *about;
+    const char *network; /* the scope whose "encoder" is the result: "online" or "target" */
+    bool labelled;       /* the step has the input "labels", i32 [batch] */
+    bool indexed;        /* and "indices", i64 [batch]: each image's position in the data set */
+} plait_method_info;
+
+PLAIT_API plait_status plait_method_describe(const char *method, plait_method_info *info);
+
+/* Lists the f64 scalars that a method's step gives besides "loss"; NULL past the end. */
+PLAIT_API const char *plait_method_metric(const char *method, size_t position);
+
+/* ---- The settings that only some methods have ---- */
+
+#define PLAIT_MAX_SETTINGS 24
+
+/* Lists a method's own settings; NULL past the end. */
+PLAIT_API const char *plait_method_setting(const char *method, size_t position);
+
+typedef enum {
+    PLAIT_SETTING_REAL,
+    PLAIT_SETTING_WHOLE,
+    PLAIT_SETTING_FLAG, /* 0 or 1 */
+    PLAIT_SETTING_CHOICE,
+} plait_setting_kind;
+
+/* Its strings are static. */
+typedef struct {
+    size_t size;
+    const char *about;
+    plait_setting_kind kind;
+} plait_setting_info;
+
+PLAIT_API plait_status plait_setting_describe(const char *method, const char *setting,
+                                              plait_setting_info *info);
+/* Lists what a setting of the kind CHOICE may be; NULL past the end. */
+PLAIT_API const char *plait_setting_choice(const char *method, const char *setting,
+                                           size_t position);
+
+typedef struct {
+    const char *name;
+    double value;
+    const char *choice; /* instead of `value`, for the kind CHOICE */
+} plait_setting;
+
+/* ---- Recipes ---- */
+
+/* Everything that defines a training step. A method ignores the fields that it has no use for. */
 typedef struct {
     size_t size;
     const char *method, *backbone;
     plait_dtype dtype; /* of weights and arithmetic: f32 or f64 */
 
     int64_t batch, channels, height, width; /* of the u8 images */
+    int64_t image_count;                    /* in the data set, which sets an epoch's length */
+    int64_t classes;
+
+    /* As in plait_backbone_options, whose `width` is embed_dim. */
+    plait_stem stem;
+    int64_t embed_dim, depth, heads, patch, registers;
+    double drop_path, layer_scale;
+    plait_positions positions;
 
     int64_t steps;        /* over which lr falls to 0 and momentum rises to 1; 0 holds both */
-    int64_t warmup_steps; /* of lr */
+    int64_t warmup_steps; /* lr first rises for so many steps ... */
+    double warmup;        /* ... or, if that is 0, for this share of them */
     plait_optimizer_kind optimizer;
     double lr, weight_decay;
     bool strict; /* as in plait_optimizer */
@@ -29,23 +90,67 @@ typedef struct {
     int64_t hidden, projection; /* the heads' widths */
     double temperature;
     double momentum;       /* of the target network */
-    bool joint_statistics; /* BatchNorm sees both views as one batch, not each by itself */
+    bool joint_statistics; /* BatchNorm sees all views as one batch, not each by itself */
 
-    double min_area, flip, jitter; /* as in plait_augment_options; jitter is both strengths */
-    double mean, std;              /* of the pixels, scaled to [0, 1] */
+    const char *augmentation; /* see plait_policy_name; the fields below override it */
+    int64_t crop;             /* the side of a view; 0 for the image's own height and width */
+    double min_area, flip;    /* as in plait_augment_options */
+    double jitter;            /* the strength of brightness and contrast; 0 for no jitter */
+    int64_t local_views, local_crop; /* multi-crop: how many more views, and their side */
+    double local_area;               /* they show from this share of the image up to min_area */
+    /* Of the pixels, scaled to [0, 1]. Unless there are three channels, all take the first. */
+    double mean[3], std[3];
+
+    /* The method's own. The list ends at the first NULL name; any left out takes its default. */
+    plait_setting settings[PLAIT_MAX_SETTINGS];
+
+    /* For checking a step: its views, masks and other draws become outputs too, and so does each
+     * weight's gradient, as "gradient.<its name>". */
+    bool expose;
 } plait_recipe;
 
-/* Fills in the defaults, which suit 28 x 28 grey images, for a method and a backbone (NULL for the
- * method's usual one). The caller sets recipe->size first. The names that it stores are static. */
+/* What the defaults depend on. */
+typedef struct {
+    size_t size;
+    int64_t channels, height, width, image_count, classes;
+    int64_t batch;            /* 0 for the method's usual one */
+    const char *augmentation; /* NULL likewise */
+} plait_task;
+
+#define PLAIT_TASK(...)                                                                            \
+    PLAIT_OPTIONS(plait_task, .channels = 1, .height = 28, .width = 28, .image_count = 60000,      \
+                  .classes = 10, __VA_ARGS__)
+
+/* Fills in the defaults for a method and a backbone (NULL for the method's usual one). They are the
+ * paper's if both sides of the images are above 64 pixels, and otherwise suit short runs. Queues
+ * and sets of prototypes shrink with the data set. The caller sets recipe->size first. The names
+ * that it stores are static. */
+PLAIT_API plait_status plait_recipe_defaults_for(const char *method, const char *backbone,
+                                                 const plait_task *options, plait_recipe *recipe);
+/* The same for PLAIT_TASK(): grey images of 28 x 28. */
 PLAIT_API plait_status plait_recipe_defaults(const char *method, const char *backbone,
                                              plait_recipe *recipe);
 
+/* Puts one of the method's own settings in recipe->settings, having checked it. The names that it
+ * stores are static. */
+PLAIT_API plait_status plait_recipe_set(plait_recipe *recipe, plait_setting setting);
+
 /* Builds the whole training step, with the input "images" (u8 [batch, channels, height, width]) and
- * the output "loss" (an f64 scalar). A step whose loss is not finite changes only "step". */
+ * the output "loss" (an f64 scalar); plait_method_describe and plait_method_metric tell of others.
+ * A step whose loss is not finite changes only "step". */
 PLAIT_API void plait_recipe_step(plait_graph *graph, const plait_recipe *recipe);
 
-/* Builds the encoder that the recipe trains, "online.encoder", for inference: from any number of
- * stored images to their features [N, D]. */
+/* Call it before each epoch, counted from 0, once the step is compiled. Most methods do nothing;
+ * those that cluster the data set do it here. `images` holds all `count` images, which is the
+ * recipe's image_count (LENGTH). `order` [count] holds the positions of the images that the epoch
+ * is to visit, and the method may replace them. */
+PLAIT_API plait_status plait_recipe_start_epoch(const plait_recipe *recipe, plait_store *store,
+                                                const plait_compile_options *options,
+                                                const uint8_t *images, int64_t count, int64_t epoch,
+                                                int64_t *order);
+
+/* Builds the encoder that is the recipe's result, for inference: from any number of stored images
+ * to their features [N, D]. */
 PLAIT_API plait_tensor plait_recipe_encoder(plait_tensor images, const plait_recipe *recipe);
 
 /* ---- Running the encoder ----

@@ -2,7 +2,7 @@
  * other. */
 #include "ops/methods/method.h"
 
-plait_tensor byol_step(const plait_recipe *recipe, plait_tensor images)
+static plait_tensor step(const plait_recipe *recipe, plait_tensor images)
 {
     const plait_tensor views = recipe_views(recipe, images, 2);
     const plait_scope online = recipe_online(recipe, images.graph, 2);
@@ -17,3 +17,14 @@ plait_tensor byol_step(const plait_recipe *recipe, plait_tensor images)
     recipe_ema(recipe, target);
     return loss;
 }
+
+const method byol_method = {
+    .name = "byol",
+    .about = "predict a moving average's projection of the other view",
+    .step = step,
+    .small = SMALL_IMAGES(),
+    .large = LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_LARS, .lr = 0.2, .weight_decay = 1.5e-6,
+                          .warmup = 0.01, .hidden = 4096, .projection = 256,
+                          .augmentation = "byol"),
+    .lr_per_256 = true,
+};

@@ -1,114 +1,117 @@
-/* The methods by name, and their default settings. */
+/* Checking a recipe, and training by it. */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "ops/job.h"
 #include "ops/methods/method.h"
 
-static const struct {
-    const char *name;
-    method_step *step;
-    const char *backbone; /* the usual one */
-} methods[] = {
-    {"byol", byol_step, "tiny-conv"},
-    {"simclr", simclr_step, "tiny-conv"},
-};
-
-/* For short runs on images like Fashion-MNIST's, whose mean and deviation these are. */
-static const plait_recipe small_images = {
-    .size = sizeof small_images,
-    .dtype = PLAIT_F32,
-    .batch = 256,
-    .channels = 1,
-    .height = 28,
-    .width = 28,
-    .optimizer = PLAIT_OPTIMIZER_ADAMW,
-    .lr = 1e-3,
-    .weight_decay = 1e-4,
-    .hidden = 1024,
-    .projection = 128,
-    .temperature = 0.1,
-    .momentum = 0.99,
-    .min_area = 0.4,
-    .flip = 0.5,
-    .jitter = 0.4,
-    .mean = 0.2860,
-    .std = 0.3530,
-};
-
-/* Backbones that do better with other settings. */
-static const struct {
-    const char *backbone;
-    int64_t hidden;
-    double lr;
-} tunings[] = {
-    {"tiny-conv", 256, 3e-3},
-};
-
-const char *plait_method_name(size_t position)
+plait_status give_struct(const char *name, void *callers, const void *ours)
 {
-    return position < LENGTH_OF(methods) ? methods[position].name : NULL;
-}
-
-static plait_status find_defaults(const char *method, const char *backbone, plait_recipe *recipe)
-{
-    size_t m = 0, b = 0;
-    plait_status status = find_name("method", method, plait_method_name, &m);
-    if (status == PLAIT_OK)
-        status = find_name("backbone", backbone ? backbone : methods[m].backbone,
-                           plait_backbone_name, &b);
-    if (status != PLAIT_OK)
-        return status;
-    *recipe = small_images;
-    recipe->method = methods[m].name;
-    recipe->backbone = plait_backbone_name(b);
-    for (size_t i = 0; i < LENGTH_OF(tunings); i++)
-        if (strcmp(tunings[i].backbone, recipe->backbone) == 0) {
-            recipe->hidden = tunings[i].hidden;
-            recipe->lr = tunings[i].lr;
-        }
+    if (!callers)
+        return plait_fail(PLAIT_E_ARGUMENT, "%s is NULL", name);
+    const size_t size = *(size_t *)callers, known = *(const size_t *)ours;
+    if (size < sizeof size || size > known)
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "%s: size is %zu, but this library's struct has %zu bytes", name, size,
+                          known);
+    memcpy((size_t *)callers + 1, (const size_t *)ours + 1, size - sizeof size);
     return PLAIT_OK;
 }
 
-static plait_status read_fields(plait_recipe *recipe, const plait_recipe *given)
+plait_status read_recipe(plait_recipe *recipe, const plait_recipe *given)
 {
-    *recipe = small_images;
+    *recipe = (plait_recipe)SMALL_IMAGES();
     if (!given)
         return plait_fail(PLAIT_E_ARGUMENT, "the recipe is NULL");
-    return plait_read_options(recipe, given);
+    const method *m = NULL;
+    plait_status status = plait_read_options(recipe, given);
+    if (status == PLAIT_OK)
+        status = find_method(recipe->method, &m);
+    return status == PLAIT_OK ? complete_settings(m, recipe) : status;
 }
 
-plait_status plait_recipe_defaults(const char *method, const char *backbone, plait_recipe *recipe)
+/* A size that the API takes as an int. */
+static bool accept_size(plait_scope scope, plait_status status, const char *name, int64_t value)
 {
-    plait_recipe defaults;
-    plait_status status = read_fields(&defaults, recipe); /* to check its size */
-    if (status == PLAIT_OK)
-        status = find_defaults(method, backbone, &defaults);
-    if (status != PLAIT_OK)
-        return status;
-    defaults.size = recipe->size;
-    memcpy(recipe, &defaults, defaults.size);
-    return PLAIT_OK;
+    return accept_range(scope, status, name, (double)value, 0, INT_MAX);
 }
 
 bool accept_recipe(plait_scope scope, plait_recipe *recipe, const plait_recipe *given)
 {
-    return accept_status(scope, read_fields(recipe, given)) &&
-           accept_at_least(scope, PLAIT_E_EMPTY, "channels", (double)recipe->channels, 1) &&
-           accept_at_least(scope, PLAIT_E_IMAGE_SIZE, "height", (double)recipe->height, 1) &&
-           accept_at_least(scope, PLAIT_E_IMAGE_SIZE, "width", (double)recipe->width, 1);
+    const plait_recipe *r = recipe;
+    return accept_status(scope, read_recipe(recipe, given)) &&
+           accept_at_least(scope, PLAIT_E_EMPTY, "channels", (double)r->channels, 1) &&
+           accept_at_least(scope, PLAIT_E_IMAGE_SIZE, "height", (double)r->height, 1) &&
+           accept_at_least(scope, PLAIT_E_IMAGE_SIZE, "width", (double)r->width, 1) &&
+           accept_size(scope, PLAIT_E_IMAGE_SIZE, "crop", r->crop) &&
+           accept_size(scope, PLAIT_E_EMBED_DIM, "embed_dim", r->embed_dim) &&
+           accept_size(scope, PLAIT_E_ARGUMENT, "depth", r->depth) &&
+           accept_size(scope, PLAIT_E_HEAD_COUNT, "heads", r->heads) &&
+           accept_size(scope, PLAIT_E_PATCH_SIZE, "patch", r->patch) &&
+           accept_size(scope, PLAIT_E_ARGUMENT, "registers", r->registers);
+}
+
+static bool accept_training(plait_scope scope, const plait_recipe *r)
+{
+    return accept_at_least(scope, PLAIT_E_BATCH, "batch", (double)r->batch, 2) &&
+           accept_at_least(scope, PLAIT_E_EMPTY, "image_count", (double)r->image_count, 1) &&
+           accept_range(scope, PLAIT_E_ARGUMENT, "warmup", r->warmup, 0, 1) &&
+           accept_at_least(scope, PLAIT_E_ARGUMENT, "jitter", r->jitter, 0) &&
+           accept_range(scope, PLAIT_E_CROP_COUNT, "local_views", (double)r->local_views, 0, 254) &&
+           accept_at_least(scope, PLAIT_E_PROJECTION_DIM, "hidden", (double)r->hidden, 1) &&
+           accept_at_least(scope, PLAIT_E_PROJECTION_DIM, "projection", (double)r->projection, 1) &&
+           (!method_of(r)->labelled ||
+            accept_range(scope, PLAIT_E_CLASSES, "classes", (double)r->classes, 1,
+                         PLAIT_MAX_CLASSES));
+}
+
+static void expose_gradients(plait_tensor loss)
+{
+    plait_state_info state;
+    for (size_t at = 0; plait_scope_next_state(plait_scope_root(loss.graph), &at, &state);) {
+        plait_tensor gradient = {0};
+        if (state.trainable)
+            plait_grad(loss, &state.tensor, 1, &gradient);
+        char name[sizeof "gradient." + PLAIT_MAX_NAME];
+        (void)snprintf(name, sizeof name, "gradient.%s", state.name);
+        if (plait_valid(gradient))
+            plait_output(gradient, name);
+    }
 }
 
 void plait_recipe_step(plait_graph *graph, const plait_recipe *recipe)
 {
     const plait_scope root = plait_scope_root(graph);
     plait_recipe r;
-    size_t method = 0;
-    if (!accept_recipe(root, &r, recipe) ||
-        !accept_status(root, find_name("method", r.method, plait_method_name, &method)) ||
-        !accept_at_least(root, PLAIT_E_BATCH, "batch", (double)r.batch, 2) ||
-        !accept_at_least(root, PLAIT_E_ARGUMENT, "jitter", r.jitter, 0) ||
-        !accept_at_least(root, PLAIT_E_PROJECTION_DIM, "hidden", (double)r.hidden, 1) ||
-        !accept_at_least(root, PLAIT_E_PROJECTION_DIM, "projection", (double)r.projection, 1))
+    if (!accept_recipe(root, &r, recipe) || !accept_training(root, &r))
         return;
-    const plait_tensor loss = methods[method].step(&r, recipe_input(&r, graph, r.batch));
-    plait_output(plait_cast(loss, PLAIT_F64), "loss");
+    const plait_tensor loss = method_of(&r)->step(&r, recipe_input(&r, graph, r.batch));
+    recipe_report("loss", loss);
+    if (r.expose)
+        expose_gradients(loss);
+}
+
+static bool accept_count(plait_scope scope, const plait_recipe *r, int64_t count)
+{
+    return count == r->image_count ||
+           REFUSE(scope, PLAIT_E_LENGTH,
+                  "there are %" PRId64 " images, but the recipe's image_count is %" PRId64, count,
+                  r->image_count);
+}
+
+plait_status plait_recipe_start_epoch(const plait_recipe *recipe, plait_store *store,
+                                      const plait_compile_options *options, const uint8_t *images,
+                                      int64_t count, int64_t epoch, int64_t *order)
+{
+    job j = job_start(plait_store_allocator(store));
+    plait_recipe r;
+    if (accept_recipe(j.root, &r, recipe) && accept_training(j.root, &r) &&
+        accept_count(j.root, &r, count) && job_needs(&j, "store", store) &&
+        job_needs(&j, "images", images) && job_needs(&j, "order", order) &&
+        accept_at_least(j.root, PLAIT_E_ARGUMENT, "epoch", (double)epoch, 0) &&
+        method_of(&r)->start_epoch)
+        accept_status(j.root, method_of(&r)->start_epoch(&r, store, options, images, epoch, order));
+    return job_finish(&j);
 }

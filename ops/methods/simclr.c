@@ -1,7 +1,7 @@
 /* SimCLR (Chen et al., 2020): from each view, pick out the other among the rest of the batch. */
 #include "ops/methods/method.h"
 
-plait_tensor simclr_step(const plait_recipe *recipe, plait_tensor images)
+static plait_tensor step(const plait_recipe *recipe, plait_tensor images)
 {
     const plait_tensor views = recipe_views(recipe, images, 2);
     const plait_tensor z = recipe_project(recipe, recipe_online(recipe, images.graph, 2), views);
@@ -9,3 +9,13 @@ plait_tensor simclr_step(const plait_recipe *recipe, plait_tensor images)
     recipe_minimize(recipe, loss);
     return loss;
 }
+
+const method simclr_method = {
+    .name = "simclr",
+    .about = "pick out the other view among the rest of the batch",
+    .step = step,
+    .small = SMALL_IMAGES(),
+    .large = LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_LARS, .lr = 0.3, .weight_decay = 1e-6,
+                          .warmup = 0.1, .augmentation = "simclr"),
+    .lr_per_256 = true,
+};

@@ -67,7 +67,7 @@ def train(r: plait.Recipe, store: plait.Store, seed: int) -> Iterator[tuple[floa
     step, augmentation = plait.Graph(), plait.Graph()
     step.recipe_step(r)
     images = augmentation.input("images", "u8", (r.batch, 1, 28, 28))
-    plait.augment(images, 2, dtype=r.dtype, mean=r.mean, std=r.std).output("views")
+    plait.augment(images, 2, dtype=r.dtype, mean=r.mean[0], std=r.std[0]).output("views")
     plan = step.compile(store, device="cpu")
     views = augmentation.compile(plait.Store(seed), device="cpu")
     for batch in map(random_images, [r.batch] * r.steps):
@@ -162,7 +162,7 @@ def embedding(calibrated: bool) -> tuple[Any, Any]:
     r = replace(plait.recipe_defaults("simclr", "tiny-conv"), dtype="f32")
     peer, images, cpu = Peer(r), random_images(1000), plait.COMPILE(device="cpu")
     store, encoder = store_of(peer.states, "f32"), peer.online.encoder
-    clean = tv.normalize(tv.to_dtype(images, scale=True), [r.mean], [r.std])
+    clean = tv.normalize(tv.to_dtype(images, scale=True), r.mean[:1], r.std[:1])
     if calibrated:
         plait.recipe_calibrate(r, store, images, cpu)
         torch.optim.swa_utils.update_bn(clean.chunk(2), encoder)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import operator
 import os
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 from ._core import CLASSES, GRAPH, STATUS, Error, Handle, Struct, Value, callback, check, ffi, lib
 
 SHAPE, TENSOR, STRING, ADDRESS = map(ffi.typeof, ["plait_shape", "plait_tensor", "char*", "void*"])
+SETTING = ffi.typeof("plait_setting")
 NUMPY_NAMES = {"float": "float32", "double": "float64", "int32_t": "int32", "uint8_t": "uint8"}
 LEGACY_STREAM = 1  # what CUDA and DLPack call the default stream, which PyTorch calls 0
 
@@ -64,6 +65,8 @@ class Frame:
             return bool(value) if c_type.cname == "_Bool" else number(value)
         if c_type is SHAPE:
             return shape_to_c(value)
+        if c_type.kind == "array":
+            return self.array_to_c(value, c_type)
         if value is None:
             return {} if c_type.kind == "struct" else ffi.NULL
         if c_type.kind == "function":
@@ -92,6 +95,18 @@ class Frame:
                 members[name] = len(members[previous])
             previous = name
         return members
+
+    def array_to_c(self, value: Any, c_type: Any) -> list[Any]:
+        if c_type.item is SETTING:
+            value = settings_to_c(value)
+        elif c_type.item.kind == "primitive" and not np.iterable(value):
+            value = [value] * c_type.length
+        items = [self.to_c(item, c_type.item) for item in value]
+        if len(items) > c_type.length:
+            raise Error(lib.PLAIT_E_LIMIT, f"{len(items)} items, but the limit is {c_type.length}")
+        if c_type.item.kind == "primitive" and 0 < len(items) < c_type.length:
+            raise Error(lib.PLAIT_E_LENGTH, f"{len(items)} numbers, but {c_type.length} are needed")
+        return items
 
     def pointer_to_c(self, value: Any, c_type: Any) -> Any:
         if c_type is ADDRESS:  # the only address that Python gives is a stream's
@@ -127,6 +142,9 @@ class Frame:
             return value
         if c_type is SHAPE:
             return tuple(value.dims[0 : value.rank])
+        if c_type.kind == "array":
+            items = tuple(self.from_c(item, c_type.item) for item in value)
+            return settings_from_c(items) if c_type.item is SETTING else items
         if c_type.kind in ("pointer", "function") and not value:
             return None
         if c_type is STRING:
@@ -147,7 +165,16 @@ class Frame:
             return None if none else kind(owners[0], value.id)
         if c_type.kind == "enum":
             return kind(value)
-        members = {attribute(n): self.from_c(getattr(value, n), f.type) for n, f in c_type.fields}
+        return self.struct_from_c(value, c_type, kind)
+
+    def struct_from_c(self, value: Any, c_type: Any, kind: Any) -> Any:
+        members: dict[str, Any] = {}
+        previous = ""
+        for name, field in c_type.fields:
+            members[attribute(name)] = self.from_c(getattr(value, name), field.type)
+            if name.endswith("_count") and isinstance(members.get(previous), tuple):
+                members[previous] = members[previous][: members[name]]
+            previous = attribute(name)
         return kind(**{field.name: members[field.name] for field in fields(kind)})
 
     def room_for(self, out: Out, pointer: Any) -> Any:
@@ -167,6 +194,21 @@ class Frame:
 
 def number(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
+
+
+def settings_to_c(settings: Mapping[str, float | str]) -> list[Struct]:
+    return [
+        CLASSES[SETTING](name=name, **{"choice" if isinstance(value, str) else "value": value})
+        for name, value in settings.items()
+    ]
+
+
+def settings_from_c(settings: Sequence[Any]) -> dict[str, float | str]:
+    return {
+        s.name: s.choice or (int(s.value) if s.value.is_integer() else s.value)
+        for s in settings
+        if s.name
+    }
 
 
 def size_of(c_type: Any) -> dict[str, Any]:

@@ -95,7 +95,7 @@ class Struct(Mirror):
     """Its attributes are copied into a C struct for each call."""
 
     def __setattr__(self, name: str, value: object) -> None:
-        if not hasattr(type(self), name):
+        if not hasattr(type(self), name) and name not in getattr(self, "__dataclass_fields__", ()):
             raise AttributeError(f"{type(self).__name__} has no field {name!r}")
         super().__setattr__(name, value)
 

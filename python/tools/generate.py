@@ -15,6 +15,7 @@ from typing import Any
 from headers import STANDARD_TYPES, Function, Headers, Macro, Variable, read_headers
 
 OBJECTS = ["Graph", "Plan", "Scope", "Store", "Tensor"]  # written by hand, on generated methods
+UPDATERS = ["plait_recipe_set"]  # they change a struct in place, which Python does by itself
 PLAIN = {
     **dict.fromkeys(["int", "unsigned", *STANDARD_TYPES], "int"),
     **dict.fromkeys(["float", "double"], "float"),
@@ -41,14 +42,15 @@ FIELDS = {
     "plait_tensor": "Tensor | None",
     "plait_scope": "Scope | None",
     "double *": "Sequence[float] | None",
+    "plait_setting[]": "Mapping[str, float | str]",
 }
 
 PREAMBLE = '''"""Generated from the C headers. Do not edit."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -97,6 +99,8 @@ class Writer:
         target = pointee(c_type)
         if bare(c_type) in table:
             return table[bare(c_type)]
+        if c_type.endswith("[]") and table is FIELDS:
+            return f"Sequence[{self.annotation(c_type.removesuffix('[]'), RESULTS)}]"
         if c_type in self.headers.enums:
             return class_name(c_type) + ("" if table is RESULTS else " | str")
         if target in self.structs:
@@ -127,7 +131,9 @@ class Writer:
     def default(self, field: Variable, value: Any) -> str:
         if field.type in self.headers.enums:
             return f"{class_name(field.type)}({value or 0})"
-        if field.type == "plait_shape":
+        if field.type == "plait_setting[]":
+            return "field(default_factory=dict)"
+        if field.type == "plait_shape" or field.type.endswith("[]"):
             return "()"
         zero = {"int": 0, "float": 0.0, "bool": False}.get(PLAIN.get(field.type, ""))
         text = repr(zero if value is None else value)
@@ -136,14 +142,18 @@ class Writer:
     def fields(self, struct: str, macro: Macro | None) -> list[tuple[str, str, str]]:
         """A callable carries its own context. Sizes and counts are filled in for each call."""
         fields: list[tuple[str, str, str]] = []
+        previous = ""
         for f in self.headers.structs[struct]:
-            if f.name.endswith("_count") and fields and fields[-1][2] == "None":
+            if f.name.endswith("_count") and previous.endswith("[]"):
+                pass
+            elif f.name.endswith("_count") and previous.endswith("*") and f.type == "size_t":
                 name, item, _ = fields.pop()
                 fields.append((name, f"Sequence[{item.removesuffix(' | None')}]", "()"))
             elif f.name not in ("size", "context"):
                 kind = "int | None" if f.name == "stream" else self.annotation(f.type, FIELDS)
                 default = self.default(f, macro and macro.defaults[f.name])
                 fields.append((identifier(f.name), kind, default))
+            previous = f.type
         return fields
 
     def dataclass(self, name: str, base: str, doc: str, fields: list[tuple[str, str, str]]) -> str:
@@ -165,7 +175,7 @@ class Writer:
         return "\n\n".join(classes)
 
     def function(self, f: Function) -> str:
-        if f.name.endswith("_free") or f.result == "plait_graph *":
+        if f.name.endswith("_free") or f.name in UPDATERS or f.result == "plait_graph *":
             raise UnderivableError
         reports = f.result in ("void", "plait_status")
         results = [] if reports else [self.annotation(f.result, RESULTS)]

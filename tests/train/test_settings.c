@@ -19,7 +19,7 @@ TEST(every_spelling_sets_the_key)
                     "fuse=no", "--mean", "-1", "--out", "runs/lr=1", "seed=18446744073709551615"));
     assert_string_equal(subject, "byol");
     assert_int_equal(s.log_every, 7);
-    assert_true(s.recipe.weight_decay == 0.5 && s.recipe.min_area == 1 && s.recipe.mean == -1);
+    assert_true(s.recipe.weight_decay == 0.5 && s.recipe.min_area == 1 && s.recipe.mean[2] == -1);
     assert_true(s.force && !s.fuse && s.seed == UINT64_MAX);
     assert_string_equal(s.out, "runs/lr=1");
 

@@ -48,6 +48,7 @@ enum { MOST_EPOCHS = 1000000, MOST = 1000000000 };
 #define INTEGER(from, to) {.kind = VALUE_INTEGER, .low = (from), .high = (to)}
 #define SEED {.kind = VALUE_SEED}
 #define REAL {.kind = VALUE_REAL}
+#define COLOUR {.kind = VALUE_COLOUR}
 #define CHOICE(list) {.kind = VALUE_CHOICE, .names = (list)}
 #define NAME(list) {.kind = VALUE_NAME, .names = (list)}
 #define TEXT {.kind = VALUE_TEXT}
@@ -85,8 +86,8 @@ static const key keys[] = {
     {"min_area", KEYS_STEP, AT(recipe.min_area), REAL, "the smallest crop's share of the image"},
     {"flip", KEYS_STEP, AT(recipe.flip), REAL, "the probability of a horizontal flip"},
     {"jitter", KEYS_STEP, AT(recipe.jitter), REAL, "the strength of brightness and contrast"},
-    {"mean", KEYS_STEP, AT(recipe.mean), REAL, "of the pixels, scaled to [0, 1]"},
-    {"std", KEYS_STEP, AT(recipe.std), REAL, "their standard deviation"},
+    {"mean", KEYS_STEP, AT(recipe.mean), COLOUR, "of the pixels, scaled to [0, 1]"},
+    {"std", KEYS_STEP, AT(recipe.std), COLOUR, "their standard deviation"},
 
     {"channels", KEYS_SHAPE, AT(recipe.channels), INTEGER(0, MOST),
      "of the images, without --data"},

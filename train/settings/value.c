@@ -50,6 +50,25 @@ static plait_status parse_real(const char *name, const char *text, double *real)
     return PLAIT_OK;
 }
 
+static plait_status parse_colour(const char *name, const char *text, double *colour)
+{
+    double parts[3];
+    size_t count = 0;
+    for (const char *rest = text; count < COUNT_OF(parts);) {
+        char *end;
+        parts[count] = strtod(rest, &end);
+        if (end == rest || !isfinite(parts[count++]) || (*end ? *end != ',' : count == 2))
+            break;
+        if (!*end) {
+            for (size_t i = 0; i < COUNT_OF(parts); i++)
+                colour[i] = parts[i % count];
+            return PLAIT_OK;
+        }
+        rest = end + 1;
+    }
+    return refuse(name, text, "a finite number, or three such as 0.5,0.4,0.3");
+}
+
 static plait_status parse_choice(const value_type *type, const char *name, const char *text,
                                  void *value)
 {
@@ -85,6 +104,8 @@ plait_status value_parse(const value_type *type, const char *name, const char *t
         return parse_whole(name, text, 0, UINT64_MAX, value);
     case VALUE_REAL:
         return parse_real(name, text, value);
+    case VALUE_COLOUR:
+        return parse_colour(name, text, value);
     case VALUE_CHOICE:
     case VALUE_NAME:
         return parse_choice(type, name, text, value);
@@ -94,16 +115,29 @@ plait_status value_parse(const value_type *type, const char *name, const char *t
     return parse_text(name, text, value);
 }
 
-static void format_real(double real, value_text text)
+typedef struct {
+    char text[32];
+} numeral;
+
+static numeral format_real(double real)
 {
+    numeral n;
     for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        snprintf(text, sizeof(value_text), "%.*g", digits, real);
-        if (strtod(text, NULL) == real)
+        snprintf(n.text, sizeof n.text, "%.*g", digits, real);
+        if (strtod(n.text, NULL) == real)
             break;
     }
     /* To readers of YAML 1.1, such as PyYAML, 1e-05 is a string and 1.0e-05 a number. */
-    if (strchr(text, 'e') && !strchr(text, '.'))
-        snprintf(text, sizeof(value_text), "%.1e", real);
+    if (strchr(n.text, 'e') && !strchr(n.text, '.'))
+        snprintf(n.text, sizeof n.text, "%.1e", real);
+    return n;
+}
+
+static void format_colour(const double *colour, value_text text)
+{
+    const bool grey = colour[0] == colour[1] && colour[1] == colour[2];
+    snprintf(text, sizeof(value_text), grey ? "%s" : "%s,%s,%s", format_real(colour[0]).text,
+             format_real(colour[1]).text, format_real(colour[2]).text);
 }
 
 void value_format(const value_type *type, const void *value, value_text text)
@@ -115,7 +149,10 @@ void value_format(const value_type *type, const void *value, value_text text)
         snprintf(text, sizeof(value_text), "%" PRIu64, *(const uint64_t *)value);
         return;
     case VALUE_REAL:
-        format_real(*(const double *)value, text);
+        snprintf(text, sizeof(value_text), "%s", format_real(*(const double *)value).text);
+        return;
+    case VALUE_COLOUR:
+        format_colour(value, text);
         return;
     case VALUE_FLAG:
         word = *(const bool *)value ? "true" : "false";

@@ -13,6 +13,7 @@ typedef enum {
     VALUE_INTEGER, /* int64_t, with 0 <= low <= value <= high */
     VALUE_SEED,    /* uint64_t */
     VALUE_REAL,    /* a finite double, whose range is for its user to check */
+    VALUE_COLOUR,  /* double[3]: three such, between commas, or one for all */
     VALUE_CHOICE,  /* an enum: a position in `names` */
     VALUE_NAME,    /* const char *: one of `names` */
     VALUE_TEXT,    /* value_text */
