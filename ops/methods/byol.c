@@ -23,8 +23,8 @@ const method byol_method = {
     .about = "predict a moving average's projection of the other view",
     .step = step,
     .small = SMALL_IMAGES(),
-    .large = LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_LARS, .lr = 0.2, .weight_decay = 1.5e-6,
-                          .warmup = 0.01, .hidden = 4096, .projection = 256,
-                          .augmentation = "byol"),
+    .large =
+        LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_LARS, .lr = 0.2, .weight_decay = 1.5e-6,
+                     .warmup = 0.01, .hidden = 4096, .projection = 256, .augmentation = "byol"),
     .lr_per_256 = true,
 };

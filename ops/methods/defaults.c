@@ -47,8 +47,8 @@ static void fit_large_images(plait_recipe *r, const method *m)
     const int64_t side = shorter_side(r) / CROP_MULTIPLE * CROP_MULTIPLE;
     if (side >= r->crop)
         return;
-    r->local_crop = (r->local_crop * side / r->crop + CROP_MULTIPLE - 1) / CROP_MULTIPLE *
-                    CROP_MULTIPLE;
+    r->local_crop =
+        (r->local_crop * side / r->crop + CROP_MULTIPLE - 1) / CROP_MULTIPLE * CROP_MULTIPLE;
     r->crop = side;
 }
 

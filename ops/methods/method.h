@@ -32,8 +32,9 @@ typedef struct {
 #define CHOICE(...) .kind = PLAIT_SETTING_CHOICE, .choices = {__VA_ARGS__}
 
 /* A method's defaults override these. Unless it sets them, min_area, flip and jitter are its
- * policy's, and for small images `hidden`, `lr` and local_crop suit the backbone and the side. Large
- * crops shrink with images under 224 pixels. A backbone that the user names has its own sizes. */
+ * policy's, and for small images `hidden`, `lr` and local_crop suit the backbone and the side.
+ * Large crops shrink with images under 224 pixels. A backbone that the user names has its own
+ * sizes. */
 #define ANY_IMAGES                                                                                 \
     .size = sizeof(plait_recipe), .dtype = PLAIT_F32, .batch = 256, .projection = 128,             \
     .temperature = 0.1, .optimizer = PLAIT_OPTIMIZER_ADAMW, .weight_decay = 1e-4

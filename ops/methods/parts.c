@@ -45,8 +45,8 @@ static plait_augment_options augmentation(const plait_recipe *r, plait_graph *gr
                                           const char *policy, int64_t side)
 {
     plait_augment_options o = *PLAIT_AUGMENT();
-    accept_status(plait_scope_root(graph),
-                  plait_augment_policy(policy, side ? side : r->height, side ? side : r->width, &o));
+    accept_status(plait_scope_root(graph), plait_augment_policy(policy, side ? side : r->height,
+                                                                side ? side : r->width, &o));
     o.dtype = r->dtype;
     o.height = o.width = side;
     o.min_area = r->min_area;

@@ -62,9 +62,8 @@ static bool accept_training(plait_scope scope, const plait_recipe *r)
            accept_range(scope, PLAIT_E_CROP_COUNT, "local_views", (double)r->local_views, 0, 254) &&
            accept_at_least(scope, PLAIT_E_PROJECTION_DIM, "hidden", (double)r->hidden, 1) &&
            accept_at_least(scope, PLAIT_E_PROJECTION_DIM, "projection", (double)r->projection, 1) &&
-           (!method_of(r)->labelled ||
-            accept_range(scope, PLAIT_E_CLASSES, "classes", (double)r->classes, 1,
-                         PLAIT_MAX_CLASSES));
+           (!method_of(r)->labelled || accept_range(scope, PLAIT_E_CLASSES, "classes",
+                                                    (double)r->classes, 1, PLAIT_MAX_CLASSES));
 }
 
 static void expose_gradients(plait_tensor loss)

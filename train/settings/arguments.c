@@ -65,8 +65,9 @@ plait_status arguments_parse(char *const *words, unsigned groups, settings *s, c
 static void describe(FILE *out, const key *k)
 {
     static const char *const placeholders[] = {
-        [VALUE_FLAG] = "",        [VALUE_INTEGER] = " N", [VALUE_SEED] = " N",  [VALUE_REAL] = " X",
-        [VALUE_COLOUR] = " X[,X,X]", [VALUE_CHOICE] = " NAME", [VALUE_NAME] = " NAME", [VALUE_TEXT] = " ..."};
+        [VALUE_FLAG] = "",      [VALUE_INTEGER] = " N",      [VALUE_SEED] = " N",
+        [VALUE_REAL] = " X",    [VALUE_COLOUR] = " X[,X,X]", [VALUE_CHOICE] = " NAME",
+        [VALUE_NAME] = " NAME", [VALUE_TEXT] = " ..."};
     char option[NAME_BYTES];
     snprintf(option, sizeof option, "--%s%s", k->name, placeholders[k->type.kind]);
     for (char *underscore = option; (underscore = strchr(underscore, '_'));)
