@@ -7,7 +7,7 @@
 
 typedef enum {
     PLAIT_STEM_AUTO,  /* small for images of 64 pixels and under */
-    PLAIT_STEM_SMALL, /* keeps the resolution */
+    PLAIT_STEM_SMALL, /* keeps more of the resolution */
     PLAIT_STEM_LARGE, /* the published one */
 } plait_stem;
 
@@ -17,15 +17,18 @@ typedef enum { PLAIT_POSITIONS_LEARNED, PLAIT_POSITIONS_SINCOS } plait_positions
 typedef struct {
     size_t size;
     const plait_batch_norm_options *batch_norm; /* for every BatchNorm */
+    bool no_norm; /* leaves every BatchNorm out, and gives the layer before it a bias */
     plait_stem stem;
     /* The side of the images that the weights are for; 0 for the input's. It settles the stem, the
      * patch and the table of positions, so that crops of other sizes share all weights. */
     int64_t image_size;
 
-    int width, depth, heads, patch; /* 0 for the name's own */
-    double drop_path;               /* the last block's rate, which rises from 0 with depth */
-    double layer_scale;             /* its initial value; 0 for the name's own, which may be none */
-    int registers;                  /* tokens after the class token */
+    /* 0 for the name's own. In a net of stages, the width is the first stage's, which the others
+     * follow in proportion, and the depth counts the blocks of each stage. */
+    int width, depth, heads, patch;
+    double drop_path;   /* the last block's rate, which rises from 0 with depth */
+    double layer_scale; /* its initial value; 0 for the name's own, which may be none */
+    int registers;      /* tokens after the class token */
     plait_positions positions;
     bool antialias_positions; /* when they are resampled: timm does, and DINOv2 does not */
     bool class_token;

@@ -26,6 +26,7 @@
 #include "plait/augment.h"
 #include "plait/backbones.h"
 #include "plait/base.h"
+#include "plait/blocks.h"
 #include "plait/eval.h"
 #include "plait/graph.h"
 #include "plait/heads.h"

@@ -11,10 +11,30 @@ typedef void backbone_builder(plait_scope scope, plait_tensor images,
 
 backbone_builder build_mlp;
 backbone_builder build_tiny_conv;
+backbone_builder build_resnet18, build_resnet34, build_resnet50;
+backbone_builder build_convnext_tiny;
+backbone_builder build_efficientnetv2_s, build_mobilenet;
 
 /* Lists `x` as the next stage, and gives it back. Past PLAIT_MAX_STAGES it refuses with LIMIT. */
 plait_tensor add_stage(plait_features *features, plait_tensor x);
 /* Sets the tokens, rows and columns from the last feature map, [N, C, H, W]. */
 void set_cells(plait_features *features, plait_tensor map);
+/* The same, and pools the cells by their mean. */
+void pool_cells(plait_features *features, plait_tensor map);
+
+/* The blocks of a stage that is published with `own`. */
+static inline int stage_depth(const plait_backbone_options *o, int own)
+{
+    return o->depth ? o->depth : own;
+}
+
+/* Deals out DropPath rates, which rise from 0 in the first block to drop_path in the last. */
+typedef struct {
+    double last;
+    int block, blocks;
+} drop_schedule;
+
+drop_schedule drop_schedule_for(const plait_backbone_options *o, const int *depths, int stages);
+double next_drop_rate(drop_schedule *drops);
 
 #endif

@@ -1,6 +1,7 @@
 /* The backbones, by name. */
 #include "ops/backbones/backbone.h"
 #include "ops/layers/checks.h"
+#include "ops/layers/images.h"
 
 enum { LARGEST_SMALL_IMAGE = 64, MAX_WIDTH = 1 << 16 };
 
@@ -14,6 +15,12 @@ typedef struct {
 static const backbone backbones[] = {
     {"mlp", build_mlp, .width = 512, .depth = 2},
     {"tiny-conv", build_tiny_conv, .width = 16, .depth = 4},
+    {"resnet18", build_resnet18, .width = 64},
+    {"resnet34", build_resnet34, .width = 64},
+    {"resnet50", build_resnet50, .width = 64},
+    {"convnext-tiny", build_convnext_tiny, .width = 96},
+    {"efficientnetv2-s", build_efficientnetv2_s, .width = 24},
+    {"mobilenet", build_mobilenet, .width = 32},
 };
 
 const char *plait_backbone_name(size_t position)
@@ -33,8 +40,28 @@ void set_cells(plait_features *features, plait_tensor map)
 {
     features->rows = plait_dim(map, 2);
     features->columns = plait_dim(map, 3);
-    features->tokens = plait_reshape(plait_permute(map, PLAIT_AXES(0, 2, 3, 1)),
-                                     PLAIT_SHAPE(plait_dim(map, 0), -1, plait_dim(map, 1)));
+    features->tokens =
+        plait_reshape(channels_last(map), PLAIT_SHAPE(plait_dim(map, 0), -1, plait_dim(map, 1)));
+}
+
+void pool_cells(plait_features *features, plait_tensor map)
+{
+    set_cells(features, map);
+    features->pooled = plait_flatten(plait_mean(map, PLAIT_AXES(2, 3)));
+}
+
+drop_schedule drop_schedule_for(const plait_backbone_options *o, const int *depths, int stages)
+{
+    drop_schedule drops = {.last = o->drop_path};
+    for (int stage = 0; stage < stages; stage++)
+        drops.blocks += stage_depth(o, depths[stage]);
+    return drops;
+}
+
+double next_drop_rate(drop_schedule *drops)
+{
+    const int block = drops->block++;
+    return block ? drops->last * ((double)block / (drops->blocks - 1)) : 0;
 }
 
 static bool accept_settings(plait_scope scope, const backbone *b, const plait_backbone_options *o)

@@ -1,4 +1,4 @@
-/* The layers that have no weights. */
+/* Activations, and the other simple layers that have no weights. */
 #include "ops/support.h"
 
 static const double SQRT_HALF = 0.70710678118654752440, LEAST_SQUARED_NORM = 1e-24;
@@ -8,9 +8,29 @@ plait_tensor plait_relu(plait_tensor x)
     return plait_max(x, plait_like(x, 0));
 }
 
+plait_tensor plait_relu6(plait_tensor x)
+{
+    return plait_min(plait_relu(x), plait_like(x, 6));
+}
+
+/* exp(x) - 1 is 2t / (1 - t) with t = tanh(x / 2), which does not cancel near zero. */
+plait_tensor plait_elu(plait_tensor x)
+{
+    const plait_tensor zero = plait_like(x, 0);
+    const plait_tensor t = plait_tanh(plait_scale(plait_min(x, zero), 0.5));
+    return plait_where(plait_less(x, zero), plait_div(t, affine(t, -0.5, 0.5)), x);
+}
+
 plait_tensor plait_gelu(plait_tensor x)
 {
     return plait_mul(x, affine(plait_erf(plait_scale(x, SQRT_HALF)), 0.5, 0.5));
+}
+
+plait_tensor plait_gelu_tanh(plait_tensor x)
+{
+    static const double SQRT_2_OVER_PI = 0.79788456080286535588, CUBIC = 0.044715;
+    const plait_tensor slope = affine(plait_mul(x, x), SQRT_2_OVER_PI * CUBIC, SQRT_2_OVER_PI);
+    return plait_mul(x, affine(plait_tanh(plait_mul(x, slope)), 0.5, 0.5));
 }
 
 /* From the result, since exp(-x) may have overflowed. */
@@ -31,6 +51,35 @@ plait_tensor plait_sigmoid(plait_tensor x)
 plait_tensor plait_silu(plait_tensor x)
 {
     return plait_mul(x, plait_sigmoid(x));
+}
+
+plait_tensor plait_quick_gelu(plait_tensor x)
+{
+    return plait_mul(x, plait_sigmoid(plait_scale(x, 1.702)));
+}
+
+plait_tensor plait_hardswish(plait_tensor x)
+{
+    return plait_mul(x, plait_scale(plait_relu6(plait_shift(x, 3)), 1.0 / 6));
+}
+
+plait_tensor plait_activate(plait_tensor x, plait_activation activation)
+{
+    static plait_tensor (*const functions[])(plait_tensor) = {
+        [PLAIT_ACTIVATION_RELU] = plait_relu,
+        [PLAIT_ACTIVATION_RELU6] = plait_relu6,
+        [PLAIT_ACTIVATION_ELU] = plait_elu,
+        [PLAIT_ACTIVATION_GELU] = plait_gelu,
+        [PLAIT_ACTIVATION_GELU_TANH] = plait_gelu_tanh,
+        [PLAIT_ACTIVATION_QUICK_GELU] = plait_quick_gelu,
+        [PLAIT_ACTIVATION_SILU] = plait_silu,
+        [PLAIT_ACTIVATION_HARDSWISH] = plait_hardswish,
+    };
+    const plait_scope scope = plait_scope_of(x);
+    if (!accept_range(scope, PLAIT_E_ARGUMENT, "activation", activation, 0,
+                      PLAIT_ACTIVATION_HARDSWISH))
+        return poisoned(scope);
+    return activation == PLAIT_ACTIVATION_NONE ? x : functions[activation](x);
 }
 
 /* Takes away dy's part along y. The chain rule would cube 1 / norm, which overflows near zero. */

@@ -43,14 +43,15 @@ static plait_tensor per_channel(plait_tensor vector, plait_tensor x)
     return plait_reshape(vector, shape);
 }
 
-static channel_state declare_state(plait_scope scope, plait_tensor x, bool has_affine)
+static channel_state declare_state(plait_scope scope, plait_tensor x,
+                                   const plait_batch_norm_options *o)
 {
     const plait_dtype dtype = plait_dtype_of(x);
     const plait_shape shape = PLAIT_SHAPE(plait_dim(x, 1));
     channel_state s = {0};
-    if (has_affine) {
-        s.weight =
-            plait_state(scope, "weight", dtype, shape, PLAIT_STATE(.value = 1, .parameter = true));
+    if (o->affine) {
+        s.weight = plait_state(scope, "weight", dtype, shape,
+                               PLAIT_STATE(.value = o->gain, .parameter = true));
         s.bias = plait_state(scope, "bias", dtype, shape, PLAIT_STATE(.parameter = true));
     }
     s.running_mean = plait_state(scope, "running_mean", dtype, shape, NULL);
@@ -138,10 +139,10 @@ plait_tensor plait_batch_norm(plait_scope scope, plait_tensor x,
         !accept_floats(scope, "the input", x, 2, PLAIT_MAX_RANK - 1) ||
         !accept_positive(scope, PLAIT_E_ARGUMENT, "epsilon", o.epsilon) ||
         !accept_range(scope, PLAIT_E_MOMENTUM, "momentum", o.momentum, 0, 1) ||
-        !accept_views(scope, x, views))
+        !accept_finite(scope, "gain", o.gain) || !accept_views(scope, x, views))
         return poisoned(scope);
 
-    const channel_state s = declare_state(scope, x, o.affine);
+    const channel_state s = declare_state(scope, x, &o);
     const plait_tensor split = plait_label(split_views(x, views), scope);
     const plait_tensor y = training ? by_batch_statistics(scope, split, &s, &o)
                                     : by_running_statistics(split, &s, o.epsilon);

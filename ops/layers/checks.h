@@ -14,6 +14,12 @@ static inline bool accept_views(plait_scope scope, plait_tensor x, int views)
                    plait_dim(x, 0), views));
 }
 
+static inline bool accept_finite(plait_scope scope, const char *name, double value)
+{
+    return isfinite(value) ||
+           REFUSE(scope, PLAIT_E_ARGUMENT, "%s is %g, but must be finite", name, value);
+}
+
 static inline bool accept_drop_rate(plait_scope scope, const char *name, double rate)
 {
     return (rate >= 0 && rate < 1) ||

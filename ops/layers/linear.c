@@ -1,7 +1,23 @@
 /* Linear and convolutional layers. */
-#include <inttypes.h>
+#include "ops/layers/checks.h"
 
-#include "ops/support.h"
+plait_tensor plait_gemm(plait_tensor a, plait_tensor b, plait_tensor c,
+                        const plait_gemm_options *options)
+{
+    const plait_scope scope = plait_scope_of(a);
+    plait_gemm_options o = *PLAIT_GEMM();
+    if (!accept_options(scope, &o, options) || !accept_finite(scope, "alpha", o.alpha) ||
+        !accept_finite(scope, "beta", o.beta))
+        return poisoned(scope);
+    const plait_tensor product = plait_matmul(o.transpose_a ? plait_transpose(a) : a,
+                                              o.transpose_b ? plait_transpose(b) : b);
+    const plait_tensor scaled = plait_scale(product, o.alpha);
+    if (o.beta == 0)
+        return scaled;
+    if (!accept_floats(scope, "c", c, 0, rank_of(product)))
+        return poisoned(scope);
+    return plait_fma(plait_broadcast(c, plait_shape_of(product)), plait_like(c, o.beta), scaled);
+}
 
 /* How a layer's parameters start. */
 typedef struct {
