@@ -11,70 +11,82 @@ static bool finishes_late(const tiling *t)
 
 static bool keeps_whole_tile(const tiling *t)
 {
-    return finishes_late(t) || t->depth < t->e->k->contract.k;
+    return finishes_late(t) || t->sum.block < t->sum.extent;
 }
 
 /* ---- Multiplying ---- */
 
-static void call_tile(const tiling *t, const char *prefix, int64_t rows)
+static const char *call_tile(const tiling *t, int64_t rows, const char *resume)
 {
-    line(t->e,
-         "%stile_%s_%" PRId64 "x%" PRId64 "(starts + i, offsets, depth, panel, tile, %" PRId64
-         ", slab > 0);",
-         prefix, t->type, rows, t->vectors, t->pitch);
+    const char *p = t->prefix;
+    return FORMAT(t->e,
+                  "tile_%s_%" PRId64 "x%" PRId64
+                  "(%sstarts + i, %soffsets, %s, panel, tile, %" PRId64 ", %s);",
+                  t->type, rows, t->vectors, p, p, t->sum.count, t->pitch, resume);
 }
 
-static void multiply(const tiling *t)
+void multiply_band(const tiling *t, const char *sums, const char *resume)
 {
     emitter *e = t->e;
     const int64_t odd = t->strips.block % t->strip, last = odd == 1 ? 1 : round_up(odd, 2);
     const bool ragged = last && last < t->strip;
     open_panels(t);
     open_block(e, "for (i64 i = 0; i < lines; i += %" PRId64 ")", t->strip);
-    line(e, "%s *const tile = sums + i * %" PRId64 " + p * %" PRId64 ";", t->type, t->pitch,
+    line(e, "%s *const tile = %s + i * %" PRId64 " + p * %" PRId64 ";", t->type, sums, t->pitch,
          t->panel);
     if (ragged)
-        call_tile(t, FORMAT(e, "if (lines - i <= %" PRId64 ") ", last), last);
-    call_tile(t, ragged ? "else " : "", t->strip);
+        line(e, "if (lines - i <= %" PRId64 ") %s", last, call_tile(t, last, resume));
+    line(e, "%s%s", ragged ? "else " : "", call_tile(t, t->strip, resume));
     close_block(e);
     close_block(e);
+}
+
+void open_bands(const tiling *t)
+{
+    const char *first = t->strips.first, *count = t->strips.count;
+    open_block(t->e, "for (i64 band = %s; band < %s + %s; band += %d)", first, first, count, BAND);
+    line(t->e, "const i64 lines = least(%d, %s + %s - band);", BAND, first, count);
+    line(t->e, "%s *const sums = product + (band - %s) * %" PRId64 ";", t->type, first,
+         keeps_whole_tile(t) ? t->pitch : 0);
+}
+
+void finish_band(const tiling *t)
+{
+    emitter *e = t->e;
+    line(e, "const i64 first = batch * %" PRId64 " + band;", e->k->contract.m);
+    emit_stores(e, t->panels.block, FORMAT(e, "sums + (row - first) * %" PRId64, t->pitch), "first",
+                "lines");
 }
 
 static void emit_bands(const tiling *t)
 {
-    emitter *e = t->e;
-    const char *first = t->strips.first, *count = t->strips.count;
-    open_block(e, "for (i64 band = %s; band < %s + %s; band += %d)", first, first, count, BAND);
-    line(e, "const i64 lines = least(%d, %s + %s - band);", BAND, first, count);
-    line(e, "%s *const sums = product + (band - %s) * %" PRId64 ";", t->type, first,
-         keeps_whole_tile(t) ? t->pitch : 0);
+    open_bands(t);
     find_starts(t);
-    multiply(t);
+    multiply_band(t, "sums", "slab > 0");
     if (!finishes_late(t)) {
-        open_block(e, "if (slab + depth == %" PRId64 ")", e->k->contract.k);
-        line(e, "const i64 first = batch * %" PRId64 " + band;", e->k->contract.m);
-        emit_stores(e, t->panels.block, FORMAT(e, "sums + (row - first) * %" PRId64, t->pitch),
-                    "first", "lines");
-        close_block(e);
+        open_block(t->e, "if (slab + depth == %" PRId64 ")", t->sum.extent);
+        finish_band(t);
+        close_block(t->e);
     }
-    close_block(e);
+    close_block(t->e);
 }
 
-static void emit_slabs(const tiling *t)
+void declare_operands(const tiling *t)
+{
+    declare_scratch(t->e, t->type, FORMAT(t->e, "%spanels", t->prefix),
+                    ceil_div(t->panels.block, t->panel) * t->panel_pitch * t->size);
+    line(t->e, "const %s *%sstarts[%d];", t->type, t->prefix, BAND);
+    line(t->e, "i64 %soffsets[%" PRId64 "];", t->prefix, t->sum.block);
+}
+
+void open_slabs(const tiling *t)
 {
     emitter *e = t->e;
-    const int64_t k = e->k->contract.k, rows = keeps_whole_tile(t) ? t->strips.block : BAND;
-    declare_scratch(e, t->type, "panels",
-                    ceil_div(t->panels.block, t->panel) * t->panel_pitch * t->size);
+    const int64_t rows = keeps_whole_tile(t) ? t->strips.block : BAND;
+    declare_operands(t);
     declare_scratch(e, t->type, "product", (rows + t->strip) * t->pitch * t->size);
-    line(e, "const %s *starts[%d];", t->type, BAND);
-    line(e, "i64 offsets[%" PRId64 "];", t->depth);
-    open_loop(e, "s", "0", FORMAT(e, "%" PRId64, ceil_div(k, t->depth)));
-    declare_block(e, "slab", "depth", "s", k, t->depth);
-    pack_panels(t);
-    find_offsets(t);
-    emit_bands(t);
-    close_block(e);
+    open_loop(e, "s", "0", FORMAT(e, "%" PRId64, ceil_div(t->sum.extent, t->sum.block)));
+    declare_block(e, "slab", "depth", "s", t->sum.extent, t->sum.block);
 }
 
 /* ---- The epilogue on a whole tile ---- */
@@ -103,11 +115,11 @@ static void finish_tile(const tiling *t, const operand *down, const operand *acr
     close_block(e);
 }
 
-int64_t emit_contract(emitter *e)
+int64_t deal_tiles(const tiling *t)
 {
-    const tiling t = choose_tiling(e);
-    const operand *down = t.swapped ? &t.panels : &t.strips;
-    const operand *across = t.swapped ? &t.strips : &t.panels;
+    emitter *e = t->e;
+    const operand *down = t->swapped ? &t->panels : &t->strips;
+    const operand *across = t->swapped ? &t->strips : &t->panels;
     const int64_t rows = ceil_div(down->extent, down->block);
     const int64_t columns = ceil_div(across->extent, across->block);
     line(e, "const i64 batch = task / %" PRId64 ";", rows * columns);
@@ -115,8 +127,19 @@ int64_t emit_contract(emitter *e)
                   down->extent, down->block);
     declare_block(e, "left", "width", FORMAT(e, "task %% %" PRId64, columns), across->extent,
                   across->block);
-    emit_slabs(&t);
-    if (finishes_late(&t))
-        finish_tile(&t, down, across);
     return e->k->contract.batch * rows * columns;
+}
+
+int64_t emit_contract(emitter *e)
+{
+    const tiling t = choose_tiling(e);
+    const int64_t tasks = deal_tiles(&t);
+    open_slabs(&t);
+    pack_panels(&t);
+    find_offsets(&t);
+    emit_bands(&t);
+    close_block(e);
+    if (finishes_late(&t))
+        finish_tile(&t, t.swapped ? &t.panels : &t.strips, t.swapped ? &t.strips : &t.panels);
+    return tasks;
 }

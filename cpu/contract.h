@@ -31,14 +31,17 @@ typedef struct {
      * transpose. */
     operand strips, panels;
     bool swapped;
-    bool in_place; /* the strips are not packed */
+    bool in_place;      /* the strips are not packed */
+    operand sum;        /* the variable that is summed over; its block is a slab */
+    const char *prefix; /* of its arrays' names */
 
     int64_t strip, vectors, panel; /* the register tile's rows, and its width in both units */
-    int64_t depth;                 /* of a slab */
     int64_t pitch, panel_pitch;    /* between the product's rows, and between panels */
 } tiling;
 
 tiling choose_tiling(emitter *e);
+/* For an attention's scores[i]: the strips are those of `whole`, and the panels span its slab. */
+tiling score_tiling(const tiling *whole, int i);
 /* A pitch for rows of this length at which they do not compete for cache sets. */
 int64_t pitch_for(const tiling *t, int64_t length);
 /* The values that an operand is computed from. */
@@ -48,8 +51,26 @@ bool is_plain_load(const emitter *e, value_id id);
 /* Opens a loop over the panels. Each is at `panel`, and has `span` positions from `edge` on. */
 void open_panels(const tiling *t);
 void pack_panels(const tiling *t);
+/* Evaluates `id` for the current slab, at the current position of the other variables. */
+void put_slab(const tiling *t, value_id id, const char *target);
 /* These make element (i, k) of the band starts[i][offsets[k]]. */
 void find_offsets(const tiling *t);
 void find_starts(const tiling *t);
+/* Lets a last, short strip of `starts` be read whole. */
+void fill_starts(const tiling *t);
+
+/* ---- The loops that an attention shares ---- */
+
+/* Declares `batch` and both sides' blocks, and gives the number of tasks. */
+int64_t deal_tiles(const tiling *t);
+/* The panels, the starts and the offsets. */
+void declare_operands(const tiling *t);
+void open_slabs(const tiling *t);
+/* Opens a loop over the bands. Each has `lines` rows from `band` on. */
+void open_bands(const tiling *t);
+/* The band by the panels, into `sums`, or onto them if `resume`, a C expression, holds. */
+void multiply_band(const tiling *t, const char *sums, const char *resume);
+/* The stores for the band, whose results are in `sums`. */
+void finish_band(const tiling *t);
 
 #endif

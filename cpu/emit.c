@@ -93,7 +93,7 @@ cpu_code cpu_emit(arena *memory, const cpu_isa *isa, int threads, const kernel *
     static int64_t (*const skeletons[SKELETON_COUNT])(emitter *) = {
         [SKELETON_MAP] = emit_map,         [SKELETON_ROW] = emit_row,
         [SKELETON_COLUMN] = emit_column,   [SKELETON_CONTRACT] = emit_contract,
-        [SKELETON_SCATTER] = emit_scatter,
+        [SKELETON_SCATTER] = emit_scatter, [SKELETON_ATTENTION] = emit_attention,
     };
     emitter e = {
         .memory = memory,

@@ -114,6 +114,7 @@ int64_t emit_row(emitter *e);
 int64_t emit_column(emitter *e);
 int64_t emit_scatter(emitter *e);
 int64_t emit_contract(emitter *e);
+int64_t emit_attention(emitter *e);
 
 /* A column kernel's work for one `outer`, on `width` columns from `left`, at most `block` of them.
  * `product`, if given, is where the current row of a contraction's result is. */

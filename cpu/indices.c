@@ -7,8 +7,8 @@
 const char *variable_name(uint32_t variable)
 {
     static const char *const names[] = {
-        [VAR_OUTER] = "outer", [VAR_ROW] = "row", [VAR_COLUMN] = "column",
-        [VAR_BATCH] = "batch", [VAR_M] = "m",     [VAR_K] = "k",
+        [VAR_OUTER] = "outer", [VAR_ROW] = "row", [VAR_COLUMN] = "column", [VAR_BATCH] = "batch",
+        [VAR_M] = "m",         [VAR_K] = "k",     [VAR_DEPTH] = "d0",      [VAR_DEPTH + 1] = "d1",
     };
     return names[variable];
 }

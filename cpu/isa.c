@@ -58,5 +58,6 @@ kernel_target cpu_target(int threads)
                            .resident_row = 1 << 14,
                            .parallel_work = 1 << 17,
                            .launch_flops = 1 << 22,
-                           .prologue_cost = 0};
+                           .prologue_cost = 0,
+                           .stored_scores = 2};
 }

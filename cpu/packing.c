@@ -4,16 +4,25 @@
 
 #include "cpu/contract.h"
 
-/* Evaluates x at `count` positions from `first`, at most `block`, of k or of its own side. */
-static void put(const tiling *t, const operand *x, const char *target, bool along_k, int64_t block,
-                const char *first, const char *count)
+static const char *named(const tiling *t, const char *array)
 {
-    const int64_t extent = along_k ? t->e->k->contract.k : x->extent;
-    const int64_t grain = gcd64(gcd64(block, extent), along_k ? 0 : x->block);
+    return FORMAT(t->e, "%s%s", t->prefix, array);
+}
+
+/* Evaluates a value at `count` positions from `first` along a side. Both are multiples of `grain`.
+ */
+static void put(const tiling *t, value_id id, const char *target, const operand *side,
+                int64_t grain, const char *first, const char *count)
+{
     sink_list sinks = {0};
-    ARRAY_PUSH(t->e->memory, sinks, (sink){SINK_PUT, x->value, .target = target});
-    lanes loop = plan_lanes(t->e, along_k ? VAR_K : x->variable, extent, sinks);
-    emit_lanes(t->e, &loop, first, count, grain);
+    ARRAY_PUSH(t->e->memory, sinks, (sink){SINK_PUT, id, .target = target});
+    lanes loop = plan_lanes(t->e, side->variable, side->extent, sinks);
+    emit_lanes(t->e, &loop, first, count, gcd64(grain, gcd64(side->block, side->extent)));
+}
+
+void put_slab(const tiling *t, value_id id, const char *target)
+{
+    put(t, id, target, &t->sum, 0, t->sum.first, t->sum.count);
 }
 
 /* Into rows of `array`, one for each position of the side. */
@@ -22,17 +31,17 @@ static void put_rows(const tiling *t, const operand *x, const char *array, int64
 {
     const char *name = variable_name(x->variable);
     open_loop(t->e, name, first, count);
-    put(t, x, FORMAT(t->e, "%s + (%s - %s) * %" PRId64, array, name, first, pitch), true, t->depth,
-        "slab", "depth");
+    put_slab(t, x->value, FORMAT(t->e, "%s + (%s - %s) * %" PRId64, array, name, first, pitch));
     close_block(t->e);
 }
 
-/* A statement that ends with x's index at a position of its side and of k. */
+/* A statement that ends with x's index at a position of its side and of the sum. */
 static void with_index(const tiling *t, const operand *x, const char *position, const char *k,
                        const char *statement)
 {
     open_block(t->e, "/* one element */");
-    line(t->e, "const i64 %s = %s, k = %s;", variable_name(x->variable), position, k);
+    line(t->e, "const i64 %s = %s, %s = %s;", variable_name(x->variable), position,
+         variable_name(t->sum.variable), k);
     line(t->e, "%s%s;", statement, scalar_index(t->e, t->e->k->values.at[x->value].index));
     close_block(t->e);
 }
@@ -56,7 +65,7 @@ static void open_parts(const tiling *t, const operand *x, const char *array, int
 
 void open_panels(const tiling *t)
 {
-    open_parts(t, &t->panels, "panels", t->panel, t->panel_pitch);
+    open_parts(t, &t->panels, named(t, "panels"), t->panel, t->panel_pitch);
 }
 
 /* For an operand that lies along its side. All parts are filled together, so it is read in order.
@@ -64,9 +73,11 @@ void open_panels(const tiling *t)
 static void pack_parts(const tiling *t, const operand *x, const char *array, int64_t width,
                        int64_t pitch)
 {
-    open_loop(t->e, "k", "slab", "depth");
+    const char *k = variable_name(t->sum.variable);
+    open_loop(t->e, k, t->sum.first, t->sum.count);
     open_parts(t, x, array, width, pitch);
-    put(t, x, FORMAT(t->e, "panel + (k - slab) * %" PRId64, width), false, width, "edge", "span");
+    put(t, x->value, FORMAT(t->e, "panel + (%s - %s) * %" PRId64, k, t->sum.first, width), x, width,
+        "edge", "span");
     close_block(t->e);
     close_block(t->e);
 }
@@ -78,17 +89,18 @@ static void pack_transposed(const tiling *t)
     const value *load = &e->k->values.at[x->value];
     int64_t pitch, stride;
     open_panels(t);
-    if (is_plain_load(e, x->value) && index_stride(e->k->indices, load->index, VAR_K, &stride) &&
+    if (is_plain_load(e, x->value) &&
+        index_stride(e->k->indices, load->index, t->sum.variable, &stride) &&
         index_stride(e->k->indices, load->index, x->variable, &pitch)) {
         line(e, "const %s *rows;", t->type);
-        with_index(t, x, "edge", "slab", FORMAT(e, "rows = a%u + ", load->slot));
+        with_index(t, x, "edge", t->sum.first, FORMAT(e, "rows = a%u + ", load->slot));
     } else {
-        pitch = pitch_for(t, t->depth);
+        pitch = pitch_for(t, t->sum.block);
         declare_scratch(e, t->type, "rows", t->panel * pitch * t->size);
         put_rows(t, x, "rows", pitch, "edge", "span");
     }
-    line(e, "transpose_%s(panel, %" PRId64 ", rows, %" PRId64 ", span, depth);", t->type, t->panel,
-         pitch);
+    line(e, "transpose_%s(panel, %" PRId64 ", rows, %" PRId64 ", span, %s);", t->type, t->panel,
+         pitch, t->sum.count);
     close_block(e);
 }
 
@@ -97,56 +109,64 @@ void pack_panels(const tiling *t)
     if (t->panels.along_k)
         pack_transposed(t);
     else
-        pack_parts(t, &t->panels, "panels", t->panel, t->panel_pitch);
+        pack_parts(t, &t->panels, named(t, "panels"), t->panel, t->panel_pitch);
 }
 
 /* ---- Strips. If they are packed, they keep the order that they have in memory. ---- */
 
 static int64_t band_pitch(const tiling *t)
 {
-    return pitch_for(t, t->depth * BAND);
+    return pitch_for(t, t->sum.block * BAND);
 }
 
 void find_offsets(const tiling *t)
 {
     emitter *e = t->e;
+    const char *p = t->prefix;
     if (t->in_place) {
-        line(e, "i64 origin;");
-        with_index(t, &t->strips, "0", "0", "origin = ");
+        line(e, "i64 %sorigin;", p);
+        with_index(t, &t->strips, "0", "0", named(t, "origin = "));
     } else if (!t->strips.along_k) {
-        declare_scratch(e, t->type, "bands",
+        declare_scratch(e, t->type, named(t, "bands"),
                         ceil_div(t->strips.block, BAND) * band_pitch(t) * t->size);
-        pack_parts(t, &t->strips, "bands", BAND, band_pitch(t));
+        pack_parts(t, &t->strips, named(t, "bands"), BAND, band_pitch(t));
     }
-    open_loop(e, "i", "0", "depth");
+    open_loop(e, "i", "0", t->sum.count);
     if (t->in_place)
-        with_index(t, &t->strips, "0", "slab + i", "offsets[i] = -origin + ");
+        with_index(t, &t->strips, "0", FORMAT(e, "%s + i", t->sum.first),
+                   FORMAT(e, "%soffsets[i] = -%sorigin + ", p, p));
     else
-        line(e, "offsets[i] = i * %d;", t->strips.along_k ? 1 : BAND);
+        line(e, "%soffsets[i] = i * %d;", p, t->strips.along_k ? 1 : BAND);
     close_block(e);
+}
+
+/* It is filled up with copies, whose results are never used. */
+void fill_starts(const tiling *t)
+{
+    open_block(t->e, "for (i64 i = lines; i %% %" PRId64 "; i++)", t->strip);
+    line(t->e, "%sstarts[i] = %sstarts[lines - 1];", t->prefix, t->prefix);
+    close_block(t->e);
 }
 
 void find_starts(const tiling *t)
 {
     emitter *e = t->e;
     const operand *x = &t->strips;
-    const int64_t pitch = pitch_for(t, t->depth);
+    const char *p = t->prefix;
+    const int64_t pitch = pitch_for(t, t->sum.block);
     if (!t->in_place && x->along_k) {
-        declare_scratch(e, t->type, "packed", BAND * pitch * t->size);
-        put_rows(t, x, "packed", pitch, "band", "lines");
+        declare_scratch(e, t->type, named(t, "packed"), BAND * pitch * t->size + CACHE_LINE);
+        put_rows(t, x, named(t, "packed"), pitch, "band", "lines");
     }
     open_loop(e, "i", "0", "lines");
     if (t->in_place)
         with_index(t, x, "band + i", "0",
-                   FORMAT(e, "starts[i] = a%u + ", e->k->values.at[x->value].slot));
+                   FORMAT(e, "%sstarts[i] = a%u + ", p, e->k->values.at[x->value].slot));
     else if (x->along_k)
-        line(e, "starts[i] = packed + i * %" PRId64 ";", pitch);
+        line(e, "%sstarts[i] = %spacked + i * %" PRId64 ";", p, p, pitch);
     else
-        line(e, "starts[i] = bands + (band - %s) / %d * %" PRId64 " + i;", x->first, BAND,
+        line(e, "%sstarts[i] = %sbands + (band - %s) / %d * %" PRId64 " + i;", p, p, x->first, BAND,
              band_pitch(t));
     close_block(e);
-    /* A last, short strip is filled up with copies, whose results are never used. */
-    open_block(e, "for (i64 i = lines; i %% %" PRId64 "; i++)", t->strip);
-    line(e, "starts[i] = starts[lines - 1];");
-    close_block(e);
+    fill_starts(t);
 }

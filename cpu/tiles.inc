@@ -81,3 +81,34 @@ APART void transpose_f64(f64 *to, i64 to_pitch, const f64 *from, i64 from_pitch,
         for (i64 k = 0; k < depth; k++)
             to[k * to_pitch + i] = from[i * from_pitch + k];
 }
+
+/* ---- Rows of an online softmax. Each has room for a whole vector beyond its end. ---- */
+
+#define LOWEST_f32 (-__FLT_MAX__)
+#define LOWEST_f64 (-__DBL_MAX__)
+
+/* Two chains hide the latency. */
+#define OVER_ROW(T, s, combine, p, count, start)                                                   \
+    T##s even = splat_##T##s(start), odd = even;                                                   \
+    i64 j = 0;                                                                                     \
+    for (; j + 2 * LANES_##s <= count; j += 2 * LANES_##s) {                                       \
+        even = combine##_##T##s(even, load_##T##s(p + j));                                         \
+        odd = combine##_##T##s(odd, load_##T##s(p + j + LANES_##s));                               \
+    }                                                                                              \
+    for (; j < count; j += LANES_##s)                                                              \
+        even = combine##_##T##s(even, where_##T##s(LANE_i32##s < (i32)(count - j),                 \
+                                                   load_##T##s(p + j), splat_##T##s(start)));      \
+    return fold_##combine##_##T##s(combine##_##T##s(even, odd))
+
+#define SOFTMAX(T, s)                                                                              \
+    INLINE T higher_##T(T a, T b) { return b > a ? b : a; }                                        \
+    INLINE T##s higher_##T##s(T##s a, T##s b) { return where_##T##s(less_##T##s(a, b), b, a); }    \
+    FOLD(higher, T, s)                                                                             \
+    INLINE T peak_##T(const T *p, i64 count, T before) { OVER_ROW(T, s, higher, p, count, before); } \
+    INLINE T total_##T(const T *p, i64 count) { OVER_ROW(T, s, add, p, count, 0); }                \
+    INLINE void scale_##T(T *p, i64 count, T factor) {                                             \
+        for (i64 j = 0; j < count; j += LANES_##s)                                                 \
+            store_##T##s(p + j, load_##T##s(p + j) * factor);                                      \
+    }
+
+SOFTMAX(f32, v) SOFTMAX(f64, h)

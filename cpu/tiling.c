@@ -1,4 +1,5 @@
-/* Chooses how a contraction is cut up. No choice here changes a bit of its result. */
+/* Chooses how a contraction is cut up. No choice that depends on the threads changes a bit. */
+#include <inttypes.h>
 #include <math.h>
 
 #include "cpu/contract.h"
@@ -14,6 +15,8 @@ enum {
     /* Against so short a side, packing the other operand costs a fair part of the product. */
     SHORT_SIDE = 64,
     SWAPPED_SLAB_DEPTH = 1024,
+    /* An attention's slab holds this much of each of its packed operands. */
+    ATTENTION_SLAB_BYTES = 96 << 10,
     FINER_CUTS = 16,
 };
 
@@ -46,22 +49,23 @@ static int contiguous_loads(const emitter *e, value_id root, uint32_t variable, 
     return count;
 }
 
-static operand describe(const emitter *e, operand x)
+static operand describe(const tiling *t, operand x)
 {
-    x.along_k = contiguous_loads(e, x.value, VAR_K, e->k->contract.k) >
-                contiguous_loads(e, x.value, x.variable, x.extent);
+    x.along_k = contiguous_loads(t->e, x.value, t->sum.variable, t->sum.extent) >
+                contiguous_loads(t->e, x.value, x.variable, x.extent);
     return x;
 }
 
 /* Whether it is in memory, at a part that depends on its side plus a part that depends on k. */
-static bool is_separable(const emitter *e, const operand *x)
+static bool is_separable(const tiling *t, const operand *x)
 {
+    const emitter *e = t->e;
     const index_pool *pool = e->k->indices;
     const index_id index = e->k->values.at[x->value].index;
     const index_expr *sum = index_at(pool, index);
     for (uint32_t i = 0; i < max64(sum->term_count, 1); i++) {
         const index_id atom = sum->term_count ? (index_id)sum->terms[i].atom : index;
-        if (index_uses(pool, atom, x->variable) && index_uses(pool, atom, VAR_K))
+        if (index_uses(pool, atom, x->variable) && index_uses(pool, atom, t->sum.variable))
             return false;
     }
     return is_plain_load(e, x->value);
@@ -72,17 +76,22 @@ static void choose_roles(tiling *t)
 {
     const kernel *k = t->e->k;
     const operand a =
-        describe(t->e, (operand){k->contract.a, VAR_M, k->contract.m, 0, "top", "height", false});
+        describe(t, (operand){k->contract.a, VAR_M, k->contract.m, 0, "top", "height", false});
     const operand b =
-        describe(t->e, (operand){k->contract.b, VAR_COLUMN, k->columns, 0, "left", "width", false});
-    t->swapped =
-        a.extent <= SHORT_SIDE && a.extent < b.extent && b.along_k && is_separable(t->e, &b);
+        describe(t, (operand){k->contract.b, VAR_COLUMN, k->columns, 0, "left", "width", false});
+    if (k->skeleton == SKELETON_ATTENTION) { /* its weights are made a row at a time */
+        t->strips = a;
+        t->strips.along_k = true;
+        t->panels = b;
+        return;
+    }
+    t->swapped = a.extent <= SHORT_SIDE && a.extent < b.extent && b.along_k && is_separable(t, &b);
     t->strips = t->swapped ? b : a;
     t->panels = t->swapped ? a : b;
     /* Packing turns strips that lie across k into a stream, which pays if many panels use them. */
     const operand *x = &t->strips;
     const bool across = !x->along_k && contiguous_loads(t->e, x->value, x->variable, x->extent);
-    t->in_place = is_separable(t->e, x) && (!across || t->panels.extent <= SHORT_SIDE);
+    t->in_place = is_separable(t, x) && (!across || t->panels.extent <= SHORT_SIDE);
 }
 
 /* ---- Tiles ---- */
@@ -133,9 +142,11 @@ static void choose_task(tiling *t, int64_t most_across)
     const int64_t row = unit_of(t, &t->strips, t->strip), column = unit_of(t, &t->panels, t->panel);
     const int64_t fewest_down = ceil_div(t->strips.extent, round_up(TILE_ROWS, row));
     const int64_t fewest_across = ceil_div(t->panels.extent, most_across);
+    /* Each block of an attention's columns would compute the scores again. */
+    const bool whole_rows = t->swapped || t->e->k->skeleton == SKELETON_ATTENTION;
     double best = INFINITY;
     for (int64_t i = 0; i < FINER_CUTS; i++)
-        for (int64_t j = 0; j < (t->swapped ? 1 : FINER_CUTS); j++) {
+        for (int64_t j = 0; j < (whole_rows ? 1 : FINER_CUTS); j++) {
             const int64_t down = cut(t->strips.extent, fewest_down + i, row);
             const int64_t across = cut(t->panels.extent, fewest_across + j, column);
             const double cost = cost_of(t, down, across);
@@ -153,20 +164,71 @@ int64_t pitch_for(const tiling *t, int64_t length)
     return length % (8 * line) ? length : length + line;
 }
 
+static void choose_pitches(tiling *t)
+{
+    t->pitch = pitch_for(t, round_up(t->panels.block, t->panel));
+    t->panel_pitch = pitch_for(t, t->sum.block * t->panel);
+}
+
+static void cut_contraction(tiling *t)
+{
+    const int64_t k = t->sum.extent;
+    const bool banded = k <= SINGLE_SLAB_DEPTH && !t->e->k->passes;
+    const int64_t deepest = t->swapped ? SWAPPED_SLAB_DEPTH
+                            : banded   ? SINGLE_SLAB_DEPTH
+                                       : SLAB_DEPTH;
+    t->sum.block = cut(k, ceil_div(k, deepest), CACHE_LINE / t->size);
+    choose_task(t, (banded ? BAND_ROW_BYTES : TILE_ROW_BYTES) / t->size);
+}
+
+/* A softmax rounds at the end of each slab, so the slabs depend on the shapes alone. */
+static void cut_attention(tiling *t)
+{
+    const attention_form *a = &t->e->k->attention;
+    int64_t widest = min64(t->panels.extent, PLAIT_MAX_TILED_WIDTH);
+    for (int i = 0; i < a->count; i++)
+        widest = max64(widest, a->scores[i].depth);
+    const int64_t unit = 4 * CACHE_LINE / t->size; /* a multiple of every panel */
+    const int64_t deepest = min64(max64(ATTENTION_SLAB_BYTES / t->size / widest, unit), SLAB_DEPTH);
+    t->sum.block = cut(t->sum.extent, ceil_div(t->sum.extent, deepest), unit);
+    choose_task(t, PLAIT_MAX_TILED_WIDTH);
+}
+
+static tiling start_tiling(emitter *e, value_id typical, operand sum, const char *prefix)
+{
+    const plait_dtype dtype = e->k->values.at[typical].dtype;
+    return (tiling){e, register_type(dtype), (int64_t)plait_dtype_size(dtype), .sum = sum,
+                    .prefix = prefix};
+}
+
 tiling choose_tiling(emitter *e)
 {
     const kernel *k = e->k;
-    const plait_dtype dtype = k->values.at[k->contract.a].dtype;
-    tiling t = {e, register_type(dtype), .size = (int64_t)plait_dtype_size(dtype)};
+    tiling t = start_tiling(e, k->contract.a,
+                            (operand){0, VAR_K, k->contract.k, 0, "slab", "depth", false}, "");
     choose_roles(&t);
     choose_register_tile(&t);
-    const bool banded = k->contract.k <= SINGLE_SLAB_DEPTH && !k->passes;
-    const int64_t deepest = t.swapped ? SWAPPED_SLAB_DEPTH
-                            : banded  ? SINGLE_SLAB_DEPTH
-                                      : SLAB_DEPTH;
-    t.depth = cut(k->contract.k, ceil_div(k->contract.k, deepest), CACHE_LINE / t.size);
-    choose_task(&t, (banded ? BAND_ROW_BYTES : TILE_ROW_BYTES) / t.size);
-    t.pitch = pitch_for(&t, round_up(t.panels.block, t.panel));
-    t.panel_pitch = pitch_for(&t, t.depth * t.panel);
+    (k->skeleton == SKELETON_ATTENTION ? cut_attention : cut_contraction)(&t);
+    choose_pitches(&t);
+    return t;
+}
+
+tiling score_tiling(const tiling *whole, int i)
+{
+    emitter *e = whole->e;
+    const score_product *x = &e->k->attention.scores[i];
+    const char *depth = FORMAT(e, "%" PRId64, x->depth);
+    tiling t =
+        start_tiling(e, x->left, (operand){0, VAR_DEPTH + i, x->depth, x->depth, "0", depth, false},
+                     FORMAT(e, "s%d_", i));
+    t.strips = whole->strips;
+    t.panels = whole->sum;
+    t.strips.value = x->left;
+    t.panels.value = x->right;
+    t.strips = describe(&t, t.strips);
+    t.panels = describe(&t, t.panels);
+    t.in_place = is_separable(&t, &t.strips);
+    choose_register_tile(&t);
+    choose_pitches(&t);
     return t;
 }

@@ -14,7 +14,7 @@ static void add_to(int64_t *total, int64_t amount)
 static int64_t node_flops(const plait_graph *g, const node *n)
 {
     const node *operand = graph_node(g, n->in[0]);
-    if (n->kind == NODE_MATMUL)
+    if (node_is_product(n) || n->kind == NODE_SCORES)
         return min64(2 * operand->dims[n->rank - 1], most / node_elements(n)) * node_elements(n);
     if (n->kind == NODE_REDUCE || n->kind == NODE_SCATTER)
         return node_elements(operand);
@@ -51,7 +51,7 @@ static unsigned inlining_fusions(const planner *p, const piece *x)
         if (*id == x->root)
             continue;
         fusions |= 1U << (p->is_shared[*id] ? FUSION_RECOMPUTE : FUSION_INLINE);
-        fusions |= (unsigned)(root_of(p, x)->kind == NODE_MATMUL) << FUSION_PROLOGUE;
+        fusions |= (unsigned)node_is_product(root_of(p, x)) << FUSION_PROLOGUE;
     }
     return fusions;
 }
@@ -73,9 +73,8 @@ static unsigned joining_fusions(const planner *p, const group *g, const piece *x
     const fusion_rule epilogue = kind == NODE_REDUCE   ? FUSION_PARTIALS
                                  : kind == NODE_ASSIGN ? FUSION_UPDATE
                                                        : FUSION_EPILOGUE;
-    return (unsigned)(group_kind(p, g) == NODE_MATMUL) << epilogue |
-           (unsigned)!consumes << FUSION_SIBLING | (unsigned)sweeps << FUSION_SWEEPS |
-           (unsigned)in_place << FUSION_IN_PLACE;
+    return (unsigned)group_contracts(p, g) << epilogue | (unsigned)!consumes << FUSION_SIBLING |
+           (unsigned)sweeps << FUSION_SWEEPS | (unsigned)in_place << FUSION_IN_PLACE;
 }
 
 static const piece *reader_in(const group *g, node_id source)

@@ -77,6 +77,8 @@ static binding bind(const planner *p, arena *memory, const group *g, const kerne
                    (kernel_store){bind_node(p, &b, s->slot, true), body_copy_index(&copy, s->index),
                                   copy.images[s->value], s->reduced});
     body_copy_skeleton(&copy);
+    if (k->attention.lse)
+        k->attention.lse_slot = bind_node(p, &b, draft->attention.lse_slot, true);
     return b;
 }
 
@@ -93,6 +95,10 @@ static text identity_of(arena *memory, const kernel *k)
     PUT_WORDS(&key, k->skeleton, k->outer, k->rows, k->columns, k->contract.batch, k->contract.m,
               k->contract.k, k->contract.a, k->contract.b, k->scatter.size, k->scatter.position,
               k->scatter.update, k->values.count, k->stores.count, k->arguments.count);
+    const attention_form *a = &k->attention;
+    PUT_WORDS(&key, a->count, a->logit, a->decay, a->share, a->lse, a->lse_slot);
+    for (const score_product *s = a->scores; s < a->scores + a->count; s++)
+        PUT_WORDS(&key, s->depth, s->left, s->right);
     text_append(&key, (const char *)k->values.at, k->values.count * sizeof *k->values.at);
     for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++)
         PUT_WORDS(&key, s->slot, s->index, s->value, s->reduced);

@@ -151,7 +151,8 @@ void body_copy_skeleton(const body_copy *copy)
     kernel *k = copy->to->kernel;
     k->contract = copy->from->contract;
     k->scatter = copy->from->scatter;
-    value_id *named[] = {&k->contract.a, &k->contract.b, &k->scatter.position, &k->scatter.update};
-    for (size_t i = 0; i < COUNT_OF(named); i++)
-        *named[i] = copy->images[*named[i]];
+    k->attention = copy->from->attention;
+    const skeleton_values named = kernel_skeleton_values(k);
+    for (size_t i = 0; i < COUNT_OF(named.at); i++)
+        *named.at[i] = copy->images[*named.at[i]];
 }

@@ -41,7 +41,7 @@ body_copy body_copy_start(arena *scratch, body *to, const kernel *from);
 index_id body_copy_index(body_copy *copy, index_id index);
 /* The value with its operands and its index translated, for the caller to add and to record. */
 value body_copy_value(body_copy *copy, value_id id);
-/* Takes over the contraction and the scatter, once their values are copied. */
+/* Takes over the skeleton's own fields, once the values that they name are copied. */
 void body_copy_skeleton(const body_copy *copy);
 
 /* Any operation of a map node, with its full meaning, spelled out in those that kernels have.

@@ -29,11 +29,13 @@ index_checker check_indices(checker *c, const kernel *k)
         .facts = ARENA_NEW(&c->memory, struct index_facts, k->indices->exprs.count),
         .extents = {[VAR_OUTER] = k->outer, [VAR_ROW] = k->rows, [VAR_COLUMN] = k->columns},
     };
-    if (k->skeleton == SKELETON_CONTRACT) {
+    if (kernel_contracts(k)) {
         ic.extents[VAR_BATCH] = k->contract.batch;
         ic.extents[VAR_M] = k->contract.m;
         ic.extents[VAR_K] = k->contract.k;
     }
+    for (int i = 0; k->skeleton == SKELETON_ATTENTION && i < k->attention.count; i++)
+        ic.extents[VAR_DEPTH + i] = k->attention.scores[i].depth;
     return ic;
 }
 

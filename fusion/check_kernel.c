@@ -10,6 +10,11 @@ enum {
     OF_B = 1 << VAR_BATCH | 1 << VAR_K | 1 << VAR_COLUMN,
     /* Set among the variables of whatever comes from the contraction's result. */
     OF_PRODUCT = 1 << VAR_SPARE,
+    /* Likewise for an attention's scores, and for each of its running values. */
+    OF_SCORES = OF_PRODUCT << 1,
+    OF_PEAK = OF_SCORES << (1 + RUNNING_PEAK),
+    OF_OLD_PEAK = OF_SCORES << (1 + RUNNING_OLD_PEAK),
+    OF_TOTAL = OF_SCORES << (1 + RUNNING_TOTAL),
 };
 
 typedef struct {
@@ -64,6 +69,12 @@ static void check_skeleton(checker *c, const kernel *k)
         CHECK(c, k->columns > 1, "a column kernel has several columns");
         break;
     case SKELETON_CONTRACT:
+        check_contraction(c, k);
+        break;
+    case SKELETON_ATTENTION:
+        CHECK(c, !k->passes, "an attention's body does not reduce");
+        CHECK(c, k->attention.count >= 0 && k->attention.count <= KERNEL_MAX_SCORES,
+              "an attention has too many scores");
         check_contraction(c, k);
         break;
     case SKELETON_SCATTER:
@@ -146,8 +157,15 @@ static bool well_typed(const survey *s, const value *v)
         return (v->op == OP_ADD || v->op == OP_MAX) && v->dtype == type_of(s, v->in[0]) &&
                dtype_in(v->dtype, TYPES_NUMBER);
     case VALUE_PRODUCT:
-        return k->skeleton == SKELETON_CONTRACT && k->contract.a < k->values.count &&
+        return kernel_contracts(k) && k->contract.a < k->values.count &&
                v->dtype == type_of(s, k->contract.a);
+    case VALUE_SCORE:
+        return k->skeleton == SKELETON_ATTENTION && v->slot < (uint32_t)k->attention.count &&
+               k->attention.scores[v->slot].left < k->values.count &&
+               v->dtype == type_of(s, k->attention.scores[v->slot].left);
+    case VALUE_RUNNING:
+        return k->attention.logit && k->attention.logit < k->values.count &&
+               v->slot <= RUNNING_TOTAL && v->dtype == type_of(s, k->attention.logit);
     default:
         return false;
     }
@@ -181,6 +199,8 @@ static void check_value(survey *s, value_id id)
 
     if (v->kind == VALUE_PRODUCT)
         *variables = OF_PRODUCT | (s->k->rows > 1 ? OF_ROW : 0);
+    if (v->kind == VALUE_SCORE || v->kind == VALUE_RUNNING)
+        *variables = v->kind == VALUE_SCORE ? OF_SCORES : (unsigned)OF_SCORES << (1 + v->slot);
     if (v->kind == VALUE_REDUCE) {
         *variables &= ~(unsigned)OF_ROW;
         pass++;
@@ -208,13 +228,47 @@ static void check_root(survey *s, const char *role, value_id id, unsigned allowe
     s->values[id].live = true;
 }
 
-static void check_operand(survey *s, value_id id, unsigned allowed)
+static void check_operand(survey *s, value_id id, unsigned allowed, value_id partner)
 {
     check_root(s, "a contraction's operand", id, allowed);
     CHECK(s->c, !s->k->values.at[id].pass, "a contraction's operand, value %u, needs a reduction",
           id);
-    CHECK(s->c, type_of(s, id) == type_of(s, s->k->contract.a), "the operands differ in type");
+    CHECK(s->c, type_of(s, id) == type_of(s, partner), "the operands differ in type");
     s->values[id].in_operand = true;
+}
+
+static void check_softmax(survey *s)
+{
+    const kernel *k = s->k;
+    const attention_form *a = &k->attention;
+    check_operand(s, a->logit, OF_A | OF_SCORES, k->contract.a);
+    check_operand(s, a->decay, OF_PEAK | OF_OLD_PEAK, k->contract.a);
+    check_operand(s, a->share, OF_TOTAL, k->contract.a);
+    if (!a->lse)
+        return;
+    check_operand(s, a->lse, OF_PEAK | OF_TOTAL, k->contract.a);
+    CHECK(s->c,
+          a->lse_slot < k->arguments.count && !k->arguments.at[a->lse_slot].loaded &&
+              k->arguments.at[a->lse_slot].dtype == type_of(s, a->lse) &&
+              k->arguments.at[a->lse_slot].elements == k->rows,
+          "the log-sum-exp's argument is not [batch, m]");
+    for (uint32_t i = 0; i < k->stores.count; i++)
+        CHECK(s->c, k->stores.at[i].slot != a->lse_slot, "a store overwrites the log-sum-exp");
+}
+
+static void check_attention(survey *s)
+{
+    const attention_form *a = &s->k->attention;
+    for (const score_product *x = a->scores; x < a->scores + a->count; x++) {
+        const unsigned shared = 1 << VAR_BATCH | 1U << (VAR_DEPTH + (x - a->scores));
+        CHECK(s->c, x->depth > 0 && x->depth <= PLAIT_MAX_TILED_WIDTH, "scores are too deep");
+        check_operand(s, x->left, shared | 1 << VAR_M, x->left);
+        check_operand(s, x->right, shared | 1 << VAR_K, x->left);
+    }
+    if (a->logit)
+        check_softmax(s);
+    else
+        CHECK(s->c, !a->lse, "only a softmax has a log-sum-exp");
 }
 
 static void check_scatter(survey *s)
@@ -259,10 +313,12 @@ static void check_store(survey *s, const kernel_store *store)
 static void check_roots(survey *s)
 {
     const kernel *k = s->k;
-    if (k->skeleton == SKELETON_CONTRACT) {
-        check_operand(s, k->contract.a, OF_A);
-        check_operand(s, k->contract.b, OF_B);
+    if (kernel_contracts(k)) {
+        check_operand(s, k->contract.a, OF_A | OF_SCORES | OF_PEAK, k->contract.a);
+        check_operand(s, k->contract.b, OF_B, k->contract.a);
     }
+    if (k->skeleton == SKELETON_ATTENTION)
+        check_attention(s);
     if (k->skeleton == SKELETON_SCATTER)
         check_scatter(s);
     for (uint32_t i = 0; i < k->stores.count; i++)
@@ -331,7 +387,8 @@ static void check_memory(survey *s)
     for (uint32_t slot = 0; slot < k->arguments.count; slot++) {
         const kernel_argument *declared = &k->arguments.at[slot];
         const argument_facts *a = &s->arguments[slot];
-        const bool stored = a->stores.count || (k->skeleton == SKELETON_SCATTER && slot == 0);
+        const bool stored = a->stores.count || (k->skeleton == SKELETON_SCATTER && slot == 0) ||
+                            (k->attention.lse && slot == k->attention.lse_slot);
         CHECK(s->c, declared->loaded == a->loaded && declared->stored == stored,
               "argument %u is not used as it is declared", slot);
         if (a->stores.count)

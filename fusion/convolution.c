@@ -1,46 +1,26 @@
 /* Convolution and its gradients as implicit matrix products. The matrix of patches is a view of
- * the padded images, so it is never stored. Everything here has its channels last. */
-#include "fusion/passes.h"
-
-enum { HEIGHT = 1, WIDTH = 2, CHANNELS = 3 };
-
-/* Along the height or the width. */
-typedef struct {
-    int64_t image, filter, output;
-    int64_t stride, padding;
-} side;
-
-typedef struct {
-    side at[CHANNELS]; /* by axis */
-    int64_t count, inputs, outputs;
-} geometry;
+ * the padded images, so it is never stored. Groups and dilation are in grouped.c. */
+#include "fusion/convolution.h"
 
 static geometry measure(const node *conv, const node *images, const node *filters,
                         const node *outputs)
 {
-    geometry c = {.count = images->dims[0], .inputs = images->dims[1], .outputs = outputs->dims[1]};
+    geometry c = {.count = images->dims[0],
+                  .groups = conv->conv.groups,
+                  .inputs = filters->dims[1],
+                  .outputs = outputs->dims[1] / conv->conv.groups};
     /* All strides that leave the image at once are alike, and the gradient's size grows with it. */
+    const int64_t padding = conv->conv.padding;
     const int64_t stride =
-        min64(conv->stride, max64(images->dims[2], images->dims[3]) + 2 * conv->padding);
+        min64(conv->conv.stride, max64(images->dims[2], images->dims[3]) + 2 * padding);
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
-        c.at[axis] = (side){images->dims[axis + 1], filters->dims[axis + 1],
-                            outputs->dims[axis + 1], stride, conv->padding};
+        c.at[axis] = (side){images->dims[axis + 1],
+                            filters->dims[axis + 1],
+                            outputs->dims[axis + 1],
+                            stride,
+                            padding,
+                            filters->dims[axis + 1] > 1 ? conv->conv.dilation : 1};
     return c;
-}
-
-static plait_tensor channels_last(plait_tensor x)
-{
-    return plait_permute(x, PLAIT_AXES(0, 2, 3, 1));
-}
-
-static plait_tensor channels_first(plait_tensor x)
-{
-    return plait_permute(x, PLAIT_AXES(0, 3, 1, 2));
-}
-
-static plait_tensor stored(plait_tensor x)
-{
-    return build_identity(NODE_COPY, x, 0);
 }
 
 /* Rows first[HEIGHT] to last[HEIGHT], and likewise columns. Zeros outside x are stored with it, so
@@ -356,23 +336,19 @@ static plait_tensor lower(plait_graph *to, const node *old, const plait_tensor *
 {
     const lowering *l = context;
     const node *a = graph_node(l->from, old->in[0]), *b = graph_node(l->from, old->in[1]);
-    geometry c;
-    regions r;
-    switch (old->kind) {
-    case NODE_CONV:
-        c = measure(old, a, b, old);
-        r = choose_regions(&c, l->target);
-        return forward(&c, &r, x[0], x[1]);
-    case NODE_CONV_GRAD_IMAGES:
-        c = measure(old, old, b, a);
-        return images_gradient(&c, x[0], x[1]);
-    case NODE_CONV_GRAD_FILTER:
-        c = measure(old, a, old, b);
-        r = choose_regions(&c, l->target);
-        return filters_gradient(&c, &r, x[0], x[1], l->passed_back[old->in[1]]);
-    default:
+    if (old->kind < NODE_CONV || old->kind > NODE_CONV_GRAD_FILTER)
         return graph_keep(to, old, x);
-    }
+    const geometry c = old->kind == NODE_CONV               ? measure(old, a, b, old)
+                       : old->kind == NODE_CONV_GRAD_IMAGES ? measure(old, old, b, a)
+                                                            : measure(old, a, old, b);
+    if (c.groups > 1 || c.at[HEIGHT].dilation > 1 || c.at[WIDTH].dilation > 1)
+        return lower_grouped(old->kind, &c, x);
+    if (old->kind == NODE_CONV_GRAD_IMAGES)
+        return images_gradient(&c, x[0], x[1]);
+    const regions r = choose_regions(&c, l->target);
+    if (old->kind == NODE_CONV)
+        return forward(&c, &r, x[0], x[1]);
+    return filters_gradient(&c, &r, x[0], x[1], l->passed_back[old->in[1]]);
 }
 
 plait_graph *lower_convolutions(arena *scratch, const plait_graph *g, const kernel_target *target)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "fusion/planner.h"
+#include "fusion/term.h"
 
 /* An element of a node. Where the guard is false, its coordinates may be out of range and its
  * value does not matter. */
@@ -202,6 +203,23 @@ static value_id map(drafter *d, const node *n, place at)
     return body_map(&d->body, n->op, n->dtype, operands);
 }
 
+/* The place is at some m and k of an attention, in either order. */
+static value_id scores(drafter *d, const node *n, place at)
+{
+    attention_form *form = &d->body.kernel->attention;
+    const int down = n->rank - 2, across = n->rank - 1;
+    const bool turned =
+        index_uses(d->pool, at.at[down], VAR_K) || index_uses(d->pool, at.at[across], VAR_M);
+    const int64_t depth = node_at(d, n->in[0])->dims[across];
+    place row = operand_place(d, at, 0), column = operand_place(d, at, 1);
+    row.at[across] = column.at[down] = index_variable(d->pool, VAR_DEPTH + form->count, depth);
+    const value_id left = evaluate(d, turned ? column : row);
+    const value_id right = evaluate(d, turned ? row : column);
+    form->scores[form->count] = (score_product){depth, left, right};
+    return body_add(&d->body,
+                    (value){VALUE_SCORE, .dtype = n->dtype, .slot = (uint32_t)form->count++});
+}
+
 /* A rate or a decay is an argument, so that layers which differ only in it share their code. */
 static value_id constant(drafter *d, const node *n)
 {
@@ -253,6 +271,8 @@ static value_id compute(drafter *d, place at)
         return concat(d, n, at);
     case NODE_GATHER:
         return gather(d, n, at);
+    case NODE_SCORES:
+        return scores(d, n, at);
     default:
         return evaluate(d, node_is_view(n) ? through_view(d, &at) : operand_place(d, at, 0));
     }
@@ -290,6 +310,28 @@ static value_id contraction_operand(drafter *d, node_id id, uint32_t down, uint3
     return evaluate(d, at);
 }
 
+static term running(term like, running_slot slot)
+{
+    const value v = {VALUE_RUNNING, .dtype = (uint8_t)type_of(like), .slot = slot};
+    return (term){like.b, body_add(like.b, v)};
+}
+
+/* The formulas of an online softmax. A back end only keeps the running values that they use. */
+static void draft_softmax(drafter *d)
+{
+    kernel *k = d->body.kernel;
+    const term logit = {&d->body, k->contract.a};
+    const term peak = running(logit, RUNNING_PEAK), total = running(logit, RUNNING_TOTAL);
+    const term inverse = binary(OP_DIV, real(total, 1), total);
+    const term sees_none = with_real(OP_EQUAL, total, 0);
+    k->attention.logit = logit.id;
+    k->contract.a = elementary(OP_EXP, binary(OP_SUB, logit, peak)).id;
+    k->attention.decay =
+        elementary(OP_EXP, binary(OP_SUB, running(logit, RUNNING_OLD_PEAK), peak)).id;
+    k->attention.share = where(sees_none, total, inverse).id;
+    k->attention.lse = binary(OP_ADD, peak, elementary(OP_LOG, total)).id;
+}
+
 static void draft_contraction(drafter *d, const node *n)
 {
     kernel *k = d->body.kernel;
@@ -298,6 +340,8 @@ static void draft_contraction(drafter *d, const node *n)
     k->contract.k = node_at(d, n->in[0])->dims[n->rank - 1];
     k->contract.a = contraction_operand(d, n->in[0], VAR_M, VAR_K);
     k->contract.b = contraction_operand(d, n->in[1], VAR_K, VAR_COLUMN);
+    if (n->kind == NODE_ATTENTION && n->op == ATTEND_SOFTMAX)
+        draft_softmax(d);
 }
 
 static void draft_host(drafter *d, const node *n)
@@ -316,8 +360,10 @@ static void draft_root(drafter *d)
     x->points = node_elements(over_operand ? node_at(d, n->in[0]) : n);
     const index_id point = index_variable(d->pool, VAR_COLUMN, x->points);
     list_node(d, x->root);
-    if (n->kind == NODE_MATMUL)
+    if (node_is_product(n))
         draft_contraction(d, n);
+    else if (n->kind == NODE_LSE)
+        add_read(d->p, x, (piece_read){.source = n->in[1]});
     else if (n->kind == NODE_HOST)
         draft_host(d, n);
     else if (over_operand)

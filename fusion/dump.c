@@ -116,7 +116,7 @@ static node_group *group_of(const dump *d, call_summary *summary, table *groups,
 
 static void count_node(const dump *d, node_group *group, const node *n)
 {
-    const bool contracts = n->kind >= NODE_MATMUL && n->kind <= NODE_CONV_GRAD_FILTER;
+    const bool contracts = n->kind >= NODE_MATMUL && n->kind <= NODE_ATTENTION;
     group->weight += contracts ? PLAIT_MAX_ELEMENTS : node_elements(n);
     for (uint32_t i = 0; i < group->operations.count; i++) {
         if (strcmp(group->operations.at[i].name, node_name(n)) == 0) {
@@ -234,7 +234,7 @@ static shape_text brief(plait_shape shape)
 const char *dump_shape(const dump *d, const kernel *k)
 {
     const char *name = skeleton_name(k->skeleton);
-    if (k->skeleton == SKELETON_CONTRACT)
+    if (kernel_contracts(k))
         return arena_printf(
             d->memory, "%s %s by %s", name,
             brief(PLAIT_SHAPE(k->contract.batch, k->contract.m, k->contract.k)).text,

@@ -127,11 +127,13 @@ static void put_shape(json *j, const kernel *k)
     put_integer(j, "rows", k->rows);
     put_integer(j, "columns", k->columns);
     put_integer(j, "passes", k->passes);
-    if (k->skeleton == SKELETON_CONTRACT) {
+    if (kernel_contracts(k)) {
         put_integer(j, "batch", k->contract.batch);
         put_integer(j, "m", k->contract.m);
         put_integer(j, "k", k->contract.k);
     }
+    if (k->skeleton == SKELETON_ATTENTION)
+        put_integer(j, "scores", k->attention.count);
     if (k->skeleton == SKELETON_SCATTER)
         put_integer(j, "size", k->scatter.size);
     end(j, "}");

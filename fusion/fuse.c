@@ -20,7 +20,7 @@ static domain own_domain(const planner *p, const piece *x)
 {
     const node *n = root_of(p, x), *operand = graph_node(p->graph, n->in[0]);
     const int axis = n->kind == NODE_SCATTER ? (int)n->axis : 1;
-    if (n->kind == NODE_MATMUL)
+    if (node_is_product(n))
         return (domain){1, node_span(n, 0, n->rank - 1), n->dims[n->rank - 1]};
     if (n->kind != NODE_REDUCE && n->kind != NODE_SCATTER)
         return (domain){1, 1, x->points};
@@ -56,7 +56,7 @@ static bool reads_in_step(const planner *p, const group *g, const piece *x, node
                           bool reduced)
 {
     index_pool *pool = x->draft.indices;
-    if (root_of(p, x)->kind == NODE_MATMUL || (works_reduced(g, x) && !reduced))
+    if (node_is_product(root_of(p, x)) || (works_reduced(g, x) && !reduced))
         return false;
     index_id point = point_index(pool, g, works_reduced(g, x));
     for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++)
@@ -81,12 +81,12 @@ static apart_reason widen_domain(const planner *p, group *g, const piece *x)
             !works_reduced(g, x) || (g->reductions && x->points == g->outer * g->columns);
         return fits ? APART_NONE : APART_DOMAIN;
     }
-    const bool contracts = group_kind(p, g) == NODE_MATMUL;
+    const bool contracts = group_contracts(p, g);
     if (x->points != points_of(g) || (g->reductions && d.rows != g->rows) ||
         ((g->reductions || contracts) && d.columns != g->columns))
         return APART_DOMAIN;
-    if (contracts &&
-        (d.rows > p->plan->target.tile_rows || g->members.at[0]->draft.contract.m % d.rows))
+    if (contracts && (group_kind(p, g) == NODE_ATTENTION || d.rows > p->plan->target.tile_rows ||
+                      g->members.at[0]->draft.contract.m % d.rows))
         return APART_TILE;
     g->outer = d.outer;
     g->rows = d.rows;
@@ -100,7 +100,8 @@ static apart_reason access_obstacle(const planner *p, const group *g, const grou
     for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
         const piece *source = p->pieces[read->source];
         if (source && source->group == g &&
-            !reads_in_step(p, widened, x, read->source, source->reduced))
+            (root_of(p, source)->kind == NODE_LSE ||
+             !reads_in_step(p, widened, x, read->source, source->reduced)))
             return APART_ACCESS;
     }
     const piece_list readers = old_state_readers(p, x);
@@ -116,11 +117,13 @@ static apart_reason access_obstacle(const planner *p, const group *g, const grou
 static apart_reason obstacle(const planner *p, const group *g, const piece *x)
 {
     const node_kind kind = root_of(p, x)->kind;
+    if (kind == NODE_LSE) /* it is offered to its attention first, and must stay there */
+        return APART_NONE;
     if (!p->fuse)
         return APART_UNFUSED;
     if (kind == NODE_HOST || group_kind(p, g) == NODE_HOST)
         return APART_HOST;
-    if (kind == NODE_MATMUL)
+    if (node_is_product(root_of(p, x)))
         return APART_OPERAND;
     if (kind == NODE_SCATTER || group_kind(p, g) == NODE_SCATTER)
         return APART_SCATTER;
@@ -234,7 +237,7 @@ static void release_successors(scheduler *s, const piece *x)
 static bool streams(const planner *p, const piece *x, node_id source)
 {
     const index_id point = index_variable(x->draft.indices, VAR_COLUMN, x->points);
-    if (root_of(p, x)->kind == NODE_MATMUL || x->points == 1 ||
+    if (node_is_product(root_of(p, x)) || x->points == 1 ||
         node_elements(graph_node(p->graph, source)) != x->points)
         return false;
     for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++)

@@ -36,10 +36,21 @@ void kernel_mark(const kernel *k, value_id root, bool *needed)
             value_visit(k, &k->values.at[id], set_flag, needed);
 }
 
+skeleton_values kernel_skeleton_values(kernel *k)
+{
+    attention_form *a = &k->attention;
+    return (skeleton_values){{&k->contract.a, &k->contract.b, &k->scatter.position,
+                              &k->scatter.update, &a->logit, &a->decay, &a->share, &a->lse,
+                              &a->scores[0].left, &a->scores[0].right, &a->scores[1].left,
+                              &a->scores[1].right}};
+}
+
 void kernel_mark_live(const kernel *k, bool *live)
 {
-    live[k->contract.a] = live[k->contract.b] = true;
-    live[k->scatter.position] = live[k->scatter.update] = true;
+    kernel copy = *k;
+    const skeleton_values named = kernel_skeleton_values(&copy);
+    for (size_t i = 0; i < COUNT_OF(named.at); i++)
+        live[*named.at[i]] = true;
     for (uint32_t i = 0; i < k->stores.count; i++)
         live[k->stores.at[i].value] = true;
     for (value_id id = k->values.count - 1; id; id--)
@@ -68,6 +79,8 @@ uint32_t *kernel_dependences(const kernel *k, arena *memory)
             index_visit(k->indices, v->index, depend_on, &d);
         if (v->kind == VALUE_PRODUCT)
             d.mask = 1U << VAR_OUTER | 1U << VAR_ROW | 1U << VAR_COLUMN;
+        if (v->kind == VALUE_SCORE || v->kind == VALUE_RUNNING)
+            d.mask = 1U << VAR_BATCH | 1U << VAR_M | (unsigned)(v->kind == VALUE_SCORE) << VAR_K;
         masks[id] = v->kind == VALUE_REDUCE ? d.mask & ~(1U << VAR_ROW) : d.mask;
     }
     return masks;
@@ -90,9 +103,13 @@ bool kernel_is_wide(const kernel *k)
 const char *skeleton_name(skeleton kind)
 {
     static const char *const names[SKELETON_COUNT] = {
-        [SKELETON_MAP] = "map",         [SKELETON_ROW] = "row",
-        [SKELETON_COLUMN] = "column",   [SKELETON_CONTRACT] = "contract",
-        [SKELETON_SCATTER] = "scatter", [SKELETON_HOST] = "host",
+        [SKELETON_MAP] = "map",
+        [SKELETON_ROW] = "row",
+        [SKELETON_COLUMN] = "column",
+        [SKELETON_CONTRACT] = "contract",
+        [SKELETON_SCATTER] = "scatter",
+        [SKELETON_HOST] = "host",
+        [SKELETON_ATTENTION] = "attention",
     };
     return names[kind];
 }

@@ -6,6 +6,7 @@
 #include "fusion/index.h"
 #include "graph/op.h"
 #include "graph/text.h"
+#include "plait/tensor.h"
 
 /* Every kernel ranges over outer x rows x columns, and reduces, if at all, over the rows. */
 typedef enum {
@@ -16,6 +17,9 @@ typedef enum {
      * rows of them, go on through the body as in a column kernel. If the body reduces, `rows`
      * divides m and is at most the target's tile_rows; if not, outer = 1. */
     SKELETON_CONTRACT,
+    /* A contraction whose body does not reduce, and whose left operand is computed, a tile at a
+     * time, from further products. See attention_form. */
+    SKELETON_ATTENTION,
     /* Argument 0 is [outer, size, columns]. It is zeroed, and then for each row in order `update`
      * is added at `position` (i64), unless that is outside [0, size). It has no other stores. */
     SKELETON_SCATTER,
@@ -25,6 +29,8 @@ typedef enum {
     SKELETON_COUNT,
 } skeleton;
 
+enum { KERNEL_MAX_SCORES = 2 };
+
 /* The variables of a kernel's index expressions. */
 enum {
     VAR_OUTER,
@@ -33,7 +39,10 @@ enum {
     VAR_BATCH, /* these three only in a contraction's operands, which use no outer or row */
     VAR_M,
     VAR_K,
-    VAR_SPARE, /* this and the next few are a back end's own, for splitting loops */
+    VAR_DEPTH, /* VAR_DEPTH + i is only in the operands of an attention's scores[i] */
+    VAR_SPARE =
+        VAR_DEPTH +
+        KERNEL_MAX_SCORES, /* this and the next few are a back end's own, for splitting loops */
     /* VAR_VALUE + v is the integer value v of the body, which is known to be within its extent. */
     VAR_VALUE = 16,
 };
@@ -58,6 +67,8 @@ typedef enum {
     VALUE_OP,
     VALUE_REDUCE,  /* in[0] over all rows; `op` is OP_ADD or OP_MAX */
     VALUE_PRODUCT, /* the contraction's result at this row and column */
+    VALUE_SCORE,   /* an attention's scores[slot] at this m and k */
+    VALUE_RUNNING, /* what an attention's softmax keeps for this m; `slot` is a running_slot */
 } value_kind;
 
 typedef struct {
@@ -89,6 +100,34 @@ typedef struct {
     bool loaded, stored;
 } kernel_argument;
 
+/* The sum over its own VAR_DEPTH of left * right. */
+typedef struct {
+    int64_t depth;
+    value_id left;  /* of VAR_BATCH, VAR_M and VAR_DEPTH */
+    value_id right; /* of VAR_BATCH, VAR_K and VAR_DEPTH */
+} score_product;
+
+typedef enum { RUNNING_PEAK, RUNNING_OLD_PEAK, RUNNING_TOTAL } running_slot;
+
+/* Without a `logit` the product is that of the contraction's operands. With one it is an online
+ * softmax. For each m, the peak starts as the lowest finite number, and the total and the sums as
+ * 0. Then, for each tile of k, of any size:
+ *
+ *     old peak = peak;  peak = max(peak, the tile's logits), in which NaN may be passed over
+ *     total = total * decay + the sum of the tile's contract.a
+ *     sums = sums * decay + the tile's contract.a by contract.b
+ *
+ * In the end the product is sums * share. If there are no stores, the sums are not needed. */
+typedef struct {
+    int count;
+    score_product scores[KERNEL_MAX_SCORES]; /* each no deeper than PLAIT_MAX_TILED_WIDTH */
+    value_id logit;                          /* like contract.a, but it uses no running value */
+    value_id decay;                          /* of the old peak and the peak */
+    value_id share;                          /* of the total */
+    value_id lse;      /* of the peak and the total; optional. It is stored in the end ... */
+    uint32_t lse_slot; /* ... in this argument, which is [batch, m] and is used for nothing else */
+} attention_form;
+
 /* Distinct arguments never overlap. They are aligned to their element type, and no more. */
 typedef struct {
     skeleton skeleton;
@@ -100,6 +139,8 @@ typedef struct {
         value_id a; /* of VAR_BATCH, VAR_M and VAR_K */
         value_id b; /* of VAR_BATCH, VAR_K and VAR_COLUMN */
     } contract;
+
+    attention_form attention;
 
     struct {
         int64_t size;
@@ -125,6 +166,9 @@ typedef struct {
     int64_t launch_flops;  /* the work that one more launch must save to be worth it */
     int streams;           /* the most launches to run side by side; 0 counts as 1 */
     int prologue_cost;     /* the most arithmetic to repeat while loading a contraction's operand */
+    /* Scores that are no more than this many times their operands are stored for their gradients,
+     * which saves three products of eight. */
+    int stored_scores;
 } kernel_target;
 
 /* The most arguments and parameters of one launch, together. */
@@ -135,6 +179,17 @@ static inline bool value_has_index(const value *v)
     return v->kind == VALUE_INDEX || v->kind == VALUE_INSIDE || v->kind == VALUE_LOAD;
 }
 
+static inline bool kernel_contracts(const kernel *k)
+{
+    return k->skeleton == SKELETON_CONTRACT || k->skeleton == SKELETON_ATTENTION;
+}
+
+/* The fields that name the values which the skeleton itself uses. Those that it lacks hold 0. */
+typedef struct {
+    value_id *at[8 + 2 * KERNEL_MAX_SCORES];
+} skeleton_values;
+
+skeleton_values kernel_skeleton_values(kernel *k);
 /* Calls `visit` for each value that `v` is computed from, those inside its index too. */
 void value_visit(const kernel *k, const value *v, void visit(value_id operand, void *context),
                  void *context);

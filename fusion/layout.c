@@ -26,7 +26,7 @@ static plait_axes inverse(plait_axes order)
 
 static plait_tensor beneath(plait_tensor x)
 {
-    return (plait_tensor){x.graph, node_of(x)->in[0]};
+    return operand_of(x, 0);
 }
 
 /* A permutation that moves only axes of size 1 is a reshape, and has no layout to pass on. */
@@ -49,8 +49,10 @@ static bool sinks(plait_tensor x)
 {
     if (node_of(x)->kind != NODE_PERMUTE)
         return false;
-    const node *source = node_of(beneath(x));
-    return source->kind != NODE_EXPAND && source->kind != NODE_WINDOW;
+    do
+        x = beneath(x);
+    while (node_of(x)->kind == NODE_SLICE || node_of(x)->kind == NODE_RESHAPE);
+    return node_of(x)->kind != NODE_EXPAND && node_of(x)->kind != NODE_WINDOW;
 }
 
 static plait_tensor past_map(const node *old, const plait_tensor *x, plait_axes order)
@@ -68,6 +70,19 @@ static plait_tensor past_reduction(const node *old, plait_tensor x)
     for (int axis = 0; axis < old->rank; axis++)
         axes |= (old->axes >> axis & 1) << order.dims[axis];
     return permuted(build_reduce(old->op, beneath(x), axes), order);
+}
+
+/* A slice, a padding or a concatenation. */
+static plait_tensor past_axis(const node *old, const plait_tensor *x, plait_axes order)
+{
+    node inner = *old;
+    inner.axis = order.dims[old->axis];
+    for (int axis = 0; axis < old->rank; axis++)
+        inner.dims[order.dims[axis]] = old->dims[axis];
+    plait_tensor operands[NODE_OPERANDS] = {{0}};
+    for (int i = 0; old->in[i]; i++)
+        operands[i] = plait_permute(x[i], inverse(order));
+    return permuted(graph_keep(x[0].graph, &inner, operands), order);
 }
 
 /* Gives each axis of a reshaped permutation the stride that it has beneath. False if one merges
@@ -119,6 +134,10 @@ static plait_tensor sink(plait_graph *to, const node *old, const plait_tensor *x
         return past_reshape(old, x[0]);
     if (old->kind == NODE_REDUCE && sinks(x[0]))
         return past_reduction(old, x[0]);
+    if (old->kind == NODE_SLICE || old->kind == NODE_PAD || old->kind == NODE_CONCAT)
+        for (int i = 0; old->in[i]; i++)
+            if (sinks(x[i]))
+                return past_axis(old, x, order_of(node_of(x[i])));
     if (old->kind == NODE_MAP && !l->pinned[node_number(l->from, old)])
         for (int i = 0; i < op_table[old->op].arity; i++)
             if (sinks(x[i]))

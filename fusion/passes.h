@@ -8,6 +8,9 @@
 
 typedef plait_graph *graph_pass(arena *scratch, const plait_graph *g, const kernel_target *target);
 
+/* Leaves scores only beneath attentions. A product with scores in it becomes one, and any other
+ * user gets them stored. */
+graph_pass tile_scores;
 /* Leaves no convolution: each is a matrix product of views, with channels last. */
 graph_pass lower_convolutions;
 /* Moves permutations past maps and reductions, so that those work in their operands' order. */
@@ -15,6 +18,11 @@ graph_pass choose_layouts;
 /* Leaves only sums and maxima over the middle axis of [outer, rows, columns], and splits long
  * reductions and contractions in stages. */
 graph_pass split_reductions;
+
+/* Into how many parts a product's k should be cut, if it has few results and k is long. */
+int64_t depth_parts(const kernel_target *target, int64_t results, int64_t k);
+/* The largest divisor of `count` in [most / 4, most], or 0. */
+int64_t even_share(int64_t count, int64_t most);
 
 static inline node_id node_number(const plait_graph *g, const node *n)
 {

@@ -33,9 +33,9 @@ static const struct {
     const char *name;
     graph_pass *run;
 } rewrites[] = {
-    {"simplify", simplify},      {"convolutions", lower_convolutions},
-    {"layouts", choose_layouts}, {"split", split_reductions},
-    {"simplify", simplify},      {"copies", add_copies},
+    {"simplify", simplify},      {"scores", tile_scores},     {"convolutions", lower_convolutions},
+    {"layouts", choose_layouts}, {"split", split_reductions}, {"simplify", simplify},
+    {"copies", add_copies},
 };
 
 static void (*const steps[])(planner *p) = {

@@ -88,10 +88,15 @@ static inline node_kind group_kind(const planner *p, const group *g)
     return root_of(p, g->members.at[0])->kind;
 }
 
+static inline bool group_contracts(const planner *p, const group *g)
+{
+    return node_is_product(root_of(p, g->members.at[0]));
+}
+
 static inline bool is_map(const planner *p, const group *g)
 {
     const node_kind kind = group_kind(p, g);
-    return !g->reductions && kind != NODE_MATMUL && kind != NODE_SCATTER && kind != NODE_HOST;
+    return !g->reductions && !group_contracts(p, g) && kind != NODE_SCATTER && kind != NODE_HOST;
 }
 
 /* A leaf that lies in memory. */

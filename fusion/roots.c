@@ -23,6 +23,7 @@ typedef struct {
     int twists;  /* reshapes of reordered elements, one upon another */
     int streams; /* tensors that are read whole, not repeated */
     bool loads, reordered;
+    bool tiled; /* it has scores in it, which only an attention can compute */
 } burden;
 
 static bool repeats(const node *n, int operand)
@@ -35,7 +36,7 @@ static usage use_by(const node *n, int operand, usage own)
 {
     usage use = node_is_view(n) ? own : (usage){.users = 1};
     use.repeated |= repeats(n, operand);
-    if (n->kind == NODE_MATMUL)
+    if (node_is_product(n) || n->kind == NODE_SCORES)
         use.operand = n->dims[n->rank - 1 - operand] > NARROW_SIDE;
     return use;
 }
@@ -73,8 +74,10 @@ static burden burden_of(const node *n, const burden *burdens)
         sum.depth = (int)max64(sum.depth, part->depth + 1);
         sum.twists = (int)max64(sum.twists, part->twists);
         sum.loads |= part->loads;
+        sum.tiled |= part->tiled;
         sum.reordered |= part->reordered;
     }
+    sum.tiled |= n->kind == NODE_SCORES;
     sum.twists += n->kind == NODE_RESHAPE && sum.reordered;
     if (n->kind != NODE_MAP && n->in[0])
         sum.reordered = n->kind != NODE_RESHAPE;
@@ -83,8 +86,9 @@ static burden burden_of(const node *n, const burden *burdens)
 
 static bool is_always_root(const node *n)
 {
-    return n->kind == NODE_REDUCE || n->kind == NODE_MATMUL || n->kind == NODE_SCATTER ||
-           n->kind == NODE_HOST || n->kind == NODE_COPY || node_is_result(n);
+    return n->kind == NODE_REDUCE || node_is_product(n) || n->kind == NODE_LSE ||
+           n->kind == NODE_SCATTER || n->kind == NODE_HOST || n->kind == NODE_COPY ||
+           node_is_result(n);
 }
 
 /* Loading the narrow type again beats storing the wide one. */
@@ -96,7 +100,7 @@ static bool only_widens(const planner *p, const node *n, burden b)
 
 static bool deserves_root(const planner *p, const node *n, usage use, burden b)
 {
-    if (n->kind == NODE_LIST)
+    if (n->kind == NODE_LIST || b.tiled)
         return false;
     /* Cutting early what is repeated keeps the cut from falling on the larger, repeated form. */
     const int twists = use.repeated ? PIECE_TWISTS / 2 : PIECE_TWISTS;

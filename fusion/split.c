@@ -11,8 +11,7 @@ enum { UNROLLED_ROWS = 4 };
 /* The fewest steps along k that are worth a partial product of their own. */
 enum { PART_DEPTH = 512 };
 
-/* The largest divisor of `count` in [most / 4, most], or 0. */
-static int64_t even_share(int64_t count, int64_t most)
+int64_t even_share(int64_t count, int64_t most)
 {
     for (int64_t size = most; size > 1 && 4 * size >= most; size--)
         if (count % size == 0)
@@ -144,6 +143,11 @@ static plait_tensor reduce_axes(const kernel_target *t, reduce_op op, plait_tens
 
 /* ---- Contractions ---- */
 
+int64_t depth_parts(const kernel_target *target, int64_t results, int64_t k)
+{
+    return k < 4 * PART_DEPTH ? 1 : min64(ceil_div(target->parallel_work, results), k / PART_DEPTH);
+}
+
 /* A product with few results and a long k, as a batch of partial products and their sum. */
 static plait_tensor split_depth(const kernel_target *t, const node *old, plait_tensor a,
                                 plait_tensor b, int64_t parts)
@@ -165,9 +169,8 @@ static plait_tensor split(plait_graph *to, const node *old, const plait_tensor *
     if (old->kind == NODE_REDUCE)
         return reduce_axes(t, old->op, x[0], old->axes);
     if (old->kind == NODE_MATMUL) {
-        const int64_t parts =
-            min64(ceil_div(t->parallel_work, node_elements(old)), plait_dim(x[0], -1) / PART_DEPTH);
-        if (parts > 1 && plait_dim(x[0], -1) >= 4 * PART_DEPTH)
+        const int64_t parts = depth_parts(t, node_elements(old), plait_dim(x[0], -1));
+        if (parts > 1)
             return split_depth(t, old, x[0], x[1], parts);
     }
     return graph_keep(to, old, x);

@@ -10,7 +10,7 @@ typedef struct {
 static body_copy copy_piece(weaver *w, const piece *x, index_id point)
 {
     body_copy copy = body_copy_start(w->p->spare, &w->body, &x->draft);
-    copy.moves_column = root_of(w->p, x)->kind != NODE_MATMUL;
+    copy.moves_column = !node_is_product(root_of(w->p, x));
     copy.column = point;
     for (value_id id = 1; id < x->draft.values.count; id++) {
         const value v = body_copy_value(&copy, id);
@@ -20,18 +20,21 @@ static body_copy copy_piece(weaver *w, const piece *x, index_id point)
     return copy;
 }
 
-/* The value of x's root; 0 for a scatter or a host node, which store their own. */
+/* The value of x's root; 0 for a scatter, a host node or a log-sum-exp, which store their own. */
 static value_id weave_piece(weaver *w, const piece *x)
 {
     kernel *k = w->body.kernel;
     const node *n = root_of(w->p, x);
     const index_id point = point_index(k->indices, w->g, x->reduced && n->kind != NODE_REDUCE);
-    const value_id *images = copy_piece(w, x, point).images;
+    const body_copy copy = copy_piece(w, x, point);
+    const value_id *images = copy.images;
     switch (n->kind) {
+    case NODE_LSE:
+        k->attention.lse_slot = x->root;
+        return 0;
     case NODE_MATMUL:
-        k->contract = x->draft.contract;
-        k->contract.a = images[k->contract.a];
-        k->contract.b = images[k->contract.b];
+    case NODE_ATTENTION:
+        body_copy_skeleton(&copy);
         return body_add(&w->body, (value){VALUE_PRODUCT, .dtype = n->dtype});
     case NODE_REDUCE:
         return body_add(&w->body, (value){VALUE_REDUCE, n->op == REDUCE_SUM ? OP_ADD : OP_MAX,
@@ -59,6 +62,8 @@ static skeleton skeleton_of(const planner *p, const group *g)
 {
     if (group_kind(p, g) == NODE_MATMUL)
         return SKELETON_CONTRACT;
+    if (group_kind(p, g) == NODE_ATTENTION)
+        return SKELETON_ATTENTION;
     if (group_kind(p, g) == NODE_SCATTER)
         return SKELETON_SCATTER;
     if (group_kind(p, g) == NODE_HOST)
@@ -78,5 +83,7 @@ kernel weave_group(const planner *p, const group *g)
                        (kernel_store){x->root, point_index(k.indices, g, x->reduced), x->woven,
                                       x->reduced});
     }
+    if (!k.attention.lse_slot)
+        k.attention.lse = 0;
     return k;
 }

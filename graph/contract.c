@@ -28,6 +28,18 @@ static plait_shape with_matrix(plait_shape batch, int64_t rows, int64_t columns)
     return batch;
 }
 
+plait_tensor build_product(node_kind kind, attention_op op, plait_tensor a, plait_tensor b)
+{
+    if (!plait_valid(a))
+        return a;
+    node n = node_blank(kind, plait_dtype_of(a), plait_shape_of(a));
+    n.op = (uint8_t)op;
+    n.dims[n.rank - 1] = plait_dim(b, -1);
+    n.in[0] = a.id;
+    n.in[1] = b.id;
+    return graph_add(a.graph, &n);
+}
+
 plait_tensor plait_matmul(plait_tensor a, plait_tensor b)
 {
     const plait_tensor operands[] = {a, b};
@@ -50,49 +62,99 @@ plait_tensor plait_matmul(plait_tensor a, plait_tensor b)
         const plait_tensor rows = plait_reshape(a, PLAIT_SHAPE(-1, k));
         return plait_reshape(plait_matmul(rows, plait_reshape(b, PLAIT_SHAPE(k, columns))), result);
     }
-    node n = node_blank(NODE_MATMUL, plait_dtype_of(a), result);
-    n.in[0] = plait_broadcast(a, with_matrix(batch, m, k)).id;
-    n.in[1] = plait_broadcast(b, with_matrix(batch, k, columns)).id;
-    return graph_add(a.graph, &n);
+    a = plait_broadcast(a, with_matrix(batch, m, k));
+    return build_product(NODE_MATMUL, 0, a, plait_broadcast(b, with_matrix(batch, k, columns)));
 }
 
+/* ---- Convolution ---- */
+
 plait_tensor build_conv(node_kind kind, plait_tensor a, plait_tensor b, plait_shape result,
-                        int64_t stride, int64_t padding)
+                        conv_form form)
 {
     node n = node_blank(kind, plait_dtype_of(a), result);
     n.in[0] = a.id;
     n.in[1] = b.id;
-    n.stride = stride;
-    n.padding = padding;
+    n.conv = form;
     return graph_add(a.graph, &n);
+}
+
+static bool read_conv(const char *what, const plait_tensor operands[2], plait_conv_options *o,
+                      const plait_conv_options *given)
+{
+    *o = *PLAIT_CONV(.padding = 0);
+    if (!floats_agree(what, operands))
+        return false;
+    if (plait_read_options(o, given))
+        graph_refuse(operands, 2, PLAIT_E_ARGUMENT, "%s: %s", what, plait_last_error());
+    else if (o->stride < 1 || o->dilation < 1 || o->groups < 1 || o->padding < 0)
+        graph_refuse(operands, 2, PLAIT_E_ARGUMENT,
+                     "%s: stride is %d, dilation %d, groups %d and padding %d, but they must be at "
+                     "least 1, 1, 1 and 0",
+                     what, o->stride, o->dilation, o->groups, o->padding);
+    else if (node_of(operands[0])->rank != 4 || node_of(operands[1])->rank != 4)
+        misfit(what, operands, PLAIT_E_SHAPE, "each needs four axes");
+    else if (plait_dim(operands[1], 0) % o->groups)
+        misfit(what, operands, PLAIT_E_SHAPE, "the groups do not divide the channels");
+    return plait_valid(operands[0]);
+}
+
+static conv_form form_of(const plait_conv_options *o)
+{
+    return (conv_form){o->stride, o->padding, o->dilation, o->groups};
+}
+
+/* (count - 1) * step + 1, or more than any size if that overflows. */
+static int64_t reach(int64_t count, int64_t step)
+{
+    return min64(count - 1, 2 * PLAIT_MAX_ELEMENTS / step + 1) * step + 1;
 }
 
 plait_tensor plait_conv2d(plait_tensor images, plait_tensor filters,
                           const plait_conv_options *options)
 {
     const plait_tensor operands[] = {images, filters};
-    plait_conv_options conv = *PLAIT_CONV(.padding = 0);
-    if (!floats_agree("conv2d", operands))
+    plait_conv_options o;
+    if (!read_conv("conv2d", operands, &o, options))
         return graph_poison(operands, 2);
-    if (plait_read_options(&conv, options))
-        return graph_refuse(operands, 2, PLAIT_E_ARGUMENT, "conv2d: %s", plait_last_error());
-    if (conv.stride < 1 || conv.padding < 0)
+    if (o.output_padding)
         return graph_refuse(operands, 2, PLAIT_E_ARGUMENT,
-                            "conv2d: stride is %d and padding %d, but must be at least 1 and 0",
-                            conv.stride, conv.padding);
-    if (node_of(images)->rank != 4 || node_of(filters)->rank != 4)
-        return misfit("conv2d", operands, PLAIT_E_SHAPE, "each needs four axes");
-    if (plait_dim(images, 1) != plait_dim(filters, 1))
+                            "conv2d: output_padding is only for conv_transpose2d");
+    if (plait_dim(images, 1) % o.groups || plait_dim(images, 1) / o.groups != plait_dim(filters, 1))
         return misfit("conv2d", operands, PLAIT_E_SHAPE, "the channels differ");
 
     plait_shape result = PLAIT_SHAPE(plait_dim(images, 0), plait_dim(filters, 0), 0, 0);
     for (int axis = 2; axis < 4; axis++) {
-        const int64_t slack =
-            plait_dim(images, axis) + 2 * (int64_t)conv.padding - plait_dim(filters, axis);
+        const int64_t slack = plait_dim(images, axis) + 2 * (int64_t)o.padding -
+                              reach(plait_dim(filters, axis), o.dilation);
         if (slack < 0)
             return misfit("conv2d", operands, PLAIT_E_IMAGE_SIZE,
                           "the filter is larger than the padded image");
-        result.dims[axis] = slack / conv.stride + 1;
+        result.dims[axis] = slack / o.stride + 1;
     }
-    return build_conv(NODE_CONV, images, filters, result, conv.stride, conv.padding);
+    return build_conv(NODE_CONV, images, filters, result, form_of(&o));
+}
+
+plait_tensor plait_conv_transpose2d(plait_tensor images, plait_tensor filters,
+                                    const plait_conv_options *options)
+{
+    const char *const what = "conv_transpose2d";
+    const plait_tensor operands[] = {images, filters};
+    plait_conv_options o;
+    if (!read_conv(what, operands, &o, options))
+        return graph_poison(operands, 2);
+    if (o.output_padding < 0 || o.output_padding >= o.stride)
+        return graph_refuse(operands, 2, PLAIT_E_ARGUMENT,
+                            "%s: output_padding is %d, but must be from 0 to %d", what,
+                            o.output_padding, o.stride - 1);
+    if (plait_dim(images, 1) != plait_dim(filters, 0))
+        return misfit(what, operands, PLAIT_E_SHAPE, "the channels differ");
+
+    plait_shape result = PLAIT_SHAPE(plait_dim(images, 0), plait_dim(filters, 1) * o.groups, 0, 0);
+    for (int axis = 2; axis < 4; axis++) {
+        result.dims[axis] = reach(plait_dim(images, axis), o.stride) - 2 * (int64_t)o.padding +
+                            reach(plait_dim(filters, axis), o.dilation) - 1 + o.output_padding;
+        if (result.dims[axis] < 1)
+            return misfit(what, operands, PLAIT_E_IMAGE_SIZE, "the padding leaves no pixel");
+    }
+    return build_conv(NODE_CONV_GRAD_IMAGES, images, filters, result, form_of(&o));
 }

@@ -85,29 +85,18 @@ static plait_tensor of_expand(const site *s)
     return build_reduce(REDUCE_SUM, s->dy, repeated);
 }
 
-/* Puts step - 1 zeros after each element along `axis`. */
-static plait_tensor spread(plait_tensor x, int axis, int64_t step)
-{
-    const node *n = node_of(x);
-    plait_shape shape = node_shape(n);
-    shape.dims[axis] *= step;
-    x = plait_reshape(x,
-                      PLAIT_SHAPE(node_span(n, 0, axis + 1), 1, node_span(n, axis + 1, n->rank)));
-    return plait_reshape(plait_pad(x, 1, 0, step - 1), shape);
-}
-
 static plait_tensor of_slice(const site *s)
 {
     const int axis = (int)s->n->axis;
     const int64_t step = s->n->step, end = s->n->start + (s->n->dims[axis] - 1) * step;
     const int64_t lowest = min64(s->n->start, end);
     const plait_tensor forwards = step < 0 ? plait_flip(s->dy, axis) : s->dy;
-    return build_range(spread(forwards, axis, max64(step, -step)), axis, -lowest,
+    return build_range(build_spread(forwards, axis, max64(step, -step)), axis, -lowest,
                        plait_dim(s->x[0], axis) - lowest);
 }
 
 /* Windows overlap, so their gradients are added up where they came from. */
-static plait_tensor of_window(const site *s)
+static plait_tensor of_long_window(const site *s)
 {
     const int axis = (int)s->n->axis;
     const int64_t size = plait_dim(s->x[0], axis);
@@ -118,6 +107,28 @@ static plait_tensor of_window(const site *s)
     const plait_tensor dx =
         plait_scatter_add(flat, 1, plait_reshape(sources, PLAIT_SHAPE(1, -1, 1)), size);
     return plait_reshape(dx, plait_shape_of(s->x[0]));
+}
+
+/* Cut into stretches of one stride, the windows' first stretches do not overlap, nor do their
+ * second ones, and so on. So an element that lies in few windows gathers its gradient from a few
+ * views. */
+static plait_tensor of_window(const site *s)
+{
+    enum { MOST_OVERLAPS = 8 };
+    const int axis = (int)s->n->axis;
+    const int64_t size = s->n->dims[axis + 1], stride = s->n->step;
+    if (ceil_div(size, stride) > MOST_OVERLAPS)
+        return of_long_window(s);
+    plait_shape joined = plait_shape_of(s->x[0]);
+    joined.dims[axis] = s->n->dims[axis] * stride;
+    plait_tensor dx = {0};
+    for (int64_t first = 0; first < size; first += stride) {
+        plait_tensor part =
+            plait_reshape(build_range(s->dy, axis + 1, first, first + stride), joined);
+        part = build_range(part, axis, -first, plait_dim(s->x[0], axis) - first);
+        dx = first ? plait_add(dx, part) : part;
+    }
+    return dx;
 }
 
 static plait_tensor of_reduce(const site *s)
@@ -148,6 +159,16 @@ static plait_tensor of_matmul(const site *s)
     return plait_transpose(plait_matmul(plait_transpose(right), plait_transpose(left)));
 }
 
+static plait_tensor of_attention(const site *s)
+{
+    const plait_tensor weights = build_softmax(s->x[0], build_lse(s->y));
+    if (s->operand)
+        return plait_matmul(plait_transpose(weights), s->dy);
+    const plait_tensor pull = build_product(NODE_SCORES, 0, s->dy, plait_transpose(s->x[1]));
+    const plait_tensor mean_pull = plait_sum(plait_mul(s->dy, s->y), PLAIT_AXES(-1));
+    return plait_mul(weights, plait_sub(pull, mean_pull));
+}
+
 /* The three kinds are the partial derivatives of one trilinear form in images, filters and
  * outputs: each gives one of the three from the other two. */
 static plait_tensor of_conv(const site *s)
@@ -170,7 +191,7 @@ static plait_tensor of_conv(const site *s)
     roles[gives[given].second] = s->x[1];
     const int wanted = s->operand ? gives[given].second : gives[given].first;
     return build_conv(gives[wanted].kind, roles[gives[wanted].first], roles[gives[wanted].second],
-                      plait_shape_of(s->x[s->operand]), s->n->stride, s->n->padding);
+                      plait_shape_of(s->x[s->operand]), s->n->conv);
 }
 
 plait_tensor derivative(plait_tensor y, plait_tensor dy, int operand)
@@ -200,7 +221,12 @@ plait_tensor derivative(plait_tensor y, plait_tensor dy, int operand)
     case NODE_REDUCE:
         return of_reduce(&s);
     case NODE_MATMUL:
+    case NODE_SCORES:
         return of_matmul(&s);
+    case NODE_ATTENTION:
+        return of_attention(&s);
+    case NODE_LSE:
+        return operand ? none : plait_mul(build_softmax(s.x[0], y), dy);
     case NODE_CONV:
     case NODE_CONV_GRAD_IMAGES:
     case NODE_CONV_GRAD_FILTER:

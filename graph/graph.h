@@ -42,6 +42,12 @@ typedef enum {
     NODE_CONV_GRAD_IMAGES, /* (output gradient, filters) */
     NODE_CONV_GRAD_FILTER, /* (images, output gradient) */
 
+    /* A matmul that is computed again wherever it is used, a tile at a time, and so are the maps of
+     * it. The planner stores it only if it is small, or is used by other than products. */
+    NODE_SCORES,
+    NODE_ATTENTION, /* (scores, values), like a matmul; `op` is an attention_op */
+    NODE_LSE,       /* (scores, their attention): each row's log-sum-exp, which that node finds */
+
     NODE_GATHER,  /* (source, indices) along `axis`; the indices have the node's shape */
     NODE_SCATTER, /* (updates, indices) along `axis`; the two have one shape */
 
@@ -67,10 +73,19 @@ typedef enum {
     REDUCE_DEVIATION, /* the sum of squared deviations from the mean */
 } reduce_op;
 
+typedef enum {
+    ATTEND_SOFTMAX, /* each row of scores goes through a softmax; a row of minus infinity gives 0 */
+    ATTEND_PLAIN,   /* the planner's: the scores are the weights as they stand */
+} attention_op;
+
+typedef struct {
+    int32_t stride, padding, dilation, groups;
+} conv_form;
+
 /* Everything before `scope` is the node's identity, so unused fields must be zero. */
 typedef struct {
     uint8_t kind;  /* node_kind */
-    uint8_t op;    /* scalar_op or reduce_op */
+    uint8_t op;    /* scalar_op, reduce_op or attention_op */
     uint8_t dtype; /* plait_dtype */
     uint8_t rank;
     node_id in[NODE_OPERANDS];
@@ -79,9 +94,7 @@ typedef struct {
         struct {
             int64_t axis, start, step;
         };
-        struct {
-            int64_t stride, padding; /* of a convolution */
-        };
+        conv_form conv;
         uint8_t order[PLAIT_MAX_RANK];
         uint32_t axes;
         uint32_t entry;
@@ -179,11 +192,18 @@ int64_t node_bytes(const node *n);
 /* "matmul", "exp", "sum" and so on. */
 const char *node_name(const node *n);
 bool node_is_view(const node *n);
+/* One that a kernel is built around: a matmul or an attention. */
+bool node_is_product(const node *n);
 /* An assignment or an output. */
 bool node_is_result(const node *n);
 /* Lists a host node's operands, at most HOST_OPERANDS, and gives their count. */
 int host_operands(const plait_graph *graph, const node *host, node_id *operands);
 bool shapes_equal(plait_shape a, plait_shape b);
+
+static inline plait_tensor operand_of(plait_tensor x, int operand)
+{
+    return (plait_tensor){x.graph, node_of(x)->in[operand]};
+}
 
 /* ---- Building ---- */
 
@@ -218,7 +238,14 @@ plait_tensor build_map(scalar_op op, plait_dtype cast_to, const plait_tensor *op
 plait_tensor build_slice(plait_tensor x, int axis, int64_t start, int64_t count, int64_t step);
 plait_tensor build_reduce(reduce_op op, plait_tensor x, uint32_t axes);
 plait_tensor build_conv(node_kind kind, plait_tensor a, plait_tensor b, plait_shape result,
-                        int64_t stride, int64_t padding);
+                        conv_form form);
+/* A matmul, scores or an attention, of operands whose leading axes are equal. */
+plait_tensor build_product(node_kind kind, attention_op op, plait_tensor a, plait_tensor b);
+plait_tensor build_lse(plait_tensor attention);
+/* The softmax of scores, from their log-sum-exp. */
+plait_tensor build_softmax(plait_tensor scores, plait_tensor lse);
+/* Puts step - 1 zeros after each element along `axis`. */
+plait_tensor build_spread(plait_tensor x, int axis, int64_t step);
 plait_tensor build_identity(node_kind kind, plait_tensor x, uint32_t entry);
 /* A view like `view`, of `x` instead. */
 plait_tensor build_view(const node *view, plait_tensor x);

@@ -69,6 +69,9 @@ const char *node_name(const node *n)
         [NODE_CONV] = "conv",
         [NODE_CONV_GRAD_IMAGES] = "conv_grad_images",
         [NODE_CONV_GRAD_FILTER] = "conv_grad_filter",
+        [NODE_SCORES] = "scores",
+        [NODE_ATTENTION] = "attention",
+        [NODE_LSE] = "lse",
         [NODE_GATHER] = "gather",
         [NODE_SCATTER] = "scatter_add",
         [NODE_STOP_GRADIENT] = "stop_gradient",
@@ -87,6 +90,11 @@ const char *node_name(const node *n)
 bool node_is_view(const node *n)
 {
     return n->kind >= NODE_RESHAPE && n->kind <= NODE_WINDOW;
+}
+
+bool node_is_product(const node *n)
+{
+    return n->kind == NODE_MATMUL || n->kind == NODE_ATTENTION;
 }
 
 bool node_is_result(const node *n)

@@ -4,11 +4,6 @@
 
 #include "graph/graph.h"
 
-static plait_tensor operand_of(plait_tensor x)
-{
-    return (plait_tensor){x.graph, node_of(x)->in[0]};
-}
-
 static node view_of(node_kind kind, plait_tensor x, plait_shape shape)
 {
     node n = node_blank(kind, plait_dtype_of(x), shape);
@@ -48,7 +43,7 @@ plait_tensor plait_reshape(plait_tensor x, plait_shape shape)
         return graph_refuse(&x, 1, PLAIT_E_SHAPE, "reshape of %s to %s: the sizes differ",
                             shape_format(plait_shape_of(x)).text, shape_format(shape).text);
     if (node_of(x)->kind == NODE_RESHAPE)
-        x = operand_of(x);
+        x = operand_of(x, 0);
     if (shapes_equal(shape, plait_shape_of(x)))
         return x;
     const node n = view_of(NODE_RESHAPE, x, shape);
@@ -79,7 +74,7 @@ plait_tensor plait_permute(plait_tensor x, plait_axes order)
     const node *given = node_of(x);
     const bool merges = given->kind == NODE_PERMUTE;
     if (merges)
-        x = operand_of(x);
+        x = operand_of(x, 0);
     node n = view_of(NODE_PERMUTE, x, node_shape(given));
     bool moves = false;
     for (int i = 0; i < n.rank; i++) {
@@ -134,7 +129,7 @@ plait_tensor plait_broadcast(plait_tensor x, plait_shape shape)
         return graph_refuse(&x, 1, PLAIT_E_SHAPE, "%s does not broadcast to %s",
                             shape_format(plait_shape_of(x)).text, shape_format(shape).text);
     if (node_of(x)->kind == NODE_EXPAND)
-        x = operand_of(x);
+        x = operand_of(x, 0);
     x = plait_reshape(x, with_rank(plait_shape_of(x), shape.rank));
     if (shapes_equal(shape, plait_shape_of(x)))
         return x;
@@ -200,6 +195,24 @@ plait_tensor build_range(plait_tensor x, int axis, int64_t first, int64_t last)
     plait_shape shape = plait_shape_of(x);
     shape.dims[axis] = last - first;
     return plait_broadcast(plait_like(x, 0), shape);
+}
+
+plait_tensor build_spread(plait_tensor x, int axis, int64_t step)
+{
+    if (step == 1)
+        return x;
+    const node *n = node_of(x);
+    plait_shape shape = node_shape(n), apart = shape;
+    shape.dims[axis] *= step;
+    /* The other axes stay as they are if there is room, so that a layout can pass through. */
+    if (apart.rank < PLAIT_MAX_RANK) {
+        for (int i = apart.rank++; i > axis; i--)
+            apart.dims[i] = i == axis + 1 ? 1 : apart.dims[i - 1];
+    } else {
+        apart = PLAIT_SHAPE(node_span(n, 0, axis + 1), 1, node_span(n, axis + 1, n->rank));
+        axis = 0;
+    }
+    return plait_reshape(plait_pad(plait_reshape(x, apart), axis + 1, 0, step - 1), shape);
 }
 
 plait_tensor plait_window(plait_tensor x, int axis, int64_t size, int64_t stride)

@@ -34,5 +34,6 @@ kernel_target ptx_target(int sm)
         .launch_flops = INT64_C(1) << 29,
         .streams = 4, /* each further one costs memory, which concurrent kernels cannot share */
         .prologue_cost = 8,
+        .stored_scores = 1,
     };
 }

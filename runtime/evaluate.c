@@ -1,5 +1,7 @@
 #include "runtime/evaluate.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 /* ---- Points: a coordinate for each axis ---- */
@@ -180,18 +182,39 @@ static void reduce(evaluated out, evaluated x)
 
 /* ---- Contractions ---- */
 
+static double log_sum_exp(const scalar *row, int64_t count)
+{
+    double peak = -DBL_MAX, total = 0;
+    for (int64_t j = 0; j < count; j++)
+        peak = fmax(peak, row[j].real);
+    for (int64_t j = 0; j < count; j++)
+        total += exp(row[j].real - peak);
+    return peak + log(total);
+}
+
+static void lse(evaluated out, evaluated scores)
+{
+    const int64_t keys = scores.node->dims[scores.node->rank - 1];
+    for (int64_t row = 0, rows = node_elements(out.node); row < rows; row++)
+        out.at[row].real = log_sum_exp(scores.at + row * keys, keys);
+}
+
 static void matmul(evaluated out, evaluated a, evaluated b)
 {
+    const bool softmax = out.node->kind == NODE_ATTENTION && out.node->op == ATTEND_SOFTMAX;
     const int rank = out.node->rank;
     const int64_t rows = node_span(out.node, 0, rank - 1), m = out.node->dims[rank - 2];
     const int64_t depth = a.node->dims[rank - 1], columns = out.node->dims[rank - 1];
     clear(out);
     for (int64_t row = 0; row < rows; row++) {
         const scalar *matrix = b.at + row / m * depth * columns;
-        for (int64_t k = 0; k < depth; k++)
+        const scalar *left = a.at + row * depth;
+        const double shift = softmax ? log_sum_exp(left, depth) : 0;
+        for (int64_t k = 0; k < depth && shift != -INFINITY; k++) {
+            const double weight = softmax ? exp(left[k].real - shift) : left[k].real;
             for (int64_t j = 0; j < columns; j++)
-                out.at[row * columns + j].real +=
-                    a.at[row * depth + k].real * matrix[k * columns + j].real;
+                out.at[row * columns + j].real += weight * matrix[k * columns + j].real;
+        }
     }
 }
 
@@ -214,14 +237,18 @@ static void convolve(evaluated out, evaluated images, evaluated filters, evaluat
     const int64_t pixels = node_span(images.node, Y, X + 1),
                   taps = node_span(filters.node, Y, X + 1);
     const plait_shape window = PLAIT_SHAPE(1, 1, filters.node->dims[Y], filters.node->dims[X]);
+    const int64_t inputs = filters.node->dims[CHANNEL]; /* of a group */
+    const int64_t outputs = responses.node->dims[CHANNEL] / n->conv.groups;
     clear(out);
     FOR_EACH_POINT (r, responses.node) {
         FOR_EACH_POINT (tap, &window) {
             scalar *weight = element(filters, (point){{r.on[CHANNEL], 0, tap.on[Y], tap.on[X]}});
-            scalar *pixel = element(
-                images, (point){{r.on[SAMPLE], 0, r.on[Y] * n->stride - n->padding + tap.on[Y],
-                                 r.on[X] * n->stride - n->padding + tap.on[X]}});
-            for (int64_t c = 0; pixel && c < images.node->dims[CHANNEL]; c++)
+            point source = {{r.on[SAMPLE], r.on[CHANNEL] / outputs * inputs}};
+            for (int axis = Y; axis <= X; axis++)
+                source.on[axis] =
+                    r.on[axis] * n->conv.stride + tap.on[axis] * n->conv.dilation - n->conv.padding;
+            scalar *pixel = element(images, source);
+            for (int64_t c = 0; pixel && c < inputs; c++)
                 meet(n, pixel + c * pixels, weight + c * taps, responses.at);
         }
         responses.at++;
@@ -258,7 +285,12 @@ void evaluate(evaluated out, const evaluated in[NODE_OPERANDS])
         reduce(out, in[0]);
         break;
     case NODE_MATMUL:
+    case NODE_SCORES:
+    case NODE_ATTENTION:
         matmul(out, in[0], in[1]);
+        break;
+    case NODE_LSE:
+        lse(out, in[0]);
         break;
     case NODE_CONV:
         convolve(out, in[0], in[1], out);

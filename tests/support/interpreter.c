@@ -1,5 +1,6 @@
 #include "tests/support/interpreter.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -18,6 +19,7 @@ typedef struct {
     uint64_t point, *known_at; /* values[v] holds if known_at[v] is the current point */
     double *products;
     bool in_operand;
+    double scores[KERNEL_MAX_SCORES], running[RUNNING_TOTAL + 1];
 } machine;
 
 static _Noreturn void broken(const machine *m, const char *promise)
@@ -122,6 +124,10 @@ static scalar compute(machine *m, const value *v)
         require(m, m->products, "only a contraction has a product");
         return scalar_of(v->dtype, m->products[row * m->k->columns + at[VAR_COLUMN]]);
     }
+    case VALUE_SCORE:
+        return scalar_of(v->dtype, m->scores[v->slot]);
+    case VALUE_RUNNING:
+        return scalar_of(v->dtype, m->running[v->slot]);
     default:
         require(m, v->kind == VALUE_OP, "a value has a kind");
         return operate(m, v);
@@ -143,15 +149,81 @@ static scalar value_of(machine *m, value_id id)
 
 /* ---- Skeletons ---- */
 
-/* One batch's operand, as `count` runs of k. */
-static double *operand_matrix(machine *m, value_id operand, int variable, int64_t count)
+/* One batch's right operand, as a run of k for each column. */
+static double *right_matrix(machine *m)
 {
-    const int64_t depth = m->k->contract.k;
+    const int64_t depth = m->k->contract.k, count = m->k->columns;
     double *matrix = checked_calloc((size_t)(count * depth), sizeof *matrix);
     for (int64_t i = 0; i < count * depth; i++) {
-        move_to(m, variable, i / depth);
+        move_to(m, VAR_COLUMN, i / depth);
         move_to(m, VAR_K, i % depth);
-        matrix[i] = value_of(m, operand).real;
+        matrix[i] = value_of(m, m->k->contract.b).real;
+    }
+    return matrix;
+}
+
+/* Moves to a k, and works out the scores there. */
+static void move_to_key(machine *m, int64_t key)
+{
+    const attention_form *a = &m->k->attention;
+    move_to(m, VAR_K, key);
+    for (int i = 0; i < a->count; i++) {
+        m->scores[i] = 0;
+        for (int64_t d = 0; d < a->scores[i].depth; d++) {
+            move_to(m, VAR_DEPTH + i, d);
+            m->scores[i] +=
+                value_of(m, a->scores[i].left).real * value_of(m, a->scores[i].right).real;
+        }
+    }
+    m->point++;
+}
+
+static double with_running(machine *m, running_slot slot, double x, value_id id)
+{
+    m->running[slot] = x;
+    m->point++;
+    return value_of(m, id).real;
+}
+
+/* The weights of the current m, through tiles of one key each. */
+static void soften(machine *m, double *weights)
+{
+    const kernel *k = m->k;
+    const attention_form *a = &k->attention;
+    const plait_dtype dtype = k->values.at[a->logit].dtype;
+    double total = 0, *decays = checked_calloc((size_t)k->contract.k, sizeof *decays);
+    m->running[RUNNING_PEAK] = dtype == PLAIT_F32 ? -FLT_MAX : -DBL_MAX;
+    for (int64_t key = 0; key < k->contract.k; key++) {
+        move_to_key(m, key);
+        m->running[RUNNING_OLD_PEAK] = m->running[RUNNING_PEAK];
+        const double peak = fmax(m->running[RUNNING_PEAK], value_of(m, a->logit).real);
+        weights[key] = with_running(m, RUNNING_PEAK, peak, k->contract.a);
+        decays[key] = value_of(m, a->decay).real;
+        total = total * decays[key] + weights[key];
+    }
+    double factor = with_running(m, RUNNING_TOTAL, total, a->share);
+    for (int64_t key = k->contract.k; key--; factor *= decays[key])
+        weights[key] *= factor;
+    if (a->lse)
+        scalar_store(dtype, address_of(m, a->lse_slot),
+                     m->variables[VAR_BATCH] * k->contract.m + m->variables[VAR_M],
+                     value_of(m, a->lse));
+    free(decays);
+}
+
+static double *weight_matrix(machine *m)
+{
+    const kernel *k = m->k;
+    double *matrix = checked_calloc((size_t)(k->contract.m * k->contract.k), sizeof *matrix);
+    for (int64_t row = 0; row < k->contract.m; row++) {
+        double *weights = matrix + row * k->contract.k;
+        move_to(m, VAR_M, row);
+        if (k->attention.logit)
+            soften(m, weights);
+        for (int64_t key = 0; !k->attention.logit && key < k->contract.k; key++) {
+            move_to_key(m, key);
+            weights[key] = value_of(m, k->contract.a).real;
+        }
     }
     return matrix;
 }
@@ -166,8 +238,8 @@ static void multiply(machine *m)
     m->in_operand = true;
     for (int64_t batch = 0; batch < k->contract.batch; batch++) {
         move_to(m, VAR_BATCH, batch);
-        double *a = operand_matrix(m, k->contract.a, VAR_M, rows);
-        double *b = operand_matrix(m, k->contract.b, VAR_COLUMN, k->columns);
+        double *a = weight_matrix(m);
+        double *b = right_matrix(m);
         for (int64_t i = 0; i < rows * k->columns; i++) {
             const double *row = a + i / k->columns * depth, *column = b + i % k->columns * depth;
             double sum = 0;
@@ -259,7 +331,7 @@ static void run_call(const void *name, const plan *p, const plan_call *call, voi
     for (uint32_t i = 0; i < k->arguments.count; i++)
         m.written[i] = checked_calloc((size_t)k->arguments.at[i].elements, 1);
 
-    if (k->skeleton == SKELETON_CONTRACT) {
+    if (kernel_contracts(k)) {
         require(&m, !k->passes || k->rows <= p->target.tile_rows, "a reduction fits in a tile");
         multiply(&m);
     }

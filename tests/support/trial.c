@@ -205,7 +205,8 @@ static void print_attributes(const plait_graph *graph, const node *n)
     case NODE_CONV:
     case NODE_CONV_GRAD_IMAGES:
     case NODE_CONV_GRAD_FILTER:
-        printf(" stride %" PRId64 " padding %" PRId64, n->stride, n->padding);
+        printf(" stride %d padding %d dilation %d groups %d", n->conv.stride, n->conv.padding,
+               n->conv.dilation, n->conv.groups);
         break;
     case NODE_SLICE:
     case NODE_PAD:

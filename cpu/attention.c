@@ -1,0 +1,150 @@
+/* The attention skeleton: a contraction whose strips are made, not found.
+ *
+ *     for each slab of keys:      pack the right operands of the scores, and the values
+ *         for each band of queries:
+ *             multiply to get its scores, which stay in the first cache
+ *             for each row:           make the weights, and move the softmax on
+ *             multiply the weights by the values
+ *             the epilogue, after the last slab
+ */
+#include <inttypes.h>
+
+#include "cpu/contract.h"
+
+typedef struct {
+    emitter *e;
+    const attention_form *form;
+    tiling whole, scores[KERNEL_MAX_SCORES];
+    bool multiplies; /* false if only the log-sum-exp is wanted */
+} attender;
+
+static value_id find_value(const emitter *e, value_kind kind, uint32_t slot)
+{
+    for (value_id id = 1; id < e->k->values.count; id++)
+        if (e->k->values.at[id].kind == kind && e->k->values.at[id].slot == slot)
+            return id;
+    return 0;
+}
+
+static void declare_running(const attender *a, running_slot slot, const char *expression)
+{
+    const value_id id = find_value(a->e, VALUE_RUNNING, slot);
+    line(a->e, "const %s v%u = %s;", a->whole.type, id, expression);
+    a->e->value_depths[id] = a->e->depth;
+}
+
+static void scale_sums(const attender *a, const char *condition, value_id factor)
+{
+    if (a->multiplies)
+        line(a->e, "if (%s) scale_%s(sums + (m - band) * %" PRId64 ", width, %s);", condition,
+             a->whole.type, a->whole.pitch, scalar_value(a->e, factor));
+}
+
+/* ---- A band's weights ---- */
+
+static void score_band(const attender *a)
+{
+    for (int i = 0; i < a->form->count; i++) {
+        const tiling *t = &a->scores[i];
+        const char *name = FORMAT(a->e, "scores%d", i);
+        declare_scratch(a->e, t->type, name, BAND * t->pitch * t->size + CACHE_LINE);
+        find_starts(t);
+        multiply_band(t, name, "0");
+        a->e->arrays[find_value(a->e, VALUE_SCORE, (uint32_t)i)] =
+            FORMAT(a->e, "%s + (m - band) * %" PRId64, name, t->pitch);
+    }
+    a->e->arrays[0] = NULL; /* a score that nothing uses has no value */
+}
+
+static void soften_row(const attender *a)
+{
+    emitter *e = a->e;
+    const tiling *t = &a->whole;
+    const char *const logits = e->arrays[a->form->logit];
+    put_slab(t, a->form->logit, "weights");
+    line(e, "const %s before = slab ? peaks[m - top] : LOWEST_%s;", t->type, t->type);
+    declare_running(a, RUNNING_OLD_PEAK, "before");
+    declare_running(a, RUNNING_PEAK,
+                    FORMAT(e, "peaks[m - top] = peak_%s(weights, depth, before)", t->type));
+    e->arrays[a->form->logit] = "weights";
+    put_slab(t, e->k->contract.a, "weights");
+    e->arrays[a->form->logit] = logits;
+
+    line(e, "%s total = total_%s(weights, depth);", t->type, t->type);
+    open_block(e, "if (slab)");
+    const char *decay = scalar_value(e, a->form->decay);
+    line(e, "total += totals[m - top] * %s;", decay);
+    scale_sums(a, FORMAT(e, "%s != 1", decay), a->form->decay);
+    close_block(e);
+    line(e, "totals[m - top] = total;");
+}
+
+static void weigh_band(const attender *a)
+{
+    emitter *e = a->e;
+    const tiling *t = &a->whole;
+    const int64_t pitch = pitch_for(t, round_up(t->sum.block, CACHE_LINE / t->size));
+    declare_scratch(e, t->type, "packed", BAND * pitch * t->size + CACHE_LINE);
+    open_loop(e, "m", "band", "lines");
+    line(e, "%s *const weights = packed + (m - band) * %" PRId64 ";", t->type, pitch);
+    line(e, "starts[m - band] = weights;");
+    if (a->form->logit)
+        soften_row(a);
+    else
+        put_slab(t, e->k->contract.a, "weights");
+    close_block(e);
+    fill_starts(t);
+}
+
+/* ---- The loops ---- */
+
+static void finish_softmax(const attender *a)
+{
+    emitter *e = a->e;
+    open_loop(e, "m", "band", "lines");
+    declare_running(a, RUNNING_PEAK, "peaks[m - top]");
+    declare_running(a, RUNNING_TOTAL, "totals[m - top]");
+    scale_sums(a, "1", a->form->share);
+    if (a->form->lse)
+        line(e, "if (!left) a%u[batch * %" PRId64 " + m] = %s;", a->form->lse_slot,
+             e->k->contract.m, scalar_value(e, a->form->lse));
+    close_block(e);
+}
+
+static void emit_band(const attender *a)
+{
+    score_band(a);
+    weigh_band(a);
+    if (a->multiplies)
+        multiply_band(&a->whole, "sums", "slab > 0");
+    open_block(a->e, "if (slab + depth == %" PRId64 ")", a->whole.sum.extent);
+    if (a->form->logit)
+        finish_softmax(a);
+    if (a->multiplies)
+        finish_band(&a->whole);
+    close_block(a->e);
+}
+
+int64_t emit_attention(emitter *e)
+{
+    attender a = {e, &e->k->attention, choose_tiling(e), .multiplies = e->k->stores.count > 0};
+    const tiling *t = &a.whole;
+    const int64_t tasks = deal_tiles(t);
+    declare_scratch(e, t->type, "peaks", t->strips.block * t->size);
+    declare_scratch(e, t->type, "totals", t->strips.block * t->size);
+    open_slabs(t);
+    for (int i = 0; i < a.form->count; i++) {
+        a.scores[i] = score_tiling(t, i);
+        declare_operands(&a.scores[i]);
+        pack_panels(&a.scores[i]);
+        find_offsets(&a.scores[i]);
+    }
+    if (a.multiplies)
+        pack_panels(t);
+    find_offsets(t);
+    open_bands(t);
+    emit_band(&a);
+    close_block(e);
+    close_block(e);
+    return tasks;
+}
