@@ -153,6 +153,10 @@ typedef struct {
  * if the groups do not divide both C and channels. */
 PLAIT_API plait_tensor plait_convolution(plait_scope scope, plait_tensor images, int64_t channels,
                                          const plait_convolution_options *options);
+/* The same for plait_conv_transpose2d, with "weight" [C, channels / groups, kernel, kernel]. */
+PLAIT_API plait_tensor plait_transposed_convolution(plait_scope scope, plait_tensor images,
+                                                    int64_t channels,
+                                                    const plait_convolution_options *options);
 
 typedef struct {
     size_t size;

@@ -125,7 +125,8 @@ static plait_tensor convolution(plait_scope scope, plait_tensor images, int64_t 
     const plait_conv_options *geometry =
         PLAIT_CONV(.stride = o.stride, .padding = o.padding, .dilation = o.dilation,
                    .groups = o.groups, .output_padding = o.output_padding);
-    const plait_tensor y = plait_label(plait_conv2d(images, weight, geometry), scope);
+    const plait_tensor y = plait_label(
+        (transposed ? plait_conv_transpose2d : plait_conv2d)(images, weight, geometry), scope);
     if (!o.bias)
         return y;
     const plait_tensor bias = bias_for(scope, images, channels, s);
@@ -136,4 +137,10 @@ plait_tensor plait_convolution(plait_scope scope, plait_tensor images, int64_t c
                                const plait_convolution_options *options)
 {
     return convolution(scope, images, channels, options, false);
+}
+
+plait_tensor plait_transposed_convolution(plait_scope scope, plait_tensor images, int64_t channels,
+                                          const plait_convolution_options *options)
+{
+    return convolution(scope, images, channels, options, true);
 }
