@@ -42,5 +42,6 @@
 #include "plait/store.h"
 #include "plait/tensor.h"
 #include "plait/transformer.h"
+#include "plait/weights.h"
 
 #endif

@@ -70,11 +70,6 @@ static int32_t vote(const search *s, const neighbour *heap)
     return winner;
 }
 
-static bool bind_tile(job *j, const char *input, plait_labelled set, int64_t start, int64_t rows)
-{
-    return job_bind(j, input, set.features + start * set.width, feature_bytes(set, rows));
-}
-
 /* `done` queries have their votes already. */
 static void search_bank(search *s, int64_t query_start, int64_t done)
 {

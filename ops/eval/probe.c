@@ -47,6 +47,13 @@ static plait_tensor classify(const probe *p, plait_graph *graph, int64_t rows)
     return plait_linear(plait_scope_new(graph, "probe"), x, p->classes, NULL);
 }
 
+static plait_tensor penalty(const probe *p, plait_graph *graph)
+{
+    const plait_tensor weights = plait_state(plait_scope_new(graph, "probe"), "weight", PLAIT_F32,
+                                             PLAIT_SHAPE(p->classes, p->train.width), NULL);
+    return plait_scale(plait_sum(plait_mul(weights, weights), PLAIT_ALL_AXES), p->o.l2 / 2);
+}
+
 /* SplitMix64. Its 64 bits leave a remainder by any count of rows as good as unbiased. */
 static uint64_t next_random(uint64_t *state)
 {
@@ -105,9 +112,10 @@ static plait_status fit(const probe *p)
     const plait_tensor logits = classify(p, j.graph, batch);
     const plait_tensor labels = plait_input(j.graph, "labels", PLAIT_I32, PLAIT_SHAPE(batch));
     const plait_tensor schedule = plait_schedule(j.graph, PLAIT_SCHEDULE(.steps = steps));
-    plait_minimize(
-        plait_cross_entropy(logits, labels),
-        PLAIT_ADAMW(.lr = p->o.lr, .schedule = schedule, .weight_decay = p->o.weight_decay));
+    plait_tensor loss = plait_cross_entropy(logits, labels);
+    if (p->o.l2 > 0)
+        loss = plait_add(loss, penalty(p, j.graph));
+    plait_minimize(loss, PLAIT_ADAMW(.lr = p->o.lr, .schedule = schedule));
     if (job_compile(&j, p->store, p->o.compile))
         run_epochs(p, &j, batch);
     if (job_ok(&j))
@@ -147,7 +155,8 @@ plait_status plait_linear_probe(plait_labelled train, plait_labelled test,
     const plait_scope scope = plait_scope_new(j.graph, "probe");
     p.classes = accept_labelled(&j, train, test, accuracy);
     if (!p.classes || !accept_range(scope, PLAIT_E_ARGUMENT, "epochs", p.o.epochs, 1, MAX_EPOCHS) ||
-        !accept_at_least(scope, PLAIT_E_ARGUMENT, "batch", (double)p.o.batch, 1))
+        !accept_at_least(scope, PLAIT_E_ARGUMENT, "batch", (double)p.o.batch, 1) ||
+        !accept_at_least(scope, PLAIT_E_LOSS_WEIGHT, "l2", p.o.l2, 0))
         return job_finish(&j);
 
     p.mean = job_alloc(&j, train.width, sizeof *p.mean);

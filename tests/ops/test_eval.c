@@ -1,4 +1,4 @@
-/* kNN and the linear probe. */
+/* kNN, the linear probe, and the scores that need no labels. */
 #include <math.h>
 
 #include "tests/ops/example.h"
@@ -78,12 +78,80 @@ TEST(the_probe_reaches_pytorchs_optimum)
     example_free(e);
 }
 
+#define ON_REFERENCE .compile = PLAIT_COMPILE(.device = "reference")
+
+/* The labels are sorted, so that folds which were not stratified would each lack a class. The one
+ * row that lies with the other class is the only miss, in the last fold. */
+TEST(folds_are_stratified_and_in_order)
+{
+    const float x[] = {1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1, 1};
+    const plait_labelled set = {x, (int32_t[]){1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0}, 12, 1};
+    const plait_probe_options *options = PLAIT_PROBE(.lr = 0.5, ON_REFERENCE);
+    double mean = NAN, deviation = NAN;
+    assert_ok(plait_probe_folds(set, 2, options, &mean, &deviation));
+    assert_near(mean, 100 * 11.0 / 12, 1e-9);
+    assert_near(deviation, 100 / 12.0, 1e-9);
+    assert_ok(plait_probe_folds(set, 12, options, &mean, &deviation));
+    assert_near(mean, 100 * 11.0 / 12, 1e-9);
+
+    assert_status(plait_probe_folds(set, 13, NULL, &mean, &deviation), PLAIT_E_ARGUMENT,
+                  "folds is 13, but must be within [2, 12]");
+    assert_status(plait_probe_folds(set, 1, NULL, &mean, &deviation), PLAIT_E_ARGUMENT,
+                  "folds is 1");
+    assert_status(plait_probe_folds(set, 2, PLAIT_PROBE(.l2 = NAN), &mean, &deviation),
+                  PLAIT_E_LOSS_WEIGHT, "l2 is nan");
+}
+
+/* Rows on three axes in turn, one of which is longer: all three scores have closed forms. */
+TEST(geometry_counts_each_row_once_across_tiles)
+{
+    enum { EACH = 685, COUNT = 3 * EACH };
+    for (int row = 0; row <= COUNT; row++)
+        for (int i = 0; i < WIDTH; i++)
+            features[row][i] = i != row % 3 ? 0 : i ? 1 : 2;
+    const plait_labelled set = {*features, NULL, COUNT, WIDTH};
+    const plait_labelled next = {features[1], NULL, COUNT, WIDTH};
+    double score = NAN;
+    assert_ok(plait_alignment(set, next, NULL, &score));
+    assert_near(score, 2, 1e-12);
+    assert_ok(plait_uniformity(set, NULL, &score));
+    assert_near(score, log((EACH - 1 + 2 * EACH * exp(-4)) / (COUNT - 1)), 1e-5);
+    assert_ok(plait_effective_rank(set, NULL, &score));
+    assert_near(score, exp(1.5 * log(2)), 1e-12);
+}
+
+TEST(collapsed_and_empty_features_have_plain_scores)
+{
+    const plait_labelled same = {(float[]){1, 2, 3, 1, 2, 3}, NULL, 2, 3};
+    const plait_labelled zeros = {(float[6]){0}, NULL, 3, 2}, one = {same.features, NULL, 1, 3};
+    const plait_score_options *options = PLAIT_SCORE(ON_REFERENCE);
+    double score = NAN;
+    assert_ok(plait_uniformity(same, options, &score));
+    assert_near(score, 0, 1e-6);
+    assert_ok(plait_uniformity(zeros, options, &score));
+    assert_near(score, 0, 0);
+    assert_ok(plait_effective_rank(same, options, &score));
+    assert_near(score, 1, 1e-12);
+    assert_ok(plait_effective_rank(zeros, options, &score));
+    assert_near(score, 0, 0);
+
+    assert_status(plait_uniformity(one, NULL, &score), PLAIT_E_BATCH, "count is 1");
+    assert_status(plait_alignment(same, one, NULL, &score), PLAIT_E_SHAPE, "has 2 rows");
+    const plait_labelled spoiled = {(float[]){1, NAN, 3}, NULL, 1, 3};
+    assert_status(plait_alignment(one, spoiled, NULL, &score), PLAIT_E_NON_FINITE, "feature 1");
+    assert_status(plait_effective_rank(spoiled, NULL, &score), PLAIT_E_NON_FINITE, "feature 1");
+    assert_status(plait_effective_rank(one, NULL, NULL), PLAIT_E_ARGUMENT, "NULL");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(knn_matches_pytorch),
         cmocka_unit_test(the_nearest_wins_when_cold_and_the_lowest_class_at_a_tie),
         cmocka_unit_test(the_probe_reaches_pytorchs_optimum),
+        cmocka_unit_test(folds_are_stratified_and_in_order),
+        cmocka_unit_test(geometry_counts_each_row_once_across_tiles),
+        cmocka_unit_test(collapsed_and_empty_features_have_plain_scores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -204,7 +204,7 @@ TEST(scores)
         {{x, y, 0, 2}, PLAIT_E_EMPTY, "test: count is 0"},
         {{x, y, 2, 0}, PLAIT_E_FEATURE_DIM, "width is 0"},
         {{x, y, INT64_MAX, 2}, PLAIT_E_LIMIT, "count * width"},
-        {{x, y, 2, 1}, PLAIT_E_SHAPE, "train has width 2, but test has 1"},
+        {{x, y, 2, 1}, PLAIT_E_SHAPE, "has width 2, but the other 1"},
         {{x, NULL, 2, 2}, PLAIT_E_ARGUMENT, "labels"},
         {{x, negative, 2, 2}, PLAIT_E_CLASSES, "row 1 is -1"},
         {{infinite, y, 2, 2}, PLAIT_E_NON_FINITE, "feature 1 of row 1 is inf"},

@@ -112,6 +112,51 @@ SANDBOXED(another_writers_file_is_read)
     plait_store_free(store);
 }
 
+SANDBOXED(halves_are_widened_exactly)
+{
+    static const char file[] =
+        "\x76\0\0\0\0\0\0\0"
+        "{\"h\":{\"dtype\":\"F16\",\"shape\":[6],\"data_offsets\":[0,12]},"
+        "\"b\":{\"dtype\":\"BF16\",\"shape\":[2],\"data_offsets\":[12,16]}}       "
+        "\x00\x3c\xff\xfb\x01\x00\x00\x04\x00\x80\x00\x7c"
+        "\xc0\x3f\x01\x80";
+    const float halves[] = {1, -65504, 0x1p-24F, 0x1p-14F, -0.0F, INFINITY};
+    const float brains[] = {1.5F, -0x1p-133F};
+    const file_path path = path_in(*state, "file");
+    write_whole(path.text, file, sizeof file - 1);
+    plait_store *store = new_store(0);
+    assert_ok(plait_store_load(store, path.text));
+    float read[6];
+    assert_ok(plait_store_read(store, "h", read, sizeof halves));
+    assert_memory_equal(read, halves, sizeof halves);
+    assert_ok(plait_store_read(store, "b", read, sizeof brains));
+    assert_memory_equal(read, brains, sizeof brains);
+    plait_store_free(store);
+}
+
+SANDBOXED(a_part_is_saved_without_its_prefix_and_merged_whole_or_not_at_all)
+{
+    const file_path path = path_in(*state, "file");
+    plait_store *whole = varied_store(1), *before = varied_store(1), *part = new_store(7);
+    assert_status(plait_store_save_part(whole, "b.", path.text), PLAIT_E_ARGUMENT, "no tensor");
+    assert_status(plait_store_save_part(whole, "z", path.text), PLAIT_E_ARGUMENT, "no usable name");
+    assert_ok(plait_store_save_part(whole, "a.", path.text));
+    assert_ok(plait_store_load(part, path.text));
+    assert_int_equal(plait_store_count(part), 2);
+    assert_string_equal(plait_store_name(part, 1), "weight");
+
+    assert_ok(plait_store_write(part, "z", PLAIT_U8, PLAIT_SCALAR, "x", 1));
+    assert_status(plait_store_update(whole, part), PLAIT_E_WEIGHT_SHAPE, "z");
+    assert_stores_equal(whole, before);
+    plait_store *merged = new_store(1);
+    assert_ok(plait_store_update(merged, before));
+    assert_stores_equal(merged, before);
+    plait_store_free(merged);
+    plait_store_free(part);
+    plait_store_free(before);
+    plait_store_free(whole);
+}
+
 static void assert_load_fails(const char *path, plait_status status, const char *words)
 {
     plait_store *store = varied_store(1), *before = varied_store(1);
@@ -276,6 +321,8 @@ int main(void)
         sandboxed_test(a_store_comes_back_as_it_was_saved),
         sandboxed_test(the_layout_is_the_formats),
         sandboxed_test(another_writers_file_is_read),
+        sandboxed_test(halves_are_widened_exactly),
+        sandboxed_test(a_part_is_saved_without_its_prefix_and_merged_whole_or_not_at_all),
         sandboxed_test(a_bad_header_is_named_and_changes_nothing),
         sandboxed_test(a_file_cut_anywhere_is_refused),
         sandboxed_test(a_changed_byte_loads_whole_or_not_at_all),

@@ -1,0 +1,37 @@
+/* What other libraries call a backbone's tensors. Plait's own names are timm's. */
+#ifndef OPS_WEIGHTS_LAYOUTS_H
+#define OPS_WEIGHTS_LAYOUTS_H
+
+#include "ops/support.h"
+
+enum { NAME_BYTES = PLAIT_MAX_NAME + 1, MOST_PARTS = 3 };
+
+typedef struct naming_rule naming_rule;
+
+/* Where a file keeps a backbone, and what it calls its tensors. */
+typedef struct {
+    const naming_rule *rules;
+    char prefix[NAME_BYTES];
+} layout;
+
+/* The tensors in a file that make up one of Plait's, joined along axis 0. */
+typedef struct {
+    char names[MOST_PARTS][NAME_BYTES];
+    int count;
+} origin;
+
+/* False if the file lacks any of them. `name` is relative to the backbone. */
+bool find_origin(const plait_store *file, const layout *l, const char *name, origin *found);
+
+/* Finds the layout under which `file` has the most of the states under `backbone`, among those
+ * whose prefix starts with `prefix`, if given. Fails with FORMAT if none has any, and with ARGUMENT
+ * if two prefixes do equally well. */
+plait_status choose_layout(const plait_store *file, plait_scope backbone, const char *prefix,
+                           layout *best);
+
+/* A state's name without the backbone's path. */
+const char *relative_name(plait_scope backbone, const plait_state_info *state);
+bool starts_with(const char *name, const char *start);
+bool ends_with(const char *name, const char *end);
+
+#endif
