@@ -33,6 +33,7 @@
 #include "plait/host.h"
 #include "plait/layers.h"
 #include "plait/losses.h"
+#include "plait/masked.h"
 #include "plait/masks.h"
 #include "plait/methods.h"
 #include "plait/optim.h"

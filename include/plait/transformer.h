@@ -21,6 +21,8 @@ PLAIT_API plait_tensor plait_layer_norm(plait_scope scope, plait_tensor x,
 
 /* ---- Blocks ---- */
 
+#define PLAIT_MAX_DEPTH 256
+
 typedef struct {
     size_t size;
     plait_fill fill; /* of its linear layers */
@@ -43,12 +45,14 @@ PLAIT_API plait_tensor plait_multi_head(plait_scope scope, plait_tensor x, int h
 typedef struct {
     size_t size;
     plait_fill fill; /* of its linear layers */
-    bool quick_gelu; /* x * sigmoid(1.702 x) */
+    plait_activation activation;
 } plait_mlp_options;
 
-#define PLAIT_MLP(...) PLAIT_OPTIONS(plait_mlp_options, .fill = PLAIT_FILL_NORMAL, __VA_ARGS__)
+#define PLAIT_MLP(...)                                                                             \
+    PLAIT_OPTIONS(plait_mlp_options, .activation = PLAIT_ACTIVATION_GELU,                          \
+                  .fill = PLAIT_FILL_NORMAL, __VA_ARGS__)
 
-/* [..., D] to the same shape: "fc1", GELU, "fc2". FEATURE_DIM if hidden is below 1. */
+/* [..., D] to the same shape: "fc1", the activation, "fc2". FEATURE_DIM if hidden is below 1. */
 PLAIT_API plait_tensor plait_mlp(plait_scope scope, plait_tensor x, int64_t hidden,
                                  const plait_mlp_options *options);
 
@@ -59,21 +63,29 @@ typedef struct {
     double drop_path;   /* the rate at which training drops each branch of a sample */
     double layer_scale; /* the initial gain of each branch; 0 for no gain */
     plait_fill fill;    /* of its linear layers */
-    bool qkv_bias, quick_gelu;
+    plait_activation activation;
+    bool qkv_bias;
     plait_tensor present;                  /* as in plait_multi_head_options */
     const plait_attention_options *scores; /* likewise */
     int64_t results; /* computes and returns only this many leading tokens; 0 for all */
 } plait_transformer_block_options;
 
 #define PLAIT_TRANSFORMER_BLOCK(...)                                                               \
-    PLAIT_OPTIONS(plait_transformer_block_options, .mlp_ratio = 4, .epsilon = 1e-6,                \
-                  .fill = PLAIT_FILL_NORMAL, .qkv_bias = true, __VA_ARGS__)
+    PLAIT_OPTIONS(plait_transformer_block_options, .mlp_ratio = 4,                                 \
+                  .activation = PLAIT_ACTIVATION_GELU, .epsilon = 1e-6, .fill = PLAIT_FILL_NORMAL, \
+                  .qkv_bias = true, __VA_ARGS__)
 
 /* [N, T, D] to the same shape: x += ls1(attn(norm1(x))), then x += ls2(mlp(norm2(x))). These are
  * the names of its children; "ls1" and "ls2" hold "gamma" [D]. The errors are those of its parts.
  */
 PLAIT_API plait_tensor plait_transformer_block(plait_scope scope, plait_tensor x, int heads,
                                                const plait_transformer_block_options *options);
+
+/* `depth` blocks, "blocks.0" and on, and then the LayerNorm "norm". The rate of DropPath rises from
+ * 0 in the first block to drop_path in the last, and only the last keeps to `results`.
+ * ARGUMENT unless depth is from 1 to PLAIT_MAX_DEPTH. */
+PLAIT_API plait_tensor plait_transformer(plait_scope scope, plait_tensor x, int depth, int heads,
+                                         const plait_transformer_block_options *options);
 
 /* ---- From images to tokens ---- */
 

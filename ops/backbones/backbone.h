@@ -14,6 +14,7 @@ backbone_builder build_tiny_conv;
 backbone_builder build_resnet18, build_resnet34, build_resnet50;
 backbone_builder build_convnext_tiny;
 backbone_builder build_efficientnetv2_s, build_mobilenet;
+backbone_builder build_vit, build_swin_tiny;
 
 /* Lists `x` as the next stage, and gives it back. Past PLAIT_MAX_STAGES it refuses with LIMIT. */
 plait_tensor add_stage(plait_features *features, plait_tensor x);

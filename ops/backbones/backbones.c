@@ -21,6 +21,10 @@ static const backbone backbones[] = {
     {"convnext-tiny", build_convnext_tiny, .width = 96},
     {"efficientnetv2-s", build_efficientnetv2_s, .width = 24},
     {"mobilenet", build_mobilenet, .width = 32},
+    {"vit-tiny", build_vit, .width = 192, .depth = 12, .heads = 3, .takes_masks = true},
+    {"vit-small", build_vit, .width = 384, .depth = 12, .heads = 6, .takes_masks = true},
+    {"vit-base", build_vit, .width = 768, .depth = 12, .heads = 12, .takes_masks = true},
+    {"swin-tiny", build_swin_tiny, .width = 96, .takes_masks = true},
 };
 
 const char *plait_backbone_name(size_t position)

@@ -26,27 +26,36 @@ plait_shape with_last_dim(plait_tensor x, int64_t size)
 
 /* ---- Picking and masking ---- */
 
-bool accept_token_flags(plait_scope scope, const char *name, plait_tensor flags,
-                        plait_tensor tokens)
+bool accept_per_token(plait_scope scope, const char *name, plait_tensor x, plait_tensor tokens)
 {
     plait_shape each = plait_shape_of(tokens);
     each.rank--;
-    return plait_valid(tokens) && accept_rank(scope, name, flags, each.rank, each.rank) &&
-           accept_same_shape(scope, name, flags, "the tokens",
-                             plait_broadcast(plait_like(tokens, 0), each)) &&
+    return plait_valid(tokens) && accept_rank(scope, name, x, each.rank, each.rank) &&
+           accept_same_shape(scope, name, x, "the tokens",
+                             plait_broadcast(plait_like(tokens, 0), each));
+}
+
+bool accept_token_flags(plait_scope scope, const char *name, plait_tensor flags,
+                        plait_tensor tokens)
+{
+    return accept_per_token(scope, name, flags, tokens) &&
            (plait_dtype_of(flags) == PLAIT_BOOL ||
             REFUSE(scope, PLAIT_E_PRECISION, "%s is %s, but must be bool", name,
                    plait_dtype_name(plait_dtype_of(flags))));
 }
 
+bool accept_indices(plait_scope scope, const char *name, plait_tensor x)
+{
+    const plait_dtype dtype = plait_dtype_of(x);
+    return dtype == PLAIT_I32 || dtype == PLAIT_I64 ||
+           REFUSE(scope, PLAIT_E_PRECISION, "%s is %s, but must be i32 or i64", name,
+                  plait_dtype_name(dtype));
+}
+
 bool accept_positions(plait_scope scope, const char *name, plait_tensor positions, plait_tensor x)
 {
-    if (!accept_rank(scope, name, positions, 2, 2))
+    if (!accept_rank(scope, name, positions, 2, 2) || !accept_indices(scope, name, positions))
         return false;
-    const plait_dtype dtype = plait_dtype_of(positions);
-    if (dtype != PLAIT_I32 && dtype != PLAIT_I64)
-        return REFUSE(scope, PLAIT_E_PRECISION, "%s is %s, but must be i32 or i64", name,
-                      plait_dtype_name(dtype));
     return plait_dim(positions, 0) == plait_dim(x, 0) ||
            REFUSE(scope, PLAIT_E_SHAPE,
                   "%s has %" PRId64 " rows, but must have one for each of %" PRId64 " samples",

@@ -25,9 +25,16 @@ transformer_block block_prepare(plait_scope scope, plait_tensor x, int heads,
 /* Tokens start to stop - 1. A causal block's must start at 0. */
 plait_tensor block_results(const transformer_block *block, int64_t start, int64_t stop);
 
-/* Whether `flags` is bool, with one for each of the tokens [..., T, D]. */
+/* plait_transformer, which also lists the result of each block in `blocks`, [depth]. */
+plait_tensor transformer_stack(plait_scope scope, plait_tensor x, int depth, int heads,
+                               const plait_transformer_block_options *options,
+                               plait_tensor *blocks);
+
+/* Whether `x` has one element for each of the tokens [..., T, D]; flags must also be bool. */
+bool accept_per_token(plait_scope scope, const char *name, plait_tensor x, plait_tensor tokens);
 bool accept_token_flags(plait_scope scope, const char *name, plait_tensor flags,
                         plait_tensor tokens);
+bool accept_indices(plait_scope scope, const char *name, plait_tensor x);
 /* Whether `positions` is integer [N, K], for the N samples of `x`. */
 bool accept_positions(plait_scope scope, const char *name, plait_tensor positions, plait_tensor x);
 bool accept_heads(plait_scope scope, int heads, int64_t width);
