@@ -153,6 +153,7 @@ static void check_isa(const cpu_isa *isa, int turn, int thinning)
     add_random(&b, random_graph, true, first, graphs);
     add_random(&b, random_graph, false, first, graphs / 4);
     add_random(&b, random_product, true, first, graphs / 2);
+    add_random(&b, random_attention, true, first, graphs / 6);
     flush(&b);
     if (b.failures)
         fail_with("%d plans failed; PLAIT_CASE=name or PLAIT_SEED=number runs one", b.failures);

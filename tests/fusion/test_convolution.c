@@ -25,15 +25,20 @@ static trial *random_convolution(uint64_t seed)
 {
     trial *t = trial_new("a convolution", PLAIT_F64, seed);
     const int stride = (int)rng_between(&t->rng, 1, 4), padding = (int)rng_between(&t->rng, 0, 3);
-    const int64_t channels = rng_between(&t->rng, 1, 3);
-    plait_shape images = PLAIT_SHAPE(2, channels, 0, 0), filters = PLAIT_SHAPE(3, channels, 0, 0);
+    const int groups = rng_chance(&t->rng, 0.3) ? (int)rng_between(&t->rng, 2, 3) : 1;
+    const int dilation = rng_chance(&t->rng, 0.2) ? (int)rng_between(&t->rng, 2, 3) : 1;
+    const int64_t inputs = rng_between(&t->rng, 1, 3), outputs = rng_between(&t->rng, 1, 3);
+    plait_shape images = PLAIT_SHAPE(2, groups * inputs, 0, 0);
+    plait_shape filters = PLAIT_SHAPE(groups * outputs, inputs, 0, 0);
     for (int axis = 2; axis < 4; axis++) {
         images.dims[axis] = rng_between(&t->rng, 1, 8);
-        filters.dims[axis] =
-            rng_between(&t->rng, 1, min64(5, images.dims[axis] + 2 * (int64_t)padding));
+        const int64_t padded = images.dims[axis] + 2 * (int64_t)padding;
+        filters.dims[axis] = rng_between(&t->rng, 1, min64(5, ceil_div(padded, dilation)));
     }
     const plait_tensor x = trial_input(t, images), w = trial_input(t, filters);
-    trial_keep(t, plait_conv2d(x, w, PLAIT_CONV(.stride = stride, .padding = padding)));
+    trial_keep(t, plait_conv2d(x, w,
+                               PLAIT_CONV(.stride = stride, .padding = padding,
+                                          .dilation = dilation, .groups = groups)));
     trial_keep_gradients(t);
     return t;
 }
@@ -41,7 +46,7 @@ static trial *random_convolution(uint64_t seed)
 TEST(any_geometry_is_right_whole_and_in_regions)
 {
     const kernel_target targets[] = {with_launch_flops(INT64_MAX), with_launch_flops(0)};
-    const int count = sample_or_soak(150, 5000);
+    const int count = sample_or_soak(250, 5000);
     int in_regions = 0;
     for (int seed = 0; seed < count; seed++) {
         trial *t = random_convolution((uint64_t)seed);
@@ -58,7 +63,7 @@ TEST(any_geometry_is_right_whole_and_in_regions)
         in_regions += work[1] < work[0];
         trial_free(t);
     }
-    assert_true(in_regions > count / 20);
+    assert_true(in_regions > count / 40);
 }
 
 static int64_t planned_work(const trial *t, int64_t launch_flops)

@@ -184,6 +184,7 @@ CASE(windows)
     const plait_tensor x = INPUT(3, 23);
     trial_keep(t, plait_window(x, 1, 5, 2));
     trial_keep(t, plait_window(x, 1, 2, 4));
+    trial_keep(t, plait_window(x, 1, 11, 1));
     const plait_tensor tiles = plait_window(plait_window(INPUT(2, 9, 11), 2, 3, 2), 1, 3, 2);
     trial_keep(t, plait_reduce_max(tiles, PLAIT_AXES(2, 4)));
 }
@@ -325,6 +326,31 @@ CASE(convolution)
     trial_keep(t, plait_conv2d(images, filters, PLAIT_CONV(.stride = stride, .padding = padding)));
 }
 
+/* The sizes are the groups, each one's inputs and outputs, the filter, stride, padding, dilation.
+ */
+static plait_conv_options grouping(const int64_t *sizes)
+{
+    return *PLAIT_CONV(.groups = (int)sizes[0], .stride = (int)sizes[4], .padding = (int)sizes[5],
+                       .dilation = (int)sizes[6]);
+}
+
+CASE(grouped_convolution)
+{
+    const plait_conv_options options = grouping(sizes);
+    const plait_tensor images = INPUT(2, sizes[0] * sizes[1], 9, 8);
+    const plait_tensor filters = INPUT(sizes[0] * sizes[2], sizes[1], sizes[3], sizes[3]);
+    trial_keep(t, plait_conv2d(images, filters, &options));
+}
+
+CASE(transposed_convolution)
+{
+    plait_conv_options options = grouping(sizes);
+    options.output_padding = options.stride - 1;
+    const plait_tensor images = INPUT(2, sizes[0] * sizes[1], 4, 5);
+    const plait_tensor filters = INPUT(sizes[0] * sizes[1], sizes[2], sizes[3], sizes[3]);
+    trial_keep(t, plait_conv_transpose2d(images, filters, &options));
+}
+
 CASE(convolution_stack)
 {
     const plait_tensor images = INPUT(3, 2, 12, 11), first = INPUT(8, 2, 3, 3);
@@ -333,6 +359,33 @@ CASE(convolution_stack)
     x = plait_tanh(normalized(x, PLAIT_AXES(0, 2, 3)));
     x = plait_conv2d(x, second, PLAIT_CONV(.stride = 2, .padding = 1));
     trial_keep(t, plait_mean(plait_mul(x, x), PLAIT_AXES(2, 3)));
+}
+
+/* The sizes are the heads, the queries, the keys, and the widths of keys and of values. */
+CASE(attention)
+{
+    const plait_tensor q = INPUT(sizes[0], sizes[1], sizes[3]),
+                       k = INPUT(sizes[0], sizes[2], sizes[3]);
+    trial_keep(t, plait_attention(q, k, INPUT(sizes[0], sizes[2], sizes[4]), NULL));
+}
+
+/* Heads cut from one tensor, a bias, and a mask that leaves some queries no key. */
+CASE(masked_attention)
+{
+    const plait_tensor qkv = plait_permute(INPUT(2, 19, 3, 2, 4), PLAIT_AXES(2, 0, 3, 1, 4));
+    const plait_tensor bias = INPUT(2, 19, 19);
+    const plait_tensor mask = trial_integers(t, PLAIT_BOOL, PLAIT_SHAPE(2, 1, 1, 19), 0, 1);
+    trial_keep(t, plait_attention(plait_slice(qkv, 0, 0, 1, 1), plait_slice(qkv, 0, 1, 2, 1),
+                                  plait_slice(qkv, 0, 2, 3, 1),
+                                  PLAIT_ATTENTION(.bias = bias, .mask = mask, .causal = true)));
+}
+
+/* The sizes are the queries, the keys and their width. */
+CASE(log_sum_exp)
+{
+    const plait_tensor q = INPUT(sizes[0], sizes[2]), k = INPUT(sizes[1], sizes[2]);
+    const plait_tensor bias = INPUT(sizes[1]);
+    trial_keep(t, plait_attention_lse(q, k, PLAIT_ATTENTION(.scale = 2, .bias = bias)));
 }
 
 /* Its outputs are gradients, so that their nodes are differentiated in turn. */
@@ -571,6 +624,17 @@ const test_case test_cases[] = {
     SMOOTH_AT(convolution, 7, 1, 28, 28, 8, 3, 3, 1, 1),
     SMOOTH(convolution_stack),
     SMOOTH(convolution_gradients),
+    SMOOTH_AT(grouped_convolution, 19, 1, 1, 3, 2, 1, 1),
+    SMOOTH_AT(grouped_convolution, 4, 1, 2, 5, 1, 3, 2),
+    SMOOTH_AT(grouped_convolution, 3, 4, 5, 3, 2, 1, 2),
+    SMOOTH_AT(transposed_convolution, 1, 3, 4, 3, 2, 1, 1),
+    SMOOTH_AT(transposed_convolution, 2, 2, 3, 2, 3, 0, 2),
+
+    SMOOTH_AT(attention, 2, 9, 9, 16, 16),
+    SMOOTH_AT(attention, 1, 37, 270, 5, 19),
+    SMOOTH(masked_attention),
+    SMOOTH_AT(log_sum_exp, 30, 41, 3),
+    SMOOTH_AT(log_sum_exp, 5, 2048, 2),
 
     SMOOTH(gathers),
     SMOOTH(scatters),

@@ -513,14 +513,30 @@ static void convolve(generator *g)
         a = partner(g, images);
     }
     const int stride = (int)rng_between(g->r, 1, 3), padding = (int)rng_below(g->r, 3);
-    plait_shape filters = PLAIT_SHAPE(1, plait_dim(a.x, 1), 1, 1);
+    const int groups = rng_chance(g->r, 0.25) ? (int)min64(plait_dim(a.x, 1), 20) : 1;
+    if (plait_dim(a.x, 1) % groups)
+        return;
+    plait_shape filters = PLAIT_SHAPE(1, plait_dim(a.x, 1) / groups, 1, 1);
     for (int i = 2; i < filters.rank; i++)
         filters.dims[i] = rng_between(g->r, 1, min64(4, plait_dim(a.x, i) + padding + padding));
     const int64_t depth = plait_shape_count(filters);
-    filters.dims[0] = pick_size(g, min64(20, MOST_ELEMENTS / depth));
+    filters.dims[0] = groups * pick_size(g, min64(20 / groups, MOST_ELEMENTS / depth));
     const term w = weights_for(g, filters, depth);
-    const plait_tensor y = plait_conv2d(a.x, w.x, PLAIT_CONV(.stride = stride, .padding = padding));
+    const plait_tensor y =
+        plait_conv2d(a.x, w.x, PLAIT_CONV(.stride = stride, .padding = padding, .groups = groups));
     finish_layer(g, (term){y, a.bound * w.bound, false}, 1);
+}
+
+static void attend(generator *g)
+{
+    term a = pick(g);
+    if (plait_shape_of(a.x).rank < 2 || plait_dim(a.x, -2) > 64)
+        return;
+    const term keys = partner(g, plait_shape_of(a.x)), values = partner(g, plait_shape_of(a.x));
+    const double scale = 2 / (a.bound * keys.bound * (double)plait_dim(a.x, -1));
+    const bool causal = rng_chance(g->r, 0.5);
+    a.x = plait_attention(a.x, keys.x, values.x, PLAIT_ATTENTION(.scale = scale, .causal = causal));
+    finish_layer(g, (term){a.x, values.bound, false}, plait_shape_of(a.x).rank - 1);
 }
 
 /* ---- Host nodes ---- */
@@ -552,10 +568,10 @@ static void keep(generator *g)
 trial *random_graph(uint64_t seed)
 {
     static void (*const moves[])(generator *) = {
-        start_afresh, apply_function, apply_function, combine,     combine, combine, perturb,
-        view,         view,           view,           concatenate, reduce,  reduce,  normalize,
-        gather,       scatter,        differentiate,  train,       assign,  assign,  multiply,
-        multiply,     convolve,       keep,           visit_host};
+        start_afresh, apply_function, apply_function, combine,     combine,   combine, perturb,
+        view,         view,           view,           concatenate, reduce,    reduce,  normalize,
+        gather,       scatter,        differentiate,  train,       assign,    assign,  multiply,
+        multiply,     convolve,       attend,         keep,        visit_host};
     char name[32];
     snprintf(name, sizeof name, "seed %" PRIu64, seed);
     trial *t = trial_new(name, seed % 2 ? PLAIT_F64 : PLAIT_F32, seed);

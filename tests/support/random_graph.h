@@ -8,6 +8,8 @@
 trial *random_graph(uint64_t seed);
 /* One matrix product, large enough for several tiles, with views before it and an epilogue. */
 trial *random_product(uint64_t seed);
+/* One attention of any form, over several tiles, with its gradients. */
+trial *random_attention(uint64_t seed);
 
 /* The number of graphs to run and the seed of each, as given unless they are chosen by hand. */
 int seeds_chosen(int count);

@@ -70,3 +70,43 @@ trial *random_product(uint64_t seed)
     finish(t, plait_scale(plait_matmul(a, b), 1 / sqrt((double)k)));
     return t;
 }
+
+/* Something that broadcasts to [batch, queries, keys]. */
+static plait_shape over_scores(rng *r, int64_t batch, int64_t queries, int64_t keys)
+{
+    plait_shape shape = PLAIT_SHAPE(batch, queries, keys);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = rng_chance(r, 0.35) ? 1 : shape.dims[axis];
+    return shape;
+}
+
+trial *random_attention(uint64_t seed)
+{
+    enum { ATTENTION_WORK = MOST_WORK / 32 };
+    char name[32];
+    snprintf(name, sizeof name, "attention %" PRIu64, seed);
+    trial *t = trial_new(name, seed % 4 == 3 ? PLAIT_F64 : PLAIT_F32, seed);
+    t->floor = 1;
+    const int64_t batch = rng_chance(&t->rng, 0.6) ? 1 : rng_between(&t->rng, 2, 3);
+    int64_t sides[3], room = ATTENTION_WORK / batch;
+    for (int i = 0; i < 3; i++)
+        room /= sides[(seed + (uint64_t)i) % 3] = pick_side(&t->rng, min64(room, i ? 130 : 2100));
+    const int64_t queries = sides[0], keys = sides[1], depth = sides[2];
+    const int64_t width = pick_side(&t->rng, min64(depth * room, 600));
+    const plait_tensor q = operand(t, batch, queries, depth), k = operand(t, batch, keys, depth);
+
+    plait_attention_options o = *PLAIT_ATTENTION(.scale = 0);
+    o.causal = rng_chance(&t->rng, 0.25);
+    if (rng_chance(&t->rng, 0.4))
+        o.bias = trial_input(t, over_scores(&t->rng, batch, queries, keys));
+    const bool gives_lse = rng_chance(&t->rng, 0.3);
+    if (!gives_lse && rng_chance(&t->rng, 0.4))
+        o.mask = trial_integers(t, PLAIT_BOOL, over_scores(&t->rng, batch, queries, keys), 0, 1);
+    if (gives_lse)
+        trial_keep(t, plait_attention_lse(q, k, &o));
+    else
+        trial_keep(t, plait_tanh(plait_attention(q, k, operand(t, batch, keys, width), &o)));
+    if (rng_chance(&t->rng, 0.8))
+        trial_keep_gradients(t);
+    return t;
+}
