@@ -1,0 +1,137 @@
+/* Sinkhorn and Knopp's balancing. The rounds refine a factor for each row and for each column, and
+ * the matrix is scaled once, at the end. */
+#include "ops/clustering/converge.h"
+#include "ops/clustering/prototypes.h"
+
+/* exp(scores / epsilon) = kernel * row_factors * exp(column_peaks / epsilon). Every row and every
+ * column of the kernel holds a 1 and nothing larger, so no sum overflows or vanishes. The first
+ * round sets the columns' scale anyway, so their peaks do not change the result. */
+typedef struct {
+    plait_tensor kernel;       /* [..., N, K] */
+    plait_tensor row_factors;  /* [..., N, 1] */
+    plait_tensor weights;      /* [..., N, 1]: 1 if the row is counted, else 0 */
+    plait_tensor column_peaks; /* [..., 1, K] */
+} problem;
+
+static bool is_checked(const plait_sinkhorn_options *o)
+{
+    return o->checked || o->tolerance > 0;
+}
+
+static bool accept_sinkhorn(plait_scope scope, plait_sinkhorn_options *o,
+                            const plait_sinkhorn_options *given, plait_tensor rows)
+{
+    *o = *PLAIT_SINKHORN();
+    return accept_options(scope, o, given) && accept_counted(scope, o->counted, rows) &&
+           accept_positive(scope, PLAIT_E_TEMPERATURE, "Sinkhorn's epsilon", o->epsilon) &&
+           accept_at_least(scope, PLAIT_E_ARGUMENT, "Sinkhorn's tolerance", o->tolerance, 0) &&
+           accept_range(scope, PLAIT_E_ARGUMENT, "Sinkhorn's rounds", o->rounds, 1,
+                        o->tolerance > 0 ? INT32_MAX : PLAIT_MAX_SINKHORN_ROUNDS);
+}
+
+static problem pose(plait_scope scope, plait_tensor scores, const plait_sinkhorn_options *o)
+{
+    const plait_shape rows = with_width(scores, 1);
+    const plait_tensor counted =
+        is_given(o->counted) ? plait_reshape(o->counted, rows)
+                             : plait_broadcast(plait_scalar(scope.graph, PLAIT_BOOL, 1), rows);
+    const plait_tensor nothing = plait_like(scores, -INFINITY);
+    const plait_tensor local_peaks =
+        plait_reduce_max(plait_where(counted, scores, nothing), PLAIT_AXES(-2));
+    const plait_tensor column_peaks =
+        plait_reduce_max(plait_batch_gather(local_peaks, -2), PLAIT_AXES(-2));
+
+    const plait_tensor factor = sharpness(scope, o->epsilon, o->schedule, scores);
+    const plait_tensor lowered = plait_sub(scores, column_peaks);
+    const plait_tensor row_peaks = plait_reduce_max(lowered, PLAIT_AXES(-1));
+    return (problem){
+        .kernel = plait_exp(plait_mul(plait_sub(lowered, row_peaks), factor)),
+        .row_factors = plait_exp(plait_where(counted, plait_mul(row_peaks, factor), nothing)),
+        .weights = cast_like(counted, scores),
+        .column_peaks = column_peaks,
+    };
+}
+
+static plait_tensor row_sums(problem p, plait_tensor column_factors)
+{
+    return plait_sum(plait_mul(p.kernel, column_factors), PLAIT_AXES(-1));
+}
+
+/* The columns' factors [..., 1, K]. They aim at sums of N / K, or they would drift. */
+static plait_tensor balance(plait_scope scope, problem p, const plait_sinkhorn_options *o)
+{
+    const plait_tensor share = plait_scale(plait_batch_sum(p.weights, PLAIT_AXES(-2)),
+                                           1 / (double)plait_dim(p.kernel, -1));
+    plait_tensor rows = p.row_factors;
+    for (int round = 1;; round++) {
+        const plait_tensor columns =
+            plait_div(share, plait_batch_sum(plait_mul(p.kernel, rows), PLAIT_AXES(-2)));
+        if (is_checked(o))
+            return converge(scope, p.kernel, p.weights, columns, o);
+        if (round == o->rounds)
+            return columns;
+        rows = plait_div(p.weights, row_sums(p, columns));
+    }
+}
+
+plait_tensor plait_sinkhorn(plait_tensor scores, const plait_sinkhorn_options *options)
+{
+    const plait_scope scope = plait_scope_new(scores.graph, "sinkhorn");
+    plait_sinkhorn_options o;
+    if (!accept_floats(scope, "scores", scores, 2, PLAIT_MAX_RANK) ||
+        !accept_prototype_count(scope, plait_dim(scores, -1)) ||
+        !accept_sinkhorn(scope, &o, options, scores))
+        return poisoned(scope);
+
+    const plait_tensor fixed = plait_label(plait_stop_gradient(scores), scope);
+    const problem p = pose(scope, is_checked(&o) ? plait_cast(fixed, PLAIT_F64) : fixed, &o);
+    const plait_tensor columns = balance(scope, p, &o);
+    const plait_tensor rows = reciprocal(row_sums(p, columns));
+    return cast_like(plait_mul(plait_mul(p.kernel, columns), rows), scores);
+}
+
+/* The log of each column's sum, [K, 1], before its last scaling. The rounds work on logarithms, so
+ * that each is one pass of attention. */
+static plait_tensor log_column_sums(plait_tensor queries, plait_tensor prototypes,
+                                    const plait_sinkhorn_options *o)
+{
+    const plait_tensor whole = plait_batch_gather(queries, 0);
+    plait_attention_options by_column = *PLAIT_ATTENTION(.scale = 1), by_row = by_column;
+    if (is_given(o->counted))
+        by_column.mask = plait_batch_gather(o->counted, 0);
+    for (int round = 1;; round++) {
+        const plait_tensor sums = plait_attention_lse(prototypes, whole, &by_column);
+        const plait_tensor empty = plait_equal(sums, plait_like(sums, -INFINITY));
+        const plait_tensor columns = plait_where(empty, plait_like(sums, 0), sums);
+        if (round == o->rounds)
+            return columns;
+        by_row.bias = plait_transpose(plait_neg(columns));
+        const plait_tensor rows = plait_attention_lse(queries, prototypes, &by_row);
+        by_column.bias = plait_transpose(plait_neg(plait_batch_gather(rows, 0)));
+    }
+}
+
+plait_tensor plait_sinkhorn_centre(plait_tensor features, plait_tensor prototypes,
+                                   const plait_sinkhorn_options *options)
+{
+    const plait_scope scope = plait_scope_new(features.graph, "sinkhorn");
+    plait_sinkhorn_options o;
+    if (!accept_floats(scope, "features", features, 2, 2) ||
+        !accept_prototypes(scope, features, prototypes) ||
+        !accept_sinkhorn(scope, &o, options, features))
+        return poisoned(scope);
+
+    const plait_tensor factor = sharpness(scope, o.epsilon, o.schedule, features);
+    const plait_tensor queries = plait_label(plait_mul(features, factor), scope);
+    plait_tensor logs;
+    if (is_checked(&o)) {
+        const plait_tensor logits = plait_matmul(queries, plait_transpose(prototypes));
+        const problem p = pose(scope, plait_cast(logits, PLAIT_F64),
+                               PLAIT_SINKHORN(.epsilon = 1, .counted = o.counted));
+        logs = plait_sub(p.column_peaks, plait_log(balance(scope, p, &o)));
+    } else {
+        logs = log_column_sums(queries, prototypes, &o);
+    }
+    const plait_tensor centre = plait_div(cast_like(logs, factor), factor);
+    return plait_stop_gradient(plait_reshape(centre, PLAIT_SHAPE(-1)));
+}
