@@ -27,4 +27,5 @@ const method byol_method = {
         LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_LARS, .lr = 0.2, .weight_decay = 1.5e-6,
                      .warmup = 0.01, .hidden = 4096, .projection = 256, .augmentation = "byol"),
     .lr_per_256 = true,
+    .settings = {PLAIN_HEADS_SETTING},
 };

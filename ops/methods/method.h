@@ -139,6 +139,11 @@ plait_backbone_options recipe_backbone(const plait_recipe *recipe);
 method_encode recipe_encode;
 plait_features recipe_features(const plait_recipe *recipe, plait_scope network, plait_tensor views,
                                const plait_backbone_options *options);
+/* Linear, BatchNorm, ReLU, Linear, unless the method has this setting and it is on. */
+#define PLAIN_HEADS_SETTING                                                                        \
+    {                                                                                              \
+        "plain_heads", "heads have no BatchNorm, and Kaiming weights", 0, 0, FLAG                  \
+    }
 plait_tensor recipe_head(const plait_recipe *recipe, plait_scope network, const char *name,
                          plait_tensor x);
 /* The encoder, then the head "projector". */

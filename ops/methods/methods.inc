@@ -2,9 +2,17 @@
 
 /* Contrastive */
 METHOD(simclr)
+METHOD(infonce)
+METHOD(moco)
+METHOD(mocov3)
+METHOD(densecl)
+METHOD(pixpro)
 
 /* Without negatives */
 METHOD(byol)
+METHOD(simsiam)
+METHOD(barlow)
+METHOD(vicreg)
 
 /* Clustering and distillation */
 

@@ -136,8 +136,9 @@ plait_features recipe_features(const plait_recipe *recipe, plait_scope network, 
 plait_tensor recipe_head(const plait_recipe *recipe, plait_scope network, const char *name,
                          plait_tensor x)
 {
+    const plait_head_options *plain = PLAIT_HEAD(.batch_norm = false, .fill = PLAIT_FILL_KAIMING);
     return plait_head(plait_scope_child(network, name), x, recipe->hidden, recipe->projection,
-                      NULL);
+                      recipe_flag(recipe, "plain_heads") ? plain : NULL);
 }
 
 plait_tensor recipe_project(const plait_recipe *recipe, plait_scope network, plait_tensor views)

@@ -18,4 +18,5 @@ const method simclr_method = {
     .large = LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_LARS, .lr = 0.3, .weight_decay = 1e-6,
                           .warmup = 0.1, .augmentation = "simclr"),
     .lr_per_256 = true,
+    .settings = {PLAIN_HEADS_SETTING},
 };

@@ -1,0 +1,83 @@
+#include "ops/methods/siamese.h"
+
+plait_tensor view_of(plait_tensor paired, int view)
+{
+    const int64_t count = plait_dim(paired, 0) / 2;
+    return plait_slice(paired, 0, view * count, (view + 1) * count, 1);
+}
+
+plait_tensor siamese_head(const plait_recipe *recipe, plait_scope network, const char *name,
+                          plait_tensor x, const plait_head_options *options)
+{
+    return plait_head(plait_scope_child(network, name), x, recipe->hidden, recipe->projection,
+                      options);
+}
+
+void siamese_minimize(const plait_recipe *recipe, plait_tensor loss,
+                      const plait_parameter_group *group)
+{
+    plait_optimizer optimizer = recipe_optimizer(recipe, loss.graph);
+    optimizer.decay_all = optimizer.kind == PLAIT_OPTIMIZER_SGD;
+    optimizer.decayed_norm = recipe_flag(recipe, "decayed_norm");
+    optimizer.groups = group;
+    optimizer.group_count = group != NULL;
+    plait_minimize(loss, &optimizer);
+}
+
+/* ---- MoCo ---- */
+
+plait_scope moco_online(const plait_recipe *recipe, plait_graph *graph)
+{
+    int groups = (int)recipe_whole(recipe, "bn_groups");
+    while (groups > 1 && (recipe->batch % groups || recipe->batch / groups < 2))
+        groups--;
+    return recipe_online(recipe, graph, groups);
+}
+
+/* Deals the samples in turn into `piles`, and stacks those. A sample's pile follows from its place
+ * in the whole batch, however that is shared among processes. */
+static plait_tensor deal(plait_tensor x, int64_t piles)
+{
+    const plait_tensor rounds = plait_reshape(x, PLAIT_SHAPE(plait_dim(x, 0) / piles, piles, -1));
+    return plait_reshape(plait_permute(rounds, PLAIT_AXES(1, 0, 2)), plait_shape_of(x));
+}
+
+/* Sample i of the whole batch becomes its sample order[i]. */
+static plait_tensor reorder(plait_tensor x, plait_tensor order)
+{
+    const plait_tensor own = plait_gather(order, 0, plait_batch_index(x.graph, plait_dim(x, 0)));
+    const plait_tensor whole = plait_batch_gather(plait_flatten(x), 0);
+    return plait_reshape(plait_gather(whole, 0, plait_reshape(own, PLAIT_SHAPE(-1, 1))),
+                         plait_shape_of(x));
+}
+
+plait_features moco_queries(const plait_recipe *recipe, plait_scope online, plait_tensor view)
+{
+    const int groups = plait_valid(view) ? plait_scope_get(online, PLAIT_SCOPE_VIEWS) : 1;
+    const plait_features f = recipe_features(recipe, online, deal(view, groups), NULL);
+    const int64_t members = plait_dim(view, 0) / groups;
+    return (plait_features){.pooled = deal(f.pooled, members), .tokens = deal(f.tokens, members)};
+}
+
+plait_features moco_keys(const plait_recipe *recipe, plait_scope target, plait_tensor view)
+{
+    const plait_scope scope = plait_scope_new(view.graph, "shuffle");
+    const plait_tensor order =
+        recipe_expose(recipe, "shuffle", plait_batch_shuffle(scope, plait_dim(view, 0)));
+    const plait_features f = moco_queries(recipe, target, reorder(view, order));
+    const plait_tensor back = plait_argsort(order, 0);
+    return (plait_features){.pooled = reorder(f.pooled, back), .tokens = reorder(f.tokens, back)};
+}
+
+plait_tensor moco_loss(const plait_recipe *recipe, const char *queue, plait_tensor queries,
+                       plait_tensor keys, plait_tensor newcomers)
+{
+    const plait_scope scope = plait_scope_new(queries.graph, queue);
+    const int64_t capacity = recipe_whole(recipe, "queue");
+    const bool empty = recipe_flag(recipe, "empty_queue");
+    const plait_tensor held =
+        plait_queue(scope, plait_l2_normalize(newcomers), capacity, PLAIT_QUEUE(.empty = empty));
+    const plait_tensor filled = empty ? plait_queue_filled(scope, capacity) : (plait_tensor){0};
+    return plait_moco_loss(queries, keys, held,
+                           PLAIT_MOCO(.temperature = recipe->temperature, .filled = filled));
+}
