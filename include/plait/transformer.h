@@ -27,7 +27,7 @@ typedef struct {
     size_t size;
     plait_fill fill; /* of its linear layers */
     bool qkv_bias;
-    plait_tensor context; /* optional [..., J, D]: gives the keys and values, instead of x */
+    plait_tensor memory;  /* optional [..., J, D]: gives the keys and values, instead of x */
     plait_tensor present; /* optional bool [..., J]: false for keys that are padding */
     /* Scale, bias, mask and causality. The scores are [..., heads, T, J]. */
     const plait_attention_options *scores;

@@ -62,13 +62,13 @@ bool accept_heads(plait_scope scope, int heads, int64_t width)
                    heads, width));
 }
 
-static bool accept_context(plait_scope scope, plait_tensor context, plait_tensor x)
+static bool accept_memory(plait_scope scope, plait_tensor memory, plait_tensor x)
 {
-    return accept_floats(scope, "context", context, rank_of(x), rank_of(x)) &&
-           (plait_dim(context, -1) == plait_dim(x, -1) ||
+    return accept_floats(scope, "memory", memory, rank_of(x), rank_of(x)) &&
+           (plait_dim(memory, -1) == plait_dim(x, -1) ||
             REFUSE(scope, PLAIT_E_SHAPE,
-                   "context has the width %" PRId64 ", but must have the input's, %" PRId64,
-                   plait_dim(context, -1), plait_dim(x, -1)));
+                   "memory has the width %" PRId64 ", but must have the input's, %" PRId64,
+                   plait_dim(memory, -1), plait_dim(x, -1)));
 }
 
 /* Adds the padding of `keys` to the mask. */
@@ -91,9 +91,9 @@ plait_tensor plait_multi_head(plait_scope scope, plait_tensor x, int heads,
         !accept_floats(scope, "the input", x, 2, MAX_TOKENS_RANK) ||
         !accept_heads(scope, heads, plait_dim(x, -1)))
         return poisoned(scope);
-    const bool cross = is_given(o.context);
-    const plait_tensor source = cross ? o.context : x;
-    if (!accept_context(scope, source, x) ||
+    const bool cross = is_given(o.memory);
+    const plait_tensor source = cross ? o.memory : x;
+    if (!accept_memory(scope, source, x) ||
         (is_given(o.present) && !hide_padding(scope, o.present, source, &scores)))
         return poisoned(scope);
 
@@ -164,7 +164,7 @@ static plait_tensor attend(const transformer_block *b, int64_t start, int64_t st
         *PLAIT_MULTI_HEAD(.qkv_bias = b->options.qkv_bias, .fill = b->options.fill,
                           .present = b->options.present, .scores = &scores);
     if (stop - start < plait_dim(b->x, TOKEN_AXIS)) {
-        o.context = b->normed;
+        o.memory = b->normed;
         scores.bias = query_rows(scores.bias, start, stop);
         scores.mask = query_rows(scores.mask, start, stop);
     }

@@ -90,6 +90,7 @@ class Op:
     names: Mapping[str, str] = field(default_factory=dict)
     f32_gradients: bool = True  # in a deep network, one ReLU's flipped sign moves them by 1e-3
     tolerance: float = 0  # where the peer's definition differs a little
+    device: str = "cpu"  # "reference" saves compiling a large network
 
     def measures(self) -> Iterator[Measure]:
         for dtype, limit in TOLERANCES.items():
@@ -123,7 +124,7 @@ class Op:
         gradients = (result * tensors["dy"]).grad([tensors[name] for name in leaves])
         for name, gradient in zip(leaves, gradients, strict=True):
             (tensors[name] * 0 if gradient is None else gradient).output(f"d{name}")
-        plan = graph.compile(store, device="cpu")
+        plan = graph.compile(store, device=self.device)
         plan.step(**arrays)
 
         whole = float(torch.cat([g.flatten() for g in found]).norm())

@@ -3,6 +3,7 @@
 import os
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import timm
@@ -45,7 +46,8 @@ class Calling(nn.Module):
 
 def layer(name: str, inputs: Any, ours: Any, *theirs: Any, **options: Any) -> Op:
     names = {"net.": "", "in_proj_": "qkv.", "out_proj": "proj"}
-    return Op(name, inputs, ours, Calling(*theirs), names, **options)
+    device = "cpu" if SOAK else "reference"
+    return Op(name, inputs, ours, Calling(*theirs), names, device=device, **options)
 
 
 def vit(size: int = 12, **options: Any) -> Any:
@@ -91,6 +93,12 @@ def mean_of_kept(net: Any, images: torch.Tensor, kept: torch.Tensor) -> torch.Te
     """Each image by itself, which needs no padding."""
     pairs = zip(images, kept, strict=True)
     return torch.cat([vit_tokens(net, x[None], kept=k[k >= 0][None])[:, 1:].mean(1) for x, k in pairs])
+
+
+def wholly_in_f64(net: Any, images: torch.Tensor) -> torch.Tensor:
+    """timm would resample the positions in f32."""
+    with mock.patch.object(torch.Tensor, "float", torch.Tensor.double):
+        return net(images)
 
 
 def all_tokens(scope: plait.Scope, images: plait.Tensor, **options: Any) -> plait.Tensor:
@@ -140,7 +148,7 @@ TABLE = [
        lambda x: x.scope_of().layer_norm(x, affine=False, epsilon=0.1),
        lambda x: F.layer_norm(x, [12], eps=0.1)),
     layer("multi_head, cross, padded", [(3, 4, 12), TOKENS, PRESENT],
-          lambda s, x, c, p: s.multi_head(x, 3, context=c, present=p.cast("bool")),
+          lambda s, x, c, p: s.multi_head(x, 3, memory=c, present=p.cast("bool")),
           nn.MultiheadAttention(12, 3, batch_first=True),
           lambda net, x, c, p: net(x, c, c, key_padding_mask=p == 0)[0]),
     layer("transformer_block, causal", [TOKENS],
@@ -153,11 +161,10 @@ TABLE = [
 
     # ---- Backbones ----
     layer("vit", [IMAGES], lambda s, x: s.backbone("vit-tiny", x, **VIT), vit()),
-    # timm resamples positions in f32.
     layer("vit, registers, other size", [(2, 3, 8, 16)],
           lambda s, x: s.backbone("vit-tiny", x, **VIT, image_size=12, registers=2, layer_scale=1),
           vit(reg_tokens=2, no_embed_class=True, init_values=1, dynamic_img_size=True),
-          tolerance=1e-6),
+          wholly_in_f64),
     layer("vit, masked, all tokens", [IMAGES, MASKED],
           lambda s, x, m: all_tokens(s, x, masked=m.cast("bool")),
           with_mask_token(vit()), lambda net, x, m: vit_tokens(net, x, m.bool())),
