@@ -14,8 +14,10 @@ report=plait-report.txt budget=450 cases='' python=python3
 
 # Those that PyTorch has too. The slowest to compile come last.
 compared='byol-mlp byol-mlp-b32 byol-heads ntxent+backward dino+backward mae+backward
-    moco+backward barlow+backward vicreg+backward sinkhorn projector-1 ema-25m adamw-ema-25m'
-workloads="$compared tiny"
+    moco+backward barlow+backward vicreg+backward sinkhorn projector-1 ema-25m adamw-ema-25m
+    attention dino-vit'
+with_torchvision='simclr-resnet18 resnet50'
+workloads="$compared $with_torchvision tiny small-vit augment-224 patch-embed mask"
 timed_seconds=0.5
 
 usage() {
@@ -155,7 +157,7 @@ run_plait() {
     conclude "bench $launch" "$verdict" "$remark"
 }
 
-# Sets `no_torch` to the reason, if there is one.
+# Sets `no_torch` to the reason, if there is one, and completes `compared`.
 find_torch() {
     no_torch=
     if [ -z "$card" ]; then
@@ -167,6 +169,8 @@ find_torch() {
 print("torch", torch.__version__)
 sys.exit(None if torch.cuda.is_available() else "torch finds no GPU")'
         if [ "$outcome" != ok ]; then no_torch=$said; fi
+        if timeout 10 "$python" -c 'import importlib.util as u, sys
+sys.exit(not u.find_spec("torchvision"))'; then compared="$compared $with_torchvision"; fi
     fi
 }
 
@@ -241,7 +245,7 @@ run_check
 run_sanitizer memcheck 50
 run_sanitizer racecheck 30
 # shellcheck disable=SC2086 # a list of words
-run_plait graph 70 $workloads
+run_plait graph 100 $workloads
 run_plait streams 20 byol-mlp byol-mlp-b32 byol-heads
 find_torch
 run_torch eager 50

@@ -6,12 +6,6 @@
 
 enum { FEATURES = 2048 };
 
-static plait_optimizer optimizer_of(const plait_recipe *r)
-{
-    return *PLAIT_OPTIMIZER(.kind = r->optimizer, .lr = r->lr, .weight_decay = r->weight_decay,
-                            .strict = r->strict);
-}
-
 static plait_tensor head(const plait_recipe *r, plait_scope network, const char *name,
                          plait_tensor x)
 {
@@ -40,7 +34,7 @@ void build_byol_heads(workload *w)
     const plait_tensor p = head(r, online, "predictor", head(r, online, "projector", views));
     const plait_tensor loss = plait_byol_loss(p, head(r, target, "projector", views));
 
-    const plait_optimizer optimizer = optimizer_of(r);
+    const plait_optimizer optimizer = workload_optimizer(w);
     plait_minimize(loss, &optimizer);
     plait_ema(target, PLAIT_EMA(.momentum = r->momentum));
     workload_report(w, loss, "loss");
@@ -62,7 +56,7 @@ void build_tiny(workload *w)
     const plait_tensor error =
         plait_shift(plait_linear(plait_scope_new(w->graph, "fc"), x, 4, NULL), -1);
     const plait_tensor loss = plait_mean(plait_mul(error, error), PLAIT_ALL_AXES);
-    const plait_optimizer optimizer = optimizer_of(w->recipe);
+    const plait_optimizer optimizer = workload_optimizer(w);
     plait_minimize(loss, &optimizer);
     workload_report(w, loss, "loss");
 }
@@ -103,7 +97,7 @@ void build_adamw_ema(workload *w)
         weights[i] = weight(w, plait_scope_new(w->graph, "online"), i);
         gradients[i] = workload_input(w, name, plait_shape_of(weights[i]), DRAW_NORMAL);
     }
-    plait_optimizer optimizer = optimizer_of(w->recipe);
+    plait_optimizer optimizer = workload_optimizer(w);
     optimizer.decay_all = optimizer.kind == PLAIT_OPTIMIZER_ADAMW; /* as the peers do */
     plait_apply_gradients(weights, gradients, TENSORS, &optimizer);
     build_ema(w);

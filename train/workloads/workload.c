@@ -9,29 +9,108 @@
 #define HEAD_KEYS " batch hidden projection "
 #define BYOL_KEYS OPTIMIZER_KEYS HEAD_KEYS " momentum joint_statistics "
 #define IMAGE_KEYS " backbone channels height width min_area flip jitter mean std "
+#define LOSS_KEYS " backward batch projection "
+#define SIDE_KEYS " batch channels height width "
+#define NETWORK_KEYS OPTIMIZER_KEYS SIDE_KEYS " backbone stem embed_dim depth heads patch "
+
+/* ---- What sets a workload's recipe apart ---- */
+
+static void colour_images(plait_recipe *r, int64_t side)
+{
+    r->channels = 3;
+    r->height = r->width = side;
+}
+
+static void resnet(plait_recipe *r, const char *backbone, int64_t side)
+{
+    colour_images(r, side);
+    r->backbone = backbone;
+    r->optimizer = PLAIT_OPTIMIZER_SGD;
+    r->lr = 0.01;
+    r->weight_decay = 5e-4;
+}
+
+static void small_resnet18(plait_recipe *r)
+{
+    resnet(r, "resnet18", 32);
+}
+
+static void large_resnet50(plait_recipe *r)
+{
+    resnet(r, "resnet50", 224);
+}
+
+static void shallow_vit(plait_recipe *r)
+{
+    colour_images(r, 32);
+    r->backbone = "vit-tiny";
+    r->depth = 6;
+}
+
+static void test_vit(plait_recipe *r)
+{
+    shallow_vit(r);
+    r->embed_dim = 64;
+    r->depth = 2;
+    r->heads = 4;
+}
+
+static void four_heads(plait_recipe *r)
+{
+    r->heads = 4;
+}
+
+static void stored_photographs(plait_recipe *r)
+{
+    colour_images(r, 256);
+    r->crop = 224;
+}
+
+static void patches_of_16(plait_recipe *r)
+{
+    colour_images(r, 224);
+    r->patch = 16;
+}
+
+/* ---- The workloads ---- */
 
 typedef struct {
     const char *name;
     workload_builder *build;
     const char *keys; /* those that it heeds, each between spaces */
-    int64_t batch, hidden, projection;
+    int64_t batch, hidden, projection, length;
+    void (*adjust)(plait_recipe *r);
 } definition;
 
 static const definition definitions[] = {
-    {"byol-mlp", build_recipe, BYOL_KEYS IMAGE_KEYS, 256, 1024, 128},
-    {"byol-mlp-b32", build_recipe, BYOL_KEYS IMAGE_KEYS, 32, 1024, 128},
-    {"byol-heads", build_byol_heads, BYOL_KEYS, 256, 4096, 256},
+    {"byol-mlp", build_recipe, BYOL_KEYS IMAGE_KEYS, 256, 1024, .projection = 128},
+    {"byol-mlp-b32", build_recipe, BYOL_KEYS IMAGE_KEYS, 32, 1024, .projection = 128},
+    {"byol-heads", build_byol_heads, BYOL_KEYS, 256, 4096, .projection = 256},
+    {"simclr-resnet18", build_simclr, NETWORK_KEYS HEAD_KEYS " temperature ", 32, 2048, 128,
+     .adjust = small_resnet18},
+    {"dino-vit", build_dino_vit, NETWORK_KEYS HEAD_KEYS " momentum ", 32, 1024, 256,
+     .adjust = shallow_vit},
+    {"resnet50", build_classifier, NETWORK_KEYS " projection ", 16, .projection = 1000,
+     .adjust = large_resnet50},
+    {"small-vit", build_classifier, NETWORK_KEYS " projection ", 32, .projection = 10,
+     .adjust = test_vit},
     {"adamw-ema-25m", build_adamw_ema, OPTIMIZER_KEYS " momentum ", .batch = 0},
     {"ema-25m", build_ema, " momentum ", .batch = 0},
-    {"projector-1", build_projector, HEAD_KEYS, 1, 2048, 256},
+    {"projector-1", build_projector, HEAD_KEYS, 1, 2048, .projection = 256},
     {"tiny", build_tiny, OPTIMIZER_KEYS " batch ", .batch = 4},
-    {"sinkhorn", build_sinkhorn, " batch ", .batch = 1024},
-    {"ntxent", build_ntxent, " backward batch temperature ", .batch = 256},
-    {"moco", build_moco, " backward batch ", .batch = 256},
-    {"barlow", build_barlow, " backward batch ", .batch = 512},
-    {"vicreg", build_vicreg, " backward batch ", .batch = 512},
-    {"mae", build_mae, " backward batch ", .batch = 64},
-    {"dino", build_dino, " backward batch ", .batch = 256},
+    {"augment-224", build_augment, " batch height width crop ", 32, .adjust = stored_photographs},
+    {"patch-embed", build_patch_embed, SIDE_KEYS " patch projection ", 1, .projection = 768,
+     .adjust = patches_of_16},
+    {"mask", build_mask, " batch length ", 1, .length = 196},
+    {"attention", build_attention, " batch heads length projection ", 8, .projection = 64,
+     .length = 400, .adjust = four_heads},
+    {"sinkhorn", build_sinkhorn, " batch projection ", 1024, .projection = 4096},
+    {"ntxent", build_ntxent, LOSS_KEYS " temperature ", 256, .projection = 128},
+    {"moco", build_moco, LOSS_KEYS " temperature length ", 256, .projection = 128, .length = 65536},
+    {"barlow", build_barlow, LOSS_KEYS, 512, .projection = 256},
+    {"vicreg", build_vicreg, LOSS_KEYS, 512, .projection = 256},
+    {"mae", build_mae, LOSS_KEYS " length ", 64, .projection = 768, .length = 196},
+    {"dino", build_dino, LOSS_KEYS, 256, .projection = 65536},
 };
 
 const char *workload_name(size_t position)
@@ -70,6 +149,8 @@ static plait_status define_recipe(const definition *d, settings *s)
     r.momentum = 0.99;
     r.temperature = 0.2;
     r.joint_statistics = true;
+    if (d->adjust)
+        d->adjust(&r);
     settings_fill_recipe(s, &r);
     return PLAIT_OK;
 }
@@ -84,6 +165,7 @@ plait_status workload_build(workload *w, const char *name, settings *s, plait_gr
         if (settings_has(s, key_at(i)) && !heeds(d, key_at(i)))
             return plait_fail(PLAIT_E_ARGUMENT, "%s has no use for %s", name, key_at(i)->name);
     TRY(define_recipe(d, s));
+    w->length = d->length;
     d->build(w);
     return plait_graph_status(graph);
 }
@@ -91,6 +173,13 @@ plait_status workload_build(workload *w, const char *name, settings *s, plait_gr
 plait_tensor workload_input(workload *w, const char *name, plait_shape shape, input_draw draw)
 {
     return inputs_declare(&w->inputs, w->graph, name, w->recipe->dtype, shape, draw);
+}
+
+plait_optimizer workload_optimizer(const workload *w)
+{
+    const plait_recipe *r = w->recipe;
+    return *PLAIT_OPTIMIZER(.kind = r->optimizer, .lr = r->lr, .weight_decay = r->weight_decay,
+                            .strict = r->strict);
 }
 
 void workload_report(workload *w, plait_tensor x, const char *name)

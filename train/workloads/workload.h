@@ -10,6 +10,7 @@ typedef struct {
     plait_graph *graph;
     const plait_recipe *recipe;
     bool backward;
+    int64_t length; /* of a sequence or a queue */
     input_set inputs;
     const char *value; /* an f64 scalar output, such as the loss, to read every step; or NULL */
 } workload;
@@ -28,10 +29,13 @@ typedef void workload_builder(workload *w);
 
 workload_builder build_recipe, build_byol_heads, build_adamw_ema, build_ema, build_projector;
 workload_builder build_tiny, build_ntxent, build_moco, build_barlow, build_vicreg, build_mae,
-    build_dino, build_sinkhorn;
+    build_dino, build_sinkhorn, build_attention;
+workload_builder build_simclr, build_dino_vit, build_classifier;
+workload_builder build_augment, build_mask, build_patch_embed;
 
 /* An input in the recipe's precision. */
 plait_tensor workload_input(workload *w, const char *name, plait_shape shape, input_draw draw);
+plait_optimizer workload_optimizer(const workload *w);
 /* Makes `x`, of one element, the value that is read every step. */
 void workload_report(workload *w, plait_tensor x, const char *name);
 
