@@ -1,12 +1,10 @@
 /* plait eval: scores a run's frozen encoder on labelled images. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "plait/eval.h"
 #include "train/commands.h"
 #include "train/run.h"
-#include "train/settings/config.h"
 #include "train/support.h"
 
 enum { CALIBRATION_IMAGES = 10000, NEIGHBOURS = 20 };
@@ -34,38 +32,18 @@ static int64_t least(int64_t a, int64_t b)
 /* The run says what the encoder is; where it runs, and on what, is chosen anew. */
 static plait_status read_run(evaluation *e, const char *folder)
 {
-    char path[PATH_MAX];
-    settings saved;
-    TRY(join_path(path, folder, RUN_CONFIG));
-    TRY(config_read(path, &saved));
-    if (!saved.recipe.method)
-        return plait_fail(PLAIT_E_FORMAT, "%s names no method", path);
-    settings_inherit(e->s, &saved, KEYS_METHOD | KEYS_STEP);
-    TRY(settings_default_recipe(e->s));
-
+    TRY(run_read_recipe(e->s, folder));
     TRY(join_path(e->weights_path, folder, RUN_WEIGHTS));
     TRY(plait_store_new(e->s->seed, &e->store));
     return plait_store_load(e->store, e->weights_path);
 }
 
-static plait_status read_split(const settings *s, dataset_split which, dataset *set)
-{
-    TRY(dataset_read_images(set, s->data, which, s->layout));
-    return dataset_read_labels(set, s->data, which);
-}
-
 static plait_status read_data(evaluation *e)
 {
-    TRY(read_split(e->s, SPLIT_TRAIN, &e->train.set));
-    TRY(read_split(e->s, SPLIT_TEST, &e->test.set));
-    const int64_t *train = e->train.set.images.shape.dims, *test = e->test.set.images.shape.dims;
-    if (memcmp(train + 1, test + 1, 3 * sizeof *train) != 0)
-        return plait_fail(PLAIT_E_SHAPE,
-                          "%s has training images of %" PRId64 " x %" PRId64 " x %" PRId64
-                          ", but test images of %" PRId64 " x %" PRId64 " x %" PRId64,
-                          e->s->data, train[1], train[2], train[3], test[1], test[2], test[3]);
-    run_fit_images(e->s, &e->train.set);
-    return PLAIT_OK;
+    TRY(run_read_data(e->s, SPLIT_TRAIN, true, &e->train.set));
+    TRY(run_read_data(e->s, SPLIT_TEST, true, &e->test.set));
+    TRY(dataset_match(&e->train.set, &e->test.set, e->s->data));
+    return run_fit_images(e->s, &e->train.set);
 }
 
 /* A weight that the file lacks would be initialised, and an untrained encoder scored in silence. */

@@ -18,16 +18,16 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"train", "METHOD --data PATH --out DIR", "Train an encoder on unlabelled images",
-     command_train, KEYS_TRAIN, plait_method_name},
+    {"train", "METHOD --data PATH --out DIR", "Train an encoder on images",
+     command_train, KEYS_TRAIN | KEYS_LIST, plait_method_name},
     {"eval", "DIR --data PATH", "Score a run's encoder by kNN and a linear probe", command_eval,
      KEYS_DATA | KEYS_MACHINE | KEYS_JSON, NULL},
     {"plan", "METHOD|WORKLOAD", "Show a step's kernels and buffers", command_plan,
      KEYS_TRAIN | KEYS_SHAPE | KEYS_DUMP | KEYS_BACKWARD, method_or_workload_name},
     {"bench", "WORKLOAD", "Time a workload's step", command_bench,
      KEYS_STEP | KEYS_MACHINE | KEYS_BACKWARD | KEYS_TIMING | KEYS_JSON, workload_name},
-    {"check", "[CASE]", "Hold a device's kernels against the reference", command_check,
-     KEYS_MACHINE | KEYS_EMIT, check_case_name},
+    {"check", "[CASE|METHOD]", "Hold a device's kernels against the reference", command_check,
+     KEYS_RECIPE | KEYS_SHAPE | KEYS_MACHINE | KEYS_EMIT, check_case_name},
 };
 
 static const char *command_name(size_t position)
@@ -44,7 +44,18 @@ static void print_overview(FILE *out)
           out);
 }
 
-static void print_help(const command *c)
+static void print_method(const char *word)
+{
+    size_t position;
+    plait_method_info info = {.size = sizeof info};
+    if (names_find("method", word, plait_method_name, &position) != PLAIT_OK ||
+        plait_method_describe(plait_method_name(position), &info) != PLAIT_OK)
+        return;
+    printf("\n%s: %s.\n", plait_method_name(position), info.about);
+    arguments_describe_method(stdout, plait_method_name(position));
+}
+
+static void print_help(const command *c, const char *subject)
 {
     printf("Usage: plait %s %s [--key value | key=value ...]\n\n%s.\n\n", c->name, c->synopsis,
            c->summary);
@@ -54,6 +65,10 @@ static void print_help(const command *c)
     printf("\n%.*s is one of:\n", (int)strcspn(c->synopsis, " "), c->synopsis);
     for (size_t i = 0; c->subjects(i); i++)
         printf("  %s\n", c->subjects(i));
+    if (c->groups & KEYS_OWN) {
+        printf("\nplait %s METHOD --help also lists the method's own keys.\n", c->name);
+        print_method(subject);
+    }
 }
 
 static bool asks_for_help(const char *word)
@@ -65,7 +80,7 @@ static plait_status run_command(const command *c, char *const *words)
 {
     for (char *const *word = words; *word; word++)
         if (asks_for_help(*word)) {
-            print_help(c);
+            print_help(c, words[0]);
             return PLAIT_OK;
         }
     settings s;
@@ -91,8 +106,12 @@ static plait_status dispatch(char *const *words)
 /* Whether the cure is to change a setting, and not a file or the machine. */
 static bool is_usage_error(plait_status status)
 {
-    return status == PLAIT_E_ARGUMENT || status == PLAIT_E_BATCH || status == PLAIT_E_TEMPERATURE ||
-           status == PLAIT_E_MOMENTUM || status == PLAIT_E_PROJECTION_DIM;
+    static const plait_status causes[] = {
+        PLAIT_E_ARGUMENT, PLAIT_E_BATCH, PLAIT_E_TEMPERATURE, PLAIT_E_MOMENTUM, PLAIT_E_CROP_COUNT, PLAIT_E_PROJECTION_DIM, PLAIT_E_MASK_RATIO, PLAIT_E_LOSS_WEIGHT, PLAIT_E_QUEUE_CAPACITY, PLAIT_E_PROTOTYPES, PLAIT_E_PATCH_SIZE, PLAIT_E_EMBED_DIM, PLAIT_E_HEAD_COUNT, PLAIT_E_HEAD_SPLIT};
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        if (status == causes[i])
+            return true;
+    return false;
 }
 
 int main(int argc, char **argv)

@@ -7,9 +7,6 @@
 #include "train/support.h"
 #include "train/workloads/workload.h"
 
-/* Without data, epochs count as this many images. Only the schedule's constants depend on it. */
-enum { ASSUMED_IMAGES = 60000 };
-
 static bool is_workload(const char *name)
 {
     for (size_t i = 0; name && workload_name(i); i++)
@@ -28,14 +25,13 @@ static plait_status build_workload(plait_graph *graph, const char *name, setting
 
 static plait_status fit_data(settings *s)
 {
-    if (settings_given(s, "channels") || settings_given(s, "height") || settings_given(s, "width"))
-        return plait_fail(PLAIT_E_ARGUMENT, "give data or the images' shape, not both");
+    for (const key *k = key_at(0); k->name; k++)
+        if (k->group & KEYS_SHAPE && settings_has(s, k))
+            return plait_fail(PLAIT_E_ARGUMENT, "give data or the images' shape, not both");
     dataset set;
-    const plait_status status = dataset_read_images(&set, s->data, SPLIT_TRAIN, s->layout);
-    if (status == PLAIT_OK) {
-        run_fit_images(s, &set);
-        run_fit_length(s, dataset_count(&set));
-    }
+    plait_status status = run_read_data(s, SPLIT_TRAIN, run_method(s).labelled, &set);
+    if (status == PLAIT_OK)
+        status = run_fit_images(s, &set);
     dataset_free(&set);
     return status;
 }
@@ -50,8 +46,7 @@ static plait_status build_method(plait_graph *graph, const char *method, setting
     TRY(run_choose_method(s, method));
     if (*s->data)
         TRY(fit_data(s));
-    else
-        run_fit_length(s, ASSUMED_IMAGES);
+    run_fit_length(s, s->recipe.image_count);
     plait_recipe_step(graph, &s->recipe);
     return PLAIT_OK;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "train/settings/config.h"
 #include "train/support.h"
 
 plait_status run_choose_method(settings *s, const char *method)
@@ -14,11 +15,43 @@ plait_status run_choose_method(settings *s, const char *method)
     return settings_default_recipe(s);
 }
 
-void run_fit_images(settings *s, const dataset *set)
+plait_method_info run_method(const settings *s)
 {
+    plait_method_info info = {.size = sizeof info};
+    (void)plait_method_describe(s->recipe.method, &info); /* the name was checked when it was set */
+    return info;
+}
+
+plait_status run_read_data(const settings *s, dataset_split split, bool labelled, dataset *set)
+{
+    TRY(dataset_read_images(set, s->data, split, s->layout));
+    if (labelled)
+        TRY(dataset_read_labels(set, s->data, split));
+    dataset_limit(set, s->limit);
+    return PLAIT_OK;
+}
+
+plait_status run_fit_images(settings *s, const dataset *set)
+{
+    s->recipe.image_count = dataset_count(set);
     s->recipe.channels = set->images.shape.dims[1];
     s->recipe.height = set->images.shape.dims[2];
     s->recipe.width = set->images.shape.dims[3];
+    if (set->labels.bytes)
+        s->recipe.classes = dataset_classes(set);
+    return settings_default_recipe(s);
+}
+
+plait_status run_read_recipe(settings *s, const char *folder)
+{
+    char path[PATH_MAX];
+    settings saved;
+    TRY(join_path(path, folder, RUN_CONFIG));
+    TRY(config_read(path, &saved));
+    if (!saved.recipe.method)
+        return plait_fail(PLAIT_E_FORMAT, "%s names no method", path);
+    settings_inherit(s, &saved, KEYS_RECIPE);
+    return settings_default_recipe(s);
 }
 
 void run_fit_length(settings *s, int64_t count)

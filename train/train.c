@@ -18,7 +18,8 @@ enum { GPU_LEAD = 2 };
 typedef struct {
     settings *s;
     char config_path[PATH_MAX], metrics_path[PATH_MAX], weights_path[PATH_MAX];
-    dataset set;
+    plait_method_info method;
+    dataset set, test; /* the second only for a classifier, and if the data has one */
     loader batches;
     program program;
     FILE *metrics;
@@ -44,8 +45,12 @@ static plait_status choose_paths(training *t)
 static plait_status read_data(training *t)
 {
     settings *s = t->s;
-    TRY(dataset_read_images(&t->set, s->data, SPLIT_TRAIN, s->layout));
-    run_fit_images(s, &t->set);
+    TRY(run_read_data(s, SPLIT_TRAIN, t->method.labelled, &t->set));
+    if (t->method.classifies && dataset_exists(s->data, SPLIT_TEST)) {
+        TRY(run_read_data(s, SPLIT_TEST, true, &t->test));
+        TRY(dataset_match(&t->set, &t->test, s->data));
+    }
+    TRY(run_fit_images(s, &t->set));
     run_fit_length(s, dataset_count(&t->set));
 
     /* So that the config finds the data from any folder. */
@@ -55,12 +60,23 @@ static plait_status read_data(training *t)
     return loader_open(&t->batches, &t->set, s->recipe.batch, s->seed);
 }
 
+static plait_status bind_inputs(const training *t)
+{
+    const loader *b = &t->batches;
+    plait_plan *plan = t->program.plan;
+    if (t->method.labelled)
+        TRY(plait_plan_bind(plan, "labels", b->labels, (size_t)b->batch * sizeof *b->labels));
+    if (t->method.indexed)
+        TRY(plait_plan_bind(plan, "indices", b->indices, (size_t)b->batch * sizeof *b->indices));
+    return plait_plan_bind(plan, "images", b->pixels, b->bytes);
+}
+
 static plait_status compile(training *t)
 {
     t->program.graph = plait_graph_new();
     plait_recipe_step(t->program.graph, &t->s->recipe);
     TRY(program_compile(&t->program, t->s));
-    return plait_plan_bind(t->program.plan, "images", t->batches.pixels, t->batches.bytes);
+    return bind_inputs(t);
 }
 
 static plait_status write_trace(const training *t)
@@ -94,19 +110,63 @@ static void announce(const training *t)
 
 /* ---- The steps, counted from 1 ---- */
 
+static bool is_logged(const training *t, int64_t step)
+{
+    return step % t->s->log_every == 0 || step == t->s->recipe.steps;
+}
+
+static const char *metric_name(const training *t, size_t position)
+{
+    return plait_method_metric(t->s->recipe.method, position);
+}
+
+static plait_status collect_metrics(const training *t, json_t *line)
+{
+    for (size_t i = 0; metric_name(t, i); i++) {
+        double value;
+        TRY(plait_plan_collect(t->program.plan, metric_name(t, i), &value, sizeof value));
+        json_object_set_new(line, metric_name(t, i), json_real(value)); /* unless it is NaN */
+    }
+    return PLAIT_OK;
+}
+
 static plait_status log_step(const training *t, int64_t step, double loss)
 {
     const int64_t epoch = (step - 1) / t->batches.steps_per_epoch + 1;
-    return write_json_line(t->metrics, t->metrics_path,
-                           json_pack("{sI sI sf}", "step", (json_int_t)step, "epoch",
-                                     (json_int_t)epoch, "loss", loss));
+    json_t *line =
+        json_pack("{sI sI sf}", "step", (json_int_t)step, "epoch", (json_int_t)epoch, "loss", loss);
+    const plait_status status = collect_metrics(t, line);
+    if (status == PLAIT_OK)
+        return write_json_line(t->metrics, t->metrics_path, line);
+    json_decref(line);
+    return status;
+}
+
+/* For the plans that the library runs besides the step. */
+static plait_compile_options side_options(const training *t)
+{
+    plait_compile_options options = settings_compile_options(t->s);
+    options.trace_steps = 0;
+    return options;
+}
+
+static plait_status start_epoch(training *t, int64_t epoch)
+{
+    const plait_compile_options options = side_options(t);
+    loader_shuffle(&t->batches, epoch);
+    return plait_recipe_start_epoch(&t->s->recipe, t->program.store, &options, t->set.images.bytes,
+                                    dataset_count(&t->set), epoch, t->batches.order);
 }
 
 static plait_status start_step(training *t, int64_t step)
 {
+    if ((step - 1) % t->batches.steps_per_epoch == 0)
+        TRY(start_epoch(t, (step - 1) / t->batches.steps_per_epoch));
     loader_fetch(&t->batches, step - 1);
     TRY(plait_plan_step(t->program.plan));
     TRY(plait_plan_post(t->program.plan, "loss"));
+    for (size_t i = 0; is_logged(t, step) && metric_name(t, i); i++)
+        TRY(plait_plan_post(t->program.plan, metric_name(t, i)));
     return step == 1 + TRACED_STEPS || (step == t->s->recipe.steps && step <= TRACED_STEPS)
                ? write_trace(t)
                : PLAIT_OK;
@@ -119,9 +179,8 @@ static plait_status finish_step(training *t, int64_t step)
     if (!isfinite(loss))
         return plait_fail(PLAIT_E_NON_FINITE, "the loss of step %" PRId64 " is %s; try a lower lr",
                           step, isnan(loss) ? "NaN" : "infinite");
-    const bool logged = step % t->s->log_every == 0 || step == t->s->recipe.steps;
-    progress_update(&t->meter, step, loss, logged);
-    return logged ? log_step(t, step, loss) : PLAIT_OK;
+    progress_update(&t->meter, step, loss, is_logged(t, step));
+    return is_logged(t, step) ? log_step(t, step, loss) : PLAIT_OK;
 }
 
 static plait_status run_steps(training *t)
@@ -167,6 +226,28 @@ static plait_status take_steps(training *t)
     return PLAIT_OK;
 }
 
+static plait_status test_classifier(const training *t)
+{
+    const int64_t count = dataset_count(&t->test);
+    int32_t *classes = calloc((size_t)count, sizeof *classes);
+    if (!classes)
+        return plait_fail(PLAIT_E_MEMORY, "no room for the classes of %" PRId64 " images", count);
+    const plait_compile_options options = side_options(t);
+    const plait_status status = plait_recipe_classify(&t->s->recipe, t->program.store, &options,
+                                                      t->test.images.bytes, count, classes);
+    int64_t right = 0;
+    for (int64_t i = 0; i < count; i++)
+        right += classes[i] == t->test.labels.bytes[i];
+    free(classes);
+    TRY(status);
+
+    const double accuracy = round_to(100 * (double)right / (double)count, 2);
+    printf("test accuracy %.2f%%\n", accuracy);
+    return write_json_line(
+        t->metrics, t->metrics_path,
+        json_pack("{sI sf}", "step", (json_int_t)t->s->recipe.steps, "test_accuracy", accuracy));
+}
+
 static plait_status train(training *t)
 {
     TRY(choose_paths(t));
@@ -174,15 +255,25 @@ static plait_status train(training *t)
     TRY(compile(t));
     TRY(open_folder(t));
     announce(t);
-    return take_steps(t);
+    TRY(take_steps(t));
+    return t->test.images.bytes ? test_classifier(t) : PLAIT_OK;
+}
+
+static plait_status list_methods(void)
+{
+    for (size_t i = 0; plait_method_name(i); i++)
+        puts(plait_method_name(i));
+    return PLAIT_OK;
 }
 
 plait_status command_train(const char *subject, settings *s)
 {
+    if (s->list)
+        return list_methods();
     TRY(run_choose_method(s, subject));
     TRY(settings_require(s, "data"));
     TRY(settings_require(s, "out"));
-    training t = {.s = s};
+    training t = {.s = s, .method = run_method(s)};
     plait_status status = train(&t);
     if (t.metrics)
         fclose(t.metrics); /* every line was flushed and checked */
@@ -194,5 +285,6 @@ plait_status command_train(const char *subject, settings *s)
     program_free(&t.program);
     loader_close(&t.batches);
     dataset_free(&t.set);
+    dataset_free(&t.test);
     return status;
 }

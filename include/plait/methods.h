@@ -22,6 +22,7 @@ typedef struct {
     const char *network; /* the scope whose "encoder" is the result: "online" or "target" */
     bool labelled;       /* the step has the input "labels", i32 [batch] */
     bool indexed;        /* and "indices", i64 [batch]: each image's position in the data set */
+    bool classifies;     /* it trains a classifier, for plait_recipe_classify */
 } plait_method_info;
 
 PLAIT_API plait_status plait_method_describe(const char *method, plait_method_info *info);
@@ -163,9 +164,9 @@ PLAIT_API plait_tensor plait_recipe_encoder(plait_tensor images, const plait_rec
 /* D, the width of the features. */
 PLAIT_API plait_status plait_recipe_width(const plait_recipe *recipe, int64_t *width);
 
-/* Replaces the encoder's running statistics by their mean over clean batches of 500 images (or one
- * batch of all, if there are fewer). Images after the last whole batch are not used. If it fails or
- * is cancelled, the statistics stay as they were. */
+/* Replaces the encoder's running statistics by their mean over clean batches of 500 images, or of
+ * fewer if they are few or the encoder is large. Images after the last whole batch are not used. If
+ * it fails or is cancelled, the statistics stay as they were. */
 PLAIT_API plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_store *store,
                                               const plait_compile_options *options,
                                               const uint8_t *images, int64_t count);
@@ -174,5 +175,10 @@ PLAIT_API plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_
 PLAIT_API plait_status plait_recipe_embed(const plait_recipe *recipe, plait_store *store,
                                           const plait_compile_options *options,
                                           const uint8_t *images, int64_t count, float *features);
+
+/* Writes each image's likeliest class: `classes` is [count]. ARGUMENT unless the method classifies. */
+PLAIT_API plait_status plait_recipe_classify(const plait_recipe *recipe, plait_store *store,
+                                             const plait_compile_options *options,
+                                             const uint8_t *images, int64_t count, int32_t *classes);
 
 #endif

@@ -2,7 +2,8 @@
 #include "ops/job.h"
 #include "ops/methods/method.h"
 
-enum { BATCH = 500 };
+/* A batch has at most BATCH images, and fewer if a layer's results would pass LAYER_ELEMENTS. */
+enum { BATCH = 500, FEWEST = 8, LAYER_ELEMENTS = 1 << 23 };
 
 plait_tensor plait_recipe_encoder(plait_tensor images, const plait_recipe *recipe)
 {
@@ -23,6 +24,22 @@ plait_status plait_recipe_width(const plait_recipe *recipe, int64_t *width)
             *width = plait_dim(features, 1);
     }
     return job_finish(&j);
+}
+
+/* The encoder is built for one image, in a graph of its own, to be measured. */
+static int64_t largest_batch(const job *j, const plait_recipe *r)
+{
+    job trial = job_start(plait_graph_allocator(j->graph));
+    plait_scope_set(trial.root, PLAIT_SCOPE_TRAINING, false);
+    const plait_augment_options view = recipe_augmentation(r, trial.graph);
+    const plait_tensor image = plait_clean_view(recipe_input(r, trial.graph, 1), &view);
+    const plait_features features = recipe_features(r, trial.root, image, NULL);
+    int64_t elements = plait_shape_count(plait_shape_of(image));
+    for (int i = 0; i < features.stage_count; i++)
+        elements = (int64_t)fmax((double)elements,
+                                 (double)plait_shape_count(plait_shape_of(features.stages[i])));
+    accept_status(j->root, job_finish(&trial));
+    return (int64_t)fmax(FEWEST, fmin(BATCH, (double)LAYER_ELEMENTS / (double)elements));
 }
 
 static bool accept_images(job *j, const plait_store *store, const uint8_t *images, int64_t count)
@@ -111,8 +128,10 @@ static void restore(plait_store *store, backup b)
 static void calibrate(job *j, const plait_recipe *r, plait_store *store,
                       const plait_compile_options *options, const uint8_t *images, int64_t count)
 {
-    const int64_t batch = count < BATCH ? count : BATCH;
+    const int64_t most = largest_batch(j, r), batch = count < most ? count : most;
     recipe_encode_clean(r, recipe_input(r, j->graph, batch), true);
+    if (!list_statistics(j, NULL).count)
+        return;
     average_statistics(j);
     double share = 1;
     if (!job_compile(j, store, options) || !job_bind(j, "share", &share, sizeof share))
@@ -138,22 +157,29 @@ plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_store *sto
     return job_finish(&j);
 }
 
-static void embed(job *j, const plait_recipe *r, plait_store *store,
-                  const plait_compile_options *options, const uint8_t *images, int64_t count,
-                  float *features)
+/* Computes `rows`, one for each image of a batch, for all the images. */
+static void compute_rows(job *j, const plait_recipe *r, plait_tensor rows, plait_store *store,
+                         const plait_compile_options *options, const uint8_t *images, int64_t count,
+                         void *results)
 {
-    const int64_t batch = tile_rows(count, BATCH);
-    const plait_tensor rows = recipe_encode_clean(r, recipe_input(r, j->graph, batch), false);
-    const int64_t width = plait_dim(rows, 1);
-    plait_output(plait_cast(rows, PLAIT_F32), "features");
+    const int64_t batch = plait_dim(rows, 0);
+    const size_t row_bytes = (size_t)plait_dim(rows, 1) * plait_dtype_size(plait_dtype_of(rows));
+    plait_output(rows, "rows");
     job_compile(j, store, options);
     for (int64_t first = 0; first < count && job_progress(j, "embed", first, count);
          first += batch) {
         const int64_t start = tile_start(first, batch, count);
         step_on(j, r, images, start, batch);
-        job_read(j, "features", features + start * width, (size_t)(batch * width) * sizeof(float));
+        job_read(j, "rows", (char *)results + (size_t)start * row_bytes, (size_t)batch * row_bytes);
     }
     job_progress(j, "embed", count, count);
+}
+
+/* The features of a batch that tiles `count` images. */
+static plait_tensor encode_tile(job *j, const plait_recipe *r, int64_t count)
+{
+    const int64_t batch = tile_rows(count, largest_batch(j, r));
+    return recipe_encode_clean(r, recipe_input(r, j->graph, batch), false);
 }
 
 plait_status plait_recipe_embed(const plait_recipe *recipe, plait_store *store,
@@ -164,6 +190,30 @@ plait_status plait_recipe_embed(const plait_recipe *recipe, plait_store *store,
     plait_recipe r;
     if (accept_recipe(j.root, &r, recipe) && accept_images(&j, store, images, count) &&
         job_needs(&j, "features", features))
-        embed(&j, &r, store, options, images, count, features);
+        compute_rows(&j, &r, plait_cast(encode_tile(&j, &r, count), PLAIT_F32), store, options,
+                     images, count, features);
+    return job_finish(&j);
+}
+
+static plait_tensor likeliest_class(const plait_recipe *r, plait_tensor features)
+{
+    const plait_scope online = plait_scope_new(features.graph, "online");
+    const char *classifier = method_of(r)->classifier;
+    if (!classifier)
+        return plait_refuse(online, PLAIT_E_ARGUMENT, "%s trains no classifier", r->method);
+    return plait_argmax(
+        plait_linear(plait_scope_child(online, classifier), features, r->classes, NULL), 1);
+}
+
+plait_status plait_recipe_classify(const plait_recipe *recipe, plait_store *store,
+                                   const plait_compile_options *options, const uint8_t *images,
+                                   int64_t count, int32_t *classes)
+{
+    job j = job_start(plait_store_allocator(store));
+    plait_recipe r;
+    if (accept_recipe(j.root, &r, recipe) && accept_images(&j, store, images, count) &&
+        job_needs(&j, "classes", classes))
+        compute_rows(&j, &r, likeliest_class(&r, encode_tile(&j, &r, count)), store, options, images,
+                     count, classes);
     return job_finish(&j);
 }

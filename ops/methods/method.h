@@ -72,6 +72,7 @@ typedef struct {
     bool labelled, indexed;            /* the step calls recipe_labels; recipe_indices */
     const char *metrics[MOST_METRICS]; /* it calls recipe_report for each */
     method_encode *encode;             /* what is evaluated, if not recipe_encode */
+    const char *classifier;            /* the child of "online" that is a linear classifier */
     method_epoch *start_epoch;
 } method;
 

@@ -21,3 +21,4 @@ METHOD(vicreg)
 /* Energy-based */
 
 /* With labels */
+METHOD(supervised)

@@ -160,11 +160,12 @@ static void a_written_config_reads_back_exactly(void **state)
     assert_ok(config_read(file.text, &back));
     for (size_t i = 0; key_at(i); i++) {
         const key *k = key_at(i);
-        const bool saved = k->group & KEYS_SAVED && strcmp(k->name, "epochs") != 0;
+        const bool saved = k->group & KEYS_SAVED && settings_in_force(&s, k);
         assert_int_equal(settings_has(&back, k), saved);
         if (saved)
             assert_memory_equal((char *)&back + k->offset, (char *)&s + k->offset, k->bytes);
     }
+    assert_false(settings_given(&back, "epochs"));
     char *text = get_file(*state, "c.yaml", NULL);
     assert_contains(text, "\nlr: 1.0e-05\n");
     free(text);

@@ -34,6 +34,12 @@ static plait_status find_idx(char path[PATH_MAX], const char *folder, dataset_sp
                       content, usual_rank);
 }
 
+bool dataset_exists(const char *path, dataset_split split)
+{
+    char found[PATH_MAX];
+    return find_idx(found, path, split, "images", 3) == PLAIT_OK;
+}
+
 static plait_status guess_layout(plait_shape shape, const char *path, image_layout *layout)
 {
     const bool first = shape.dims[1] <= MOST_GUESSED_CHANNELS;
@@ -94,6 +100,23 @@ plait_status dataset_read_labels(dataset *set, const char *path, dataset_split s
     return PLAIT_OK;
 }
 
+plait_status dataset_match(const dataset *train, const dataset *test, const char *path)
+{
+    const int64_t *a = train->images.shape.dims, *b = test->images.shape.dims;
+    if (a[1] == b[1] && a[2] == b[2] && a[3] == b[3])
+        return PLAIT_OK;
+    return plait_fail(PLAIT_E_SHAPE,
+                      "%s has training images of %" PRId64 " x %" PRId64 " x %" PRId64
+                      ", but test images of %" PRId64 " x %" PRId64 " x %" PRId64,
+                      path, a[1], a[2], a[3], b[1], b[2], b[3]);
+}
+
+void dataset_limit(dataset *set, int64_t most)
+{
+    if (most && most < dataset_count(set))
+        set->images.shape.dims[0] = most;
+}
+
 void dataset_free(dataset *set)
 {
     free(set->images.bytes);
@@ -104,6 +127,15 @@ void dataset_free(dataset *set)
 int64_t dataset_count(const dataset *set)
 {
     return set->images.shape.dims[0];
+}
+
+int64_t dataset_classes(const dataset *set)
+{
+    int64_t classes = 0;
+    for (int64_t i = 0; i < plait_shape_count(set->labels.shape); i++)
+        if (set->labels.bytes[i] >= classes)
+            classes = set->labels.bytes[i] + 1;
+    return classes;
 }
 
 size_t dataset_image_bytes(const dataset *set)

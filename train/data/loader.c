@@ -19,7 +19,9 @@ plait_status loader_open(loader *batches, const dataset *set, int64_t batch, uin
     batches->bytes = (size_t)batch * dataset_image_bytes(set);
     batches->order = calloc((size_t)count, sizeof *batches->order);
     batches->pixels = malloc(batches->bytes);
-    if (!batches->order || !batches->pixels)
+    batches->indices = calloc((size_t)batch, sizeof *batches->indices);
+    batches->labels = calloc((size_t)batch, sizeof *batches->labels);
+    if (!batches->order || !batches->pixels || !batches->indices || !batches->labels)
         return plait_fail(PLAIT_E_MEMORY, "no room to shuffle %" PRId64 " images", count);
     return PLAIT_OK;
 }
@@ -28,11 +30,13 @@ void loader_close(loader *batches)
 {
     free(batches->order);
     free(batches->pixels);
+    free(batches->indices);
+    free(batches->labels);
     *batches = (loader){0};
 }
 
 /* Fisher-Yates, inside out, so that no epoch's order depends on the one before. */
-static void shuffle(loader *batches, int64_t epoch)
+void loader_shuffle(loader *batches, int64_t epoch)
 {
     uint64_t seed = batches->seed;
     uint64_t state = random_next(&seed) ^ (uint64_t)epoch;
@@ -49,10 +53,14 @@ void loader_fetch(loader *batches, int64_t step)
 {
     const int64_t epoch = step / batches->steps_per_epoch;
     if (epoch != batches->order_epoch)
-        shuffle(batches, epoch);
+        loader_shuffle(batches, epoch);
     const int64_t *chosen = batches->order + step % batches->steps_per_epoch * batches->batch;
-    const size_t bytes = dataset_image_bytes(batches->set);
-    for (int64_t i = 0; i < batches->batch; i++)
-        memcpy(batches->pixels + (size_t)i * bytes,
-               batches->set->images.bytes + (size_t)chosen[i] * bytes, bytes);
+    const dataset *set = batches->set;
+    const size_t bytes = dataset_image_bytes(set);
+    for (int64_t i = 0; i < batches->batch; i++) {
+        memcpy(batches->pixels + (size_t)i * bytes, set->images.bytes + (size_t)chosen[i] * bytes,
+               bytes);
+        batches->indices[i] = chosen[i];
+        batches->labels[i] = set->labels.bytes ? set->labels.bytes[chosen[i]] : 0;
+    }
 }

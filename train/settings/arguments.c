@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "train/settings/config.h"
+#include "train/settings/own.h"
 #include "train/support.h"
 
 enum { NAME_BYTES = 96 };
@@ -62,25 +63,32 @@ plait_status arguments_parse(char *const *words, unsigned groups, settings *s, c
     return *s->config ? inherit_config(s) : PLAIT_OK;
 }
 
-static void describe(FILE *out, const key *k)
+static void describe(FILE *out, const char *name, value_kind kind, const char *help,
+                     const char *choices)
 {
     static const char *const placeholders[] = {
-        [VALUE_FLAG] = "",      [VALUE_INTEGER] = " N",      [VALUE_SEED] = " N",
-        [VALUE_REAL] = " X",    [VALUE_COLOUR] = " X[,X,X]", [VALUE_CHOICE] = " NAME",
-        [VALUE_NAME] = " NAME", [VALUE_TEXT] = " ..."};
+        [VALUE_FLAG] = "", [VALUE_INTEGER] = " N", [VALUE_SEED] = " N", [VALUE_BYTES] = " SIZE", [VALUE_REAL] = " X",
+        [VALUE_COLOUR] = " X[,X,X]", [VALUE_CHOICE] = " NAME", [VALUE_NAME] = " NAME", [VALUE_WORD] = " NAME", [VALUE_TEXT] = " ..."};
     char option[NAME_BYTES];
-    snprintf(option, sizeof option, "--%s%s", k->name, placeholders[k->type.kind]);
+    snprintf(option, sizeof option, "--%s%s", name, placeholders[kind]);
     for (char *underscore = option; (underscore = strchr(underscore, '_'));)
         *underscore = '-';
-    fprintf(out, "  %-20s %s", option, k->help);
-    if (k->type.names)
-        fprintf(out, ": %s", names_join(k->type.names).text);
-    fputc('\n', out);
+    fprintf(out, "  %-20s %s%s%s\n", option, help, *choices ? ": " : "", choices);
 }
 
 void arguments_describe(FILE *out, unsigned groups)
 {
-    for (size_t i = 0; key_at(i); i++)
-        if (key_at(i)->group & groups)
-            describe(out, key_at(i));
+    for (const key *k = key_at(0); k->name; k++)
+        if (k->group & groups & ~KEYS_OWN)
+            describe(out, k->name, k->type.kind, k->help,
+                     k->type.names ? names_join(k->type.names).text : "");
+}
+
+void arguments_describe_method(FILE *out, const char *method)
+{
+    const char *name;
+    for (size_t i = 0; (name = plait_method_setting(method, i)); i++) {
+        const own_setting own = own_describe(method, name);
+        describe(out, name, own.kind, own.about, own.choices.text);
+    }
 }

@@ -13,5 +13,7 @@ plait_status arguments_parse(char *const *words, unsigned groups, settings *s,
 
 /* A line of help for each key of `groups`. */
 void arguments_describe(FILE *out, unsigned groups);
+/* The same for the keys that are a method's own. */
+void arguments_describe_method(FILE *out, const char *method);
 
 #endif

@@ -61,14 +61,18 @@ void nearest_consider(nearest_name *nearest, const char *name)
         *nearest = (nearest_name){nearest->word, name, edits};
 }
 
+void names_append(name_listing *listing, const char *name, bool last)
+{
+    const size_t used = strlen(listing->text);
+    const char *joint = last ? " or " : ", ";
+    snprintf(listing->text + used, sizeof listing->text - used, "%s%s", used ? joint : "", name);
+}
+
 name_listing names_join(name_list *list)
 {
     name_listing all = {""};
-    for (size_t i = 0; list(i); i++) {
-        const size_t used = strlen(all.text);
-        const char *joint = list(i + 1) ? ", " : " or ";
-        snprintf(all.text + used, sizeof all.text - used, "%s%s", i ? joint : "", list(i));
-    }
+    for (size_t i = 0; list(i); i++)
+        names_append(&all, list(i), !list(i + 1));
     return all;
 }
 

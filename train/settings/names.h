@@ -21,6 +21,7 @@ typedef struct {
 } name_listing;
 
 name_listing names_join(name_list *list);
+void names_append(name_listing *listing, const char *name, bool last);
 
 /* Ignores case, since papers write SimCLR and AdamW. Fails with ARGUMENT, listing the names that a
  * `what` may have. */

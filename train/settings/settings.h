@@ -1,5 +1,6 @@
 /* Everything that a user can set. One table of keys drives the command line, config files and
- * the help, so a new setting is a field here and a row in settings.c. */
+ * the help, so a new setting is a field here and a row in keys.c. The library adds the keys
+ * that only some methods have. */
 #ifndef TRAIN_SETTINGS_SETTINGS_H
 #define TRAIN_SETTINGS_SETTINGS_H
 
@@ -7,21 +8,23 @@
 #include "train/data/dataset.h"
 #include "train/settings/value.h"
 
-enum { MOST_KEYS = 128, TRACED_STEPS = 10 };
+enum { MOST_KEYS = 256, TRACED_STEPS = 10 };
 
 typedef struct {
     plait_recipe recipe;
     uint64_t seed;
+    value_word own[MOST_KEYS]; /* the keys of KEYS_OWN, as they are until the method is known */
 
     value_text data;
     image_layout layout;
+    int64_t limit;
 
     int64_t epochs, log_every;
     value_text out, config, trace;
-    bool force;
+    bool force, list;
 
     value_text device;
-    int64_t threads;
+    int64_t threads, memory;
     bool fuse;
     plait_launch launch;
     int64_t streams;
@@ -51,8 +54,11 @@ enum {
     KEYS_TIMING = 1 << 10,
     KEYS_JSON = 1 << 11,
     KEYS_EMIT = 1 << 12,
+    KEYS_OWN = 1 << 13, /* the settings that only some methods have */
+    KEYS_LIST = 1 << 14,
 
-    KEYS_SAVED = KEYS_METHOD | KEYS_STEP | KEYS_DATA | KEYS_RUN | KEYS_MACHINE,
+    KEYS_RECIPE = KEYS_METHOD | KEYS_STEP | KEYS_OWN,
+    KEYS_SAVED = KEYS_RECIPE | KEYS_DATA | KEYS_RUN | KEYS_MACHINE,
     KEYS_TRAIN = KEYS_SAVED | KEYS_OUTPUT | KEYS_CONFIG,
 };
 
@@ -64,10 +70,12 @@ typedef struct {
     const char *help;
 } key;
 
-/* NULL past the end. */
+/* NULL past the end. The keys are an array, which ends with one whose name is NULL. */
 const key *key_at(size_t position);
 
-/* In a name, a dash stands for an underscore. A failure names the nearest key of `groups`. */
+/* In a name, a dash stands for an underscore. NULL if there is no such key. */
+const key *key_named(const char *name);
+/* A failure names the nearest key of `groups`. */
 plait_status key_find(const char *name, unsigned groups, const key **found);
 
 /* Nothing is given, and the recipe is empty until settings_default_recipe. */
@@ -81,7 +89,8 @@ bool settings_given(const settings *s, const char *name);
 /* Fails with ARGUMENT unless the key was given. */
 plait_status settings_require(const settings *s, const char *name);
 
-/* False for a key that gives way to a rival: epochs, when steps is given, and the reverse. */
+/* False for another method's key, and for one that gives way to a rival: epochs, when steps is
+ * given, and the reverse. */
 bool settings_in_force(const settings *s, const key *k);
 
 /* Takes the keys of `groups` that `other` was given and `s` was not. */
@@ -89,7 +98,8 @@ void settings_inherit(settings *s, const settings *other, unsigned groups);
 
 /* Fills the part of the recipe that was not given from `defaults`. */
 void settings_fill_recipe(settings *s, const plait_recipe *defaults);
-/* The same, with the defaults of the method and the backbone that were given. */
+/* The same, with the defaults for what was given and for the recipe's images, and with the method's
+ * own settings. */
 plait_status settings_default_recipe(settings *s);
 
 plait_compile_options settings_compile_options(const settings *s);

@@ -50,6 +50,28 @@ static plait_status parse_real(const char *name, const char *text, double *real)
     return PLAIT_OK;
 }
 
+/* From the largest down, so that the first that divides a size is the one to write it in. */
+static const struct unit {
+    const char *name;
+    int64_t bytes;
+} units[] = {{"GiB", 1 << 30}, {"GB", 1000000000}, {"MiB", 1 << 20}, {"MB", 1000000},
+             {"KiB", 1 << 10}, {"KB", 1000},       {"B", 1},         {"", 1}};
+
+static plait_status parse_bytes(const char *name, const char *text, int64_t *bytes)
+{
+    char *end;
+    const double number = strtod(text, &end);
+    const char *unit = end + strspn(end, " ");
+    for (const struct unit *u = units; end != text && u < units + COUNT_OF(units); u++) {
+        const double size = ceil(number * (double)u->bytes);
+        if (strcasecmp(unit, u->name) == 0 && number >= 0 && size <= 0x1p53) {
+            *bytes = (int64_t)size;
+            return PLAIT_OK;
+        }
+    }
+    return refuse(name, text, "a size such as 2GiB, in B, KiB, MiB, GiB, KB, MB or GB");
+}
+
 static plait_status parse_colour(const char *name, const char *text, double *colour)
 {
     double parts[3];
@@ -81,12 +103,13 @@ static plait_status parse_choice(const value_type *type, const char *name, const
     return PLAIT_OK;
 }
 
-static plait_status parse_text(const char *name, const char *text, value_text copy)
+static plait_status parse_text(const char *name, const char *text, char *copy, size_t room)
 {
     const size_t length = strlen(text);
-    if (length >= sizeof(value_text))
+    if (length >= room)
         return plait_fail(PLAIT_E_ARGUMENT, "%s has %zu bytes, but the limit is %zu", name, length,
-                          sizeof(value_text) - 1);
+                          room - 1);
+    memset(copy, 0, room);
     memcpy(copy, text, length + 1);
     return PLAIT_OK;
 }
@@ -102,6 +125,8 @@ plait_status value_parse(const value_type *type, const char *name, const char *t
         return parse_whole(name, text, (uint64_t)type->low, (uint64_t)type->high, value);
     case VALUE_SEED:
         return parse_whole(name, text, 0, UINT64_MAX, value);
+    case VALUE_BYTES:
+        return parse_bytes(name, text, value);
     case VALUE_REAL:
         return parse_real(name, text, value);
     case VALUE_COLOUR:
@@ -109,10 +134,12 @@ plait_status value_parse(const value_type *type, const char *name, const char *t
     case VALUE_CHOICE:
     case VALUE_NAME:
         return parse_choice(type, name, text, value);
+    case VALUE_WORD:
+        return parse_text(name, text, value, sizeof(value_word));
     case VALUE_TEXT:
         break;
     }
-    return parse_text(name, text, value);
+    return parse_text(name, text, value, sizeof(value_text));
 }
 
 typedef struct {
@@ -140,6 +167,14 @@ static void format_colour(const double *colour, value_text text)
              format_real(colour[1]).text, format_real(colour[2]).text);
 }
 
+static void format_bytes(int64_t bytes, value_text text)
+{
+    const struct unit *u = units;
+    while (bytes % u->bytes)
+        u++;
+    snprintf(text, sizeof(value_text), "%" PRId64 "%s", bytes / u->bytes, bytes ? u->name : "");
+}
+
 void value_format(const value_type *type, const void *value, value_text text)
 {
     const char *word = value;
@@ -150,6 +185,9 @@ void value_format(const value_type *type, const void *value, value_text text)
         return;
     case VALUE_REAL:
         snprintf(text, sizeof(value_text), "%s", format_real(*(const double *)value).text);
+        return;
+    case VALUE_BYTES:
+        format_bytes(*(const int64_t *)value, text);
         return;
     case VALUE_COLOUR:
         format_colour(value, text);
@@ -163,6 +201,7 @@ void value_format(const value_type *type, const void *value, value_text text)
     case VALUE_NAME:
         word = *(const char *const *)value;
         break;
+    case VALUE_WORD:
     case VALUE_TEXT:
         break;
     }

@@ -6,16 +6,18 @@
 
 #include "train/settings/names.h"
 
-typedef char value_text[PATH_MAX];
+typedef char value_text[PATH_MAX], value_word[48];
 
 typedef enum {
     VALUE_FLAG,    /* bool */
     VALUE_INTEGER, /* int64_t, with 0 <= low <= value <= high */
     VALUE_SEED,    /* uint64_t */
+    VALUE_BYTES,   /* int64_t, written with a unit such as GiB */
     VALUE_REAL,    /* a finite double, whose range is for its user to check */
     VALUE_COLOUR,  /* double[3]: three such, between commas, or one for all */
     VALUE_CHOICE,  /* an enum: a position in `names` */
     VALUE_NAME,    /* const char *: one of `names` */
+    VALUE_WORD,    /* value_word */
     VALUE_TEXT,    /* value_text */
 } value_kind;
 

@@ -1,0 +1,52 @@
+/* Training with labels: a linear classifier on the encoder, under cross-entropy. It is the baseline
+ * for the other methods, and fine-tunes what they learned. */
+#include "ops/methods/method.h"
+
+/* [N, classes]. A label out of range gives NaN, so that the step is rejected. */
+static plait_tensor smoothed_targets(const plait_recipe *r, plait_tensor labels)
+{
+    const plait_tensor classes = plait_iota(labels.graph, PLAIT_I32, r->classes);
+    const plait_tensor one_hot =
+        plait_cast(plait_equal(plait_reshape(labels, PLAIT_SHAPE(-1, 1)), classes), r->dtype);
+    const double smoothing = recipe_real(r, "label_smoothing");
+    return affine(plait_div(one_hot, plait_sum(one_hot, PLAIT_AXES(1))), 1 - smoothing,
+                  smoothing / (double)r->classes);
+}
+
+static plait_tensor accuracy(plait_tensor logits, plait_tensor labels)
+{
+    const plait_tensor guesses = plait_reshape(plait_argmax(logits, 1), plait_shape_of(labels));
+    return plait_batch_mean(cast_like(plait_equal(guesses, labels), logits), PLAIT_ALL_AXES);
+}
+
+static plait_tensor step(const plait_recipe *recipe, plait_tensor images)
+{
+    const plait_tensor labels = recipe_labels(recipe, images.graph);
+    const plait_tensor views = recipe_views(recipe, images, 1);
+    const plait_tensor targets = smoothed_targets(recipe, labels);
+
+    const plait_scope online = recipe_online(recipe, images.graph, 1);
+    const plait_tensor logits = plait_linear(plait_scope_child(online, "classifier"),
+                                             recipe_encode(recipe, online, views, NULL),
+                                             recipe->classes, NULL);
+    const plait_tensor loss = plait_cross_entropy(logits, targets);
+
+    recipe_report("top1", accuracy(logits, labels));
+    recipe_minimize(recipe, loss);
+    return loss;
+}
+
+const method supervised_method = {
+    .name = "supervised",
+    .about = "classify the images by their labels",
+    .step = step,
+    .small = SMALL_IMAGES(.min_area = 0.8, .jitter = 0.2, .warmup = 0.05),
+    .large = LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_SGD, .lr = 0.1, .warmup = 0.05,
+                          .augmentation = "crop-flip"),
+    .lr_per_256 = true,
+    .settings = {{"label_smoothing", "the share of each label that is spread over all classes", 0.1,
+                  0.1, REAL(ARGUMENT, 0, 1)}},
+    .labelled = true,
+    .classifier = "classifier",
+    .metrics = {"top1"},
+};
