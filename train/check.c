@@ -3,6 +3,7 @@
 
 #include "train/check/blame.h"
 #include "train/check/cases.h"
+#include "train/check/step.h"
 #include "train/commands.h"
 #include "train/support.h"
 
@@ -12,6 +13,8 @@ enum { NAME_BYTES = 64 };
 
 typedef struct {
     const char *pattern, *emit;
+    const plait_recipe *recipe; /* if there is one, `method` is the only case */
+    check_case method;
     plait_compile_options options;
     bool on_gpu;
     int passed, failed, left_out;
@@ -172,30 +175,33 @@ static plait_status examine(session *s, sitting *t)
 /* ---- All cases ---- */
 
 /* Names the case in each precision in turn, and gives NULL past the end. */
-static const check_case *case_at(size_t position, char name[NAME_BYTES], plait_dtype *dtype)
+static const check_case *case_at(const session *s, size_t position, char name[NAME_BYTES],
+                                 plait_dtype *dtype)
 {
-    const check_case *what = check_case_at(position / 2);
+    const check_case *method = position / 2 == 0 ? &s->method : NULL;
+    const check_case *what = s->recipe ? method : check_case_at(position / 2);
     *dtype = position % 2 ? PLAIT_F64 : PLAIT_F32;
     if (what)
         snprintf(name, NAME_BYTES, "%s/%s", what->name, plait_dtype_name(*dtype));
     return what;
 }
 
-static plait_status require_match(const char *pattern)
+static plait_status require_match(const session *s)
 {
     char name[NAME_BYTES];
     plait_dtype dtype;
-    for (size_t i = 0; case_at(i, name, &dtype); i++)
-        if (strstr(name, pattern))
+    for (size_t i = 0; case_at(s, i, name, &dtype); i++)
+        if (strstr(name, s->pattern))
             return PLAIT_OK;
-    return plait_fail(PLAIT_E_ARGUMENT, "no case has \"%.80s\" in its name: choose %s", pattern,
-                      names_join(check_case_name).text);
+    return plait_fail(PLAIT_E_ARGUMENT, "no case has \"%.80s\" in its name: choose a method, or %s",
+                      s->pattern, names_join(check_case_name).text);
 }
 
 /* Code that is refused or faults fails its own row. Other errors end the command. */
 static plait_status sit(session *s, sitting *t, plait_dtype dtype)
 {
     specimen_init(&t->specimen, dtype);
+    t->specimen.recipe = s->recipe;
     plait_status status = examine(s, t);
     if (status == PLAIT_E_COMPILE || status == PLAIT_E_DEVICE || status == PLAIT_E_INTERNAL) {
         printf(COLUMNS, t->name, skeletons_of(t->dump).text, "-", "-", "FAILS");
@@ -218,7 +224,7 @@ static plait_status run_cases(session *s)
     for (size_t i = 0;; i++) {
         sitting t = {0};
         plait_dtype dtype;
-        if (!(t.what = case_at(i, t.name, &dtype)))
+        if (!(t.what = case_at(s, i, t.name, &dtype)))
             break;
         if (!strstr(t.name, s->pattern))
             continue;
@@ -252,10 +258,28 @@ static plait_status open_device(session *s, program *anchor, const settings *cho
     return PLAIT_OK;
 }
 
+static plait_status choose_cases(session *all, settings *s)
+{
+    size_t position;
+    if (names_find("method", all->pattern, plait_method_name, &position) == PLAIT_OK) {
+        TRY(settings_set(s, key_named("method"), all->pattern));
+        all->pattern = settings_given(s, "precision") ? plait_dtype_name(s->recipe.dtype) : "";
+    }
+    if (s->recipe.method) {
+        TRY(step_shrink(s));
+        all->recipe = &s->recipe;
+        all->method = check_method_case(s->recipe.method);
+    }
+    for (const key *k = key_at(0); !all->recipe && k->name; k++)
+        if (k->group & (KEYS_RECIPE | KEYS_SHAPE) && settings_has(s, k))
+            return plait_fail(PLAIT_E_ARGUMENT, "%s is for checking a method", k->name);
+    return require_match(all);
+}
+
 plait_status command_check(const char *subject, settings *s)
 {
     session all = {.pattern = subject ? subject : "", .emit = s->emit};
-    TRY(require_match(all.pattern));
+    TRY(choose_cases(&all, s));
     program anchor = {.graph = plait_graph_new()};
     plait_status status = open_device(&all, &anchor, s);
     if (status == PLAIT_OK)

@@ -18,8 +18,8 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"train", "METHOD --data PATH --out DIR", "Train an encoder on images",
-     command_train, KEYS_TRAIN | KEYS_LIST, plait_method_name},
+    {"train", "METHOD --data PATH --out DIR", "Train an encoder on images", command_train,
+     KEYS_TRAIN | KEYS_LIST, plait_method_name},
     {"eval", "DIR --data PATH", "Score a run's encoder by kNN and a linear probe", command_eval,
      KEYS_DATA | KEYS_MACHINE | KEYS_JSON, NULL},
     {"plan", "METHOD|WORKLOAD", "Show a step's kernels and buffers", command_plan,
@@ -107,7 +107,10 @@ static plait_status dispatch(char *const *words)
 static bool is_usage_error(plait_status status)
 {
     static const plait_status causes[] = {
-        PLAIT_E_ARGUMENT, PLAIT_E_BATCH, PLAIT_E_TEMPERATURE, PLAIT_E_MOMENTUM, PLAIT_E_CROP_COUNT, PLAIT_E_PROJECTION_DIM, PLAIT_E_MASK_RATIO, PLAIT_E_LOSS_WEIGHT, PLAIT_E_QUEUE_CAPACITY, PLAIT_E_PROTOTYPES, PLAIT_E_PATCH_SIZE, PLAIT_E_EMBED_DIM, PLAIT_E_HEAD_COUNT, PLAIT_E_HEAD_SPLIT};
+        PLAIT_E_ARGUMENT,       PLAIT_E_BATCH,          PLAIT_E_TEMPERATURE, PLAIT_E_MOMENTUM,
+        PLAIT_E_CROP_COUNT,     PLAIT_E_PROJECTION_DIM, PLAIT_E_MASK_RATIO,  PLAIT_E_LOSS_WEIGHT,
+        PLAIT_E_QUEUE_CAPACITY, PLAIT_E_PROTOTYPES,     PLAIT_E_PATCH_SIZE,  PLAIT_E_EMBED_DIM,
+        PLAIT_E_HEAD_COUNT,     PLAIT_E_HEAD_SPLIT};
     for (size_t i = 0; i < COUNT_OF(causes); i++)
         if (status == causes[i])
             return true;

@@ -176,9 +176,11 @@ PLAIT_API plait_status plait_recipe_embed(const plait_recipe *recipe, plait_stor
                                           const plait_compile_options *options,
                                           const uint8_t *images, int64_t count, float *features);
 
-/* Writes each image's likeliest class: `classes` is [count]. ARGUMENT unless the method classifies. */
+/* Writes each image's likeliest class: `classes` is [count]. ARGUMENT unless the method classifies.
+ */
 PLAIT_API plait_status plait_recipe_classify(const plait_recipe *recipe, plait_store *store,
                                              const plait_compile_options *options,
-                                             const uint8_t *images, int64_t count, int32_t *classes);
+                                             const uint8_t *images, int64_t count,
+                                             int32_t *classes);
 
 #endif

@@ -213,7 +213,7 @@ plait_status plait_recipe_classify(const plait_recipe *recipe, plait_store *stor
     plait_recipe r;
     if (accept_recipe(j.root, &r, recipe) && accept_images(&j, store, images, count) &&
         job_needs(&j, "classes", classes))
-        compute_rows(&j, &r, likeliest_class(&r, encode_tile(&j, &r, count)), store, options, images,
-                     count, classes);
+        compute_rows(&j, &r, likeliest_class(&r, encode_tile(&j, &r, count)), store, options,
+                     images, count, classes);
     return job_finish(&j);
 }

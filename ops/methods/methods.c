@@ -45,7 +45,8 @@ plait_status plait_method_describe(const char *name, plait_method_info *info)
     return give_struct("info", info,
                        PLAIT_OPTIONS(plait_method_info, .about = m->about,
                                      .network = m->keeps_target ? "target" : "online",
-                                     .labelled = m->labelled, .indexed = m->indexed, .classifies = m->classifier != NULL));
+                                     .labelled = m->labelled, .indexed = m->indexed,
+                                     .classifies = m->classifier != NULL));
 }
 
 const char *plait_method_metric(const char *name, size_t position)

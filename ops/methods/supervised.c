@@ -26,9 +26,9 @@ static plait_tensor step(const plait_recipe *recipe, plait_tensor images)
     const plait_tensor targets = smoothed_targets(recipe, labels);
 
     const plait_scope online = recipe_online(recipe, images.graph, 1);
-    const plait_tensor logits = plait_linear(plait_scope_child(online, "classifier"),
-                                             recipe_encode(recipe, online, views, NULL),
-                                             recipe->classes, NULL);
+    const plait_tensor logits =
+        plait_linear(plait_scope_child(online, "classifier"),
+                     recipe_encode(recipe, online, views, NULL), recipe->classes, NULL);
     const plait_tensor loss = plait_cross_entropy(logits, targets);
 
     recipe_report("top1", accuracy(logits, labels));

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 import torchvision.transforms.v2.functional as tv
 from lightly.loss import NTXentLoss
 from lightly.models.modules import BYOLProjectionHead
@@ -17,6 +18,7 @@ from lightly.utils.lars import LARS
 from torch import nn
 
 import plait
+from harness import Method, Step
 from peers import HEAD_NAMES, backbone, byol_loss, cosine, undecayed
 from rows import Measure, named, randomised, relative, store_of, worst
 
@@ -167,3 +169,31 @@ def embedding(calibrated: bool) -> tuple[Any, Any]:
         plait.recipe_calibrate(r, store, images, cpu)
         torch.optim.swa_utils.update_bn(clean.chunk(2), encoder)
     return plait.recipe_embed(r, store, images, cpu), encoder.eval()(clean).detach()
+
+
+def byol(s: Step) -> None:
+    r, views = s.recipe, s.drawn("views").chunk(2)
+
+    def head(scope: str, width: int) -> Any:
+        return s.module(scope, BYOLProjectionHead(width, r.hidden, r.projection), HEAD_NAMES)
+
+    def project(network: str) -> list[torch.Tensor]:
+        features = [s.encoder(network)(view) for view in views]
+        return [head(f"{network}.projector", h.shape[1])(h) for h in features]
+
+    predictions = [head("online.predictor", r.projection)(z) for z in project("online")]
+    s.minimize(byol_loss(torch.cat(predictions), torch.cat(project("target"))))
+    s.ema()
+
+
+def supervised(s: Step) -> None:
+    features, labels = s.encoder()(s.drawn("views")), s.inputs["labels"].long()
+    logits = s.module("online.classifier", nn.Linear(features.shape[1], s.recipe.classes))(features)
+    s.results["top1"] = (logits.argmax(1) == labels).double().mean()
+    s.minimize(F.cross_entropy(logits, labels, label_smoothing=s.settings["label_smoothing"]))
+
+
+STEP_ROWS = [
+    Method("byol step", byol),
+    Method("supervised step", supervised),
+]

@@ -17,7 +17,7 @@ from torch.optim.lr_scheduler import LinearLR
 
 import peers
 import plait
-from methods import OPTIMIZERS, FirstStep, Training, embedding
+from methods import OPTIMIZERS, STEP_ROWS, FirstStep, Training, embedding
 from peers import HEAD_NAMES, EachView, undecayed
 from rows import Descent, Op, Same, evaluate
 
@@ -150,5 +150,6 @@ TABLE = [
     *(Training(method, "tiny-conv", optimizer) for method in METHODS for optimizer in OPTIMIZERS),
     *(Training(method, "mlp", "adamw") for method in METHODS),
     *(FirstStep(method, backbone) for method in METHODS for backbone in BACKBONES),
+    *STEP_ROWS,
 ]
 # fmt: on

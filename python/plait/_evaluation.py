@@ -55,6 +55,34 @@ def recipe_calibrate(
     call("plait_recipe_calibrate", recipe, store, compile, data, len(array))
 
 
+def recipe_start_epoch(
+    recipe: Recipe,
+    store: Store,
+    images: npt.ArrayLike,
+    epoch: int,
+    order: npt.ArrayLike,
+    compile: CompileOptions | None = None,
+) -> NDArray:
+    """Call it before each epoch with all the images. Gives `order`, or the method's own order."""
+    array, positions = checked_images(recipe, images), np.array(order, np.int64)
+    if positions.shape != (len(array),):
+        raise Error(Status.LENGTH, f"the order is {list(positions.shape)}, not [{len(array)}]")
+    data, room = ffi.from_buffer("uint8_t[]", array), ffi.from_buffer("int64_t[]", positions)
+    call("plait_recipe_start_epoch", recipe, store, compile, data, len(array), epoch, room)
+    return positions
+
+
+def recipe_classify(
+    recipe: Recipe, store: Store, images: npt.ArrayLike, compile: CompileOptions | None = None
+) -> NDArray:
+    """The likeliest class of each of `images` (uint8 [count, C, H, W])."""
+    array = checked_images(recipe, images)
+    classes = np.empty(len(array), np.int32)
+    data, room = ffi.from_buffer("uint8_t[]", array), ffi.from_buffer("int32_t[]", classes)
+    call("plait_recipe_classify", recipe, store, compile, data, len(array), room)
+    return classes
+
+
 def recipe_embed(
     recipe: Recipe, store: Store, images: npt.ArrayLike, compile: CompileOptions | None = None
 ) -> NDArray:

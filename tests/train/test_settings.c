@@ -50,7 +50,7 @@ TEST(mistakes_are_explained)
         {"wd=1", "the nearest is weight_decay"},
         {"Epochs=1", "the nearest is epochs"},
         {"--json", "json has no use here"},
-        {"optimizer=lras", "(did you mean lars?): choose adamw, sgd or lars"},
+        {"optimizer=lras", "(did you mean lars?): choose adamw, sgd, lars"},
         {"precision=bf16", "choose f32 or f64"},
         {"--steps", "--steps needs a value"},
         {"lr=", "lr needs a value"},

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "plait/plait.h"
+#include "train/check/step.h"
 #include "train/support.h"
 
 static plait_tensor between(specimen *s, plait_dtype dtype, plait_shape shape, double low,
@@ -324,16 +325,6 @@ static void scatter(specimen *s)
 
 /* ---- Whole steps ---- */
 
-/* Every update waits for the flag that says that the loss is finite. This count shows whether the
- * flag was right, so that a wrong loss does not cast doubt on them all. It is no scalar, which
- * would join the loss's kernel. */
-static void count_commits(specimen *s)
-{
-    const plait_tensor count =
-        plait_state(specimen_stage(s, "commits"), "count", PLAIT_I32, PLAIT_SHAPE(3), NULL);
-    plait_assign(count, plait_shift(count, 1));
-}
-
 /* Small, for the reference's sake; and with long strides, so that a wrong update shows. */
 static void train(specimen *s, const char *method, const char *backbone,
                   plait_optimizer_kind optimizer)
@@ -342,7 +333,6 @@ static void train(specimen *s, const char *method, const char *backbone,
     const plait_status status = plait_recipe_defaults(method, backbone, &r);
     if (status != PLAIT_OK)
         plait_refuse(s->stage, status, "%s", plait_last_error());
-    r.dtype = s->dtype;
     r.batch = 10;
     r.height = r.width = 12;
     r.hidden = 72;
@@ -351,11 +341,12 @@ static void train(specimen *s, const char *method, const char *backbone,
     r.optimizer = optimizer;
     r.lr = optimizer == PLAIT_OPTIMIZER_LARS ? 0.1 : 0.003;
     r.momentum = 0.5;
-    plait_recipe_step(s->graph, &r);
-    count_commits(s);
-    const plait_shape shape = PLAIT_SHAPE(r.batch, r.channels, r.height, r.width);
-    specimen_note_input(s, (specimen_input){.is = {"images", PLAIT_U8, shape}, .high = 256});
-    specimen_note_output(s, (specimen_tensor){"loss", PLAIT_F64, PLAIT_SCALAR});
+    step_build(s, r);
+}
+
+static void chosen_method(specimen *s)
+{
+    step_build(s, *s->recipe);
 }
 
 static void byol_mlp(specimen *s)
@@ -412,6 +403,11 @@ static const check_case cases[] = {
     {"step-simclr-mlp-lars", simclr_mlp, whole, 2, true},
     {"step-simclr-conv-adamw", simclr_conv, whole, 2, true},
 };
+
+check_case check_method_case(const char *method)
+{
+    return (check_case){method, chosen_method, whole, 2, true};
+}
 
 const check_case *check_case_at(size_t position)
 {

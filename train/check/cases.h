@@ -16,4 +16,7 @@ typedef struct {
 const check_case *check_case_at(size_t position);
 const char *check_case_name(size_t position);
 
+/* The case that builds a specimen's `recipe`. */
+check_case check_method_case(const char *method);
+
 #endif

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     plait_graph *graph;
     plait_dtype dtype;
+    const plait_recipe *recipe; /* the user's, if a method is checked */
     plait_scope stage;
     specimen_input inputs[SPECIMEN_TENSORS];
     specimen_tensor outputs[SPECIMEN_TENSORS];

@@ -1,21 +1,23 @@
 #include "train/check/step.h"
 
+#include "plait/tensor.h"
 #include "train/settings/arguments.h"
 #include "train/support.h"
 
-enum { IMAGES_PER_SAMPLE = 4, STEPS = 10 };
+enum { EPOCH_STEPS = 4, STEPS = 10 };
 
 plait_status step_shrink(settings *s)
 {
     /* The momentum is low so that a wrong average shows. */
     static char *const words[] = {
-        "batch=4", "height=16", "width=16",      "classes=5",    "embed_dim=16", "depth=2",
-        "heads=2", "patch=4",   "hidden=16", "projection=16", "local_crop=8", "momentum=0.5", NULL};
+        "batch=4",      "height=16",    "width=16", "classes=5", "embed_dim=16",
+        "depth=2",      "heads=2",      "patch=4",  "hidden=16", "projection=16",
+        "local_crop=8", "momentum=0.5", NULL};
     settings tiny;
     const char *subject;
     TRY(arguments_parse(words, KEYS_STEP | KEYS_SHAPE, &tiny, &subject));
     settings_inherit(s, &tiny, KEYS_STEP | KEYS_SHAPE);
-    s->recipe.image_count = IMAGES_PER_SAMPLE * s->recipe.batch;
+    s->recipe.image_count = EPOCH_STEPS * s->recipe.batch;
     TRY(settings_default_recipe(s));
     s->recipe.steps = STEPS;
     return PLAIT_OK;
@@ -50,6 +52,7 @@ void step_build(specimen *s, plait_recipe recipe)
     if (info.labelled)
         note_input(s, (specimen_tensor){"labels", PLAIT_I32, PLAIT_SHAPE(r->batch)}, r->classes);
     if (info.indexed)
-        note_input(s, (specimen_tensor){"indices", PLAIT_I64, PLAIT_SHAPE(r->batch)}, r->image_count);
+        note_input(s, (specimen_tensor){"indices", PLAIT_I64, PLAIT_SHAPE(r->batch)},
+                   r->image_count);
     specimen_note_output(s, (specimen_tensor){"loss", PLAIT_F64, PLAIT_SCALAR});
 }

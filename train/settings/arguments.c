@@ -67,8 +67,10 @@ static void describe(FILE *out, const char *name, value_kind kind, const char *h
                      const char *choices)
 {
     static const char *const placeholders[] = {
-        [VALUE_FLAG] = "", [VALUE_INTEGER] = " N", [VALUE_SEED] = " N", [VALUE_BYTES] = " SIZE", [VALUE_REAL] = " X",
-        [VALUE_COLOUR] = " X[,X,X]", [VALUE_CHOICE] = " NAME", [VALUE_NAME] = " NAME", [VALUE_WORD] = " NAME", [VALUE_TEXT] = " ..."};
+        [VALUE_FLAG] = "",        [VALUE_INTEGER] = " N", [VALUE_SEED] = " N",
+        [VALUE_BYTES] = " SIZE",  [VALUE_REAL] = " X",    [VALUE_COLOUR] = " X[,X,X]",
+        [VALUE_CHOICE] = " NAME", [VALUE_NAME] = " NAME", [VALUE_WORD] = " NAME",
+        [VALUE_TEXT] = " ..."};
     char option[NAME_BYTES];
     snprintf(option, sizeof option, "--%s%s", name, placeholders[kind]);
     for (char *underscore = option; (underscore = strchr(underscore, '_'));)

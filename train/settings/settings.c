@@ -21,7 +21,12 @@ static const char *rival_of(const key *k)
 void settings_init(settings *s)
 {
     const plait_task usual = *PLAIT_TASK();
-    *s = (settings){.recipe = {.size = sizeof s->recipe, .channels = usual.channels, .height = usual.height, .width = usual.width, .image_count = usual.image_count, .classes = usual.classes},
+    *s = (settings){.recipe = {.size = sizeof s->recipe,
+                               .channels = usual.channels,
+                               .height = usual.height,
+                               .width = usual.width,
+                               .image_count = usual.image_count,
+                               .classes = usual.classes},
                     .epochs = 5,
                     .log_every = 50,
                     .device = "auto",
@@ -116,7 +121,8 @@ plait_status settings_default_recipe(settings *s)
 
 plait_compile_options settings_compile_options(const settings *s)
 {
-    return *PLAIT_COMPILE(.device = s->device, .threads = (int)s->threads, .fuse = s->fuse, .memory = s->memory,
-                          .trace_steps = *s->trace ? TRACED_STEPS : 0, .launch = s->launch,
-                          .streams = (int)s->streams, .separate_buffers = s->separate_buffers);
+    return *PLAIT_COMPILE(.device = s->device, .threads = (int)s->threads, .fuse = s->fuse,
+                          .memory = s->memory, .trace_steps = *s->trace ? TRACED_STEPS : 0,
+                          .launch = s->launch, .streams = (int)s->streams,
+                          .separate_buffers = s->separate_buffers);
 }
