@@ -230,6 +230,7 @@ void ptx_map(emitter *e, const map_shape *shape, int64_t first_block);
 
 ptx_grid ptx_reduce(emitter *e); /* rows and columns */
 ptx_grid ptx_contract(emitter *e);
+ptx_grid ptx_attention(emitter *e);
 ptx_grid ptx_scatter(emitter *e);
 
 #endif

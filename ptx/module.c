@@ -83,6 +83,8 @@ static ptx_grid write_body(ptx_builder *b, int sm, const kernel *const *kernels,
     switch (e.k->skeleton) {
     case SKELETON_CONTRACT:
         return ptx_contract(&e);
+    case SKELETON_ATTENTION:
+        return ptx_attention(&e);
     case SKELETON_SCATTER:
         return ptx_scatter(&e);
     default:
