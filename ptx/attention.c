@@ -71,9 +71,9 @@ static bool fits_registers(const attention_tiling *t, weight_cost cost, int64_t 
 {
     const int keys = t->scores.part[1];
     return t->result.part[1] * bytes <= MOST_SUM_BYTES &&
-           (keys == 1 || (keys * bytes <= MOST_WEIGHT_BYTES &&
-                          keys * cost.bytes <= MOST_POINT_BYTES &&
-                          keys * cost.instructions <= MOST_INSTRUCTIONS));
+           (keys == 1 ||
+            (keys * bytes <= MOST_WEIGHT_BYTES && keys * cost.bytes <= MOST_POINT_BYTES &&
+             keys * cost.instructions <= MOST_INSTRUCTIONS));
 }
 
 /* Each tile of columns computes the scores again. */
@@ -124,59 +124,53 @@ static void place_result(attender *a)
     product_place(p, &a->tiling.result, a->lanes);
 }
 
+/* Its runs follow the result's, so that a thread has the same points in scores of any type. */
 static void place_scores(attender *a, int i)
 {
     const product *result = &a->tile.product;
     const score_product *s = &a->form->scores[i];
+    const bool absent = i >= a->form->count;
     product *p = &a->scores[i];
-    *p = (product){a->e, result->dtype, result->batch,
+    *p = (product){a->e, absent ? result->dtype : a->e->k->values.at[s->left].dtype, result->batch,
                    .inner = {(uint32_t)(VAR_DEPTH + i), s->depth, .size = s->depth}};
-    p->operands[0] = (operand){s->left, .positions = result->operands[0].positions};
-    p->operands[1] = (operand){s->right, .positions = result->inner};
-    if (i < a->form->count)
-        p->dtype = a->e->k->values.at[s->left].dtype;
-    else /* nothing is loaded */
-        p->operands[0].resident = p->operands[1].resident = true;
+    p->operands[0] = (operand){s->left, result->operands[0].positions, .resident = absent};
+    p->operands[1] = (operand){s->right, result->inner, .resident = absent};
     product_place(p, &a->tiling.scores, a->lanes);
-}
-
-/* In elements of the product. */
-static int64_t shared_room(const product *p)
-{
-    return SHARED_BYTES / (int64_t)plait_dtype_size(p->dtype);
+    p->operands[0].run = result->operands[0].run;
+    p->operands[1].run = result->operands[0].pad_every;
 }
 
 /* The weights come first, then the queries that stay, and then the buffers, which the products use
- * in turn. Gives the end. */
+ * in turn. The finished tile replaces them all. Gives the bytes. */
 static int lay_out(attender *a)
 {
     product *result = &a->tile.product;
-    const operand *weights = &result->operands[0];
-    const index_id past = index_constant(a->e->indices, a->tiling.scores.size[1]);
-    int offset = (int)index_at(a->e->indices, product_element(result, weights, past, 0))->constant;
-    offset = a->multiplies ? offset : 0;
-    for (product *p = a->scores; p < a->scores + a->form->count; p++) {
-        p->operands[0].offset = offset;
-        offset += p->operands[0].resident ? product_resident_size(p, &p->operands[0]) : 0;
-    }
-    int64_t end = a->multiplies ? product_place_buffers(result, offset) : 0;
+    int start = 0, end = 0;
+    if (a->multiplies)
+        start = product_place_resident(result, result->operands, a->tiling.scores.size[1], 0);
     for (product *p = a->scores; p < a->scores + a->form->count; p++)
-        end = max64(end, product_place_buffers(p, offset));
-    return (int)end;
+        if (p->operands[0].resident)
+            start = product_place_resident(p, p->operands, p->inner.size, start);
+    for (product *p = a->scores; p < a->scores + a->form->count; p++)
+        end = (int)max64(end, product_place_buffers(p, start));
+    if (!a->multiplies)
+        return end;
+    end = (int)max64(end, product_place_buffers(result, start));
+    return (int)max64(end, tile_bytes(&a->tiling.result, result->dtype));
 }
 
 /* Queries stay in shared memory if there is room, and are otherwise loaded again for each tile. */
 static void place_shared(attender *a)
 {
-    product *result = &a->tile.product;
-    for (int i = 0; i < a->form->count; i++) {
-        a->scores[i].operands[0].resident = true;
-        a->scores[i].operands[0].resident = lay_out(a) <= shared_room(result);
+    for (product *p = a->scores; p < a->scores + a->form->count; p++) {
+        p->operands[0].resident = true;
+        if (lay_out(a) > SHARED_BYTES)
+            p->operands[0].resident = false;
     }
-    const int posted = a->multiplies ? tile_elements(&a->tiling.result, result->dtype) : 1;
-    result->shared = ptx_shared_array(a->e, result->dtype, max64(lay_out(a), posted));
-    for (int i = 0; i < a->form->count; i++)
-        a->scores[i].shared = result->shared;
+    const reg base = ptx_shared(a->e->b, max64(lay_out(a), PTX_VECTOR_BYTES));
+    a->tile.product.shared = (ptx_array){PTX_SHARED, a->tile.product.dtype, .base = base};
+    for (product *p = a->scores; p < a->scores + a->form->count; p++)
+        p->shared = (ptx_array){PTX_SHARED, p->dtype, .base = base};
 }
 
 /* ---- The body ---- */
@@ -392,8 +386,12 @@ ptx_grid ptx_attention(emitter *e)
 {
     const attention_tiling t = choose_tiling(e);
     attender *a = ARENA_NEW(e->memory, attender, 1);
-    *a = (attender){e, &e->k->attention, t, .lanes = t.result.size[1] / t.result.part[1],
-                    .multiplies = e->k->stores.count > 0, .tile = tile_of_block(e, t.result)};
+    *a = (attender){e,
+                    &e->k->attention,
+                    t,
+                    .lanes = t.result.size[1] / t.result.part[1],
+                    .multiplies = e->k->stores.count > 0,
+                    .tile = tile_of_block(e, t.result)};
     ptx_note(e->b, "tiles of %d queries, %d keys and %d columns", t.scores.size[0],
              t.scores.size[1], t.result.size[1]);
     place_result(a);

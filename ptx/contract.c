@@ -19,8 +19,7 @@ static tiling choose_tiling(const emitter *e)
     tiling best = tilings[0];
     int64_t least = INT64_MAX;
     for (const tiling *t = tilings; t < tilings + COUNT_OF(tilings); t++) {
-        if (!tile_used_rows(e->k, t) ||
-            tile_elements(t, dtype) * (int)plait_dtype_size(dtype) > SHARED_BYTES)
+        if (!tile_used_rows(e->k, t) || tile_bytes(t, dtype) > SHARED_BYTES)
             continue;
         const int64_t time = tiling_work(t) * grid_time(e, tile_count(e->k, t));
         if (time < least) {
@@ -37,8 +36,8 @@ ptx_grid ptx_contract(emitter *e)
     result_tile tile = tile_of_block(e, t);
     product *p = &tile.product;
     product_place(p, &t, (int)min64(t.size[1] / t.part[1], WARP_COLUMNS));
-    const int64_t elements = max64(product_place_buffers(p, 0), tile_elements(&t, p->dtype));
-    p->shared = ptx_shared_array(e, p->dtype, elements);
+    const int64_t bytes = max64(product_place_buffers(p, 0), tile_bytes(&t, p->dtype));
+    p->shared = (ptx_array){PTX_SHARED, p->dtype, .base = ptx_shared(e->b, bytes)};
     ptx_note(e->b, "tiles of %d x %d, in panels of %d", t.size[0], t.size[1], p->depth);
 
     product_clear(p);

@@ -69,6 +69,7 @@ void product_place(product *p, const tiling *t, int lanes)
     for (int side = 0; side < 2; side++) {
         p->operands[side].positions.size = t->size[side];
         p->operands[side].part = t->part[side];
+        p->operands[side].run = (int)min64(t->part[side], vector_length(p->dtype));
     }
     p->depth = choose_depth(p);
     for (operand *o = p->operands; o < p->operands + 2; o++)
@@ -87,8 +88,7 @@ void product_place(product *p, const tiling *t, int lanes)
  * adjacent banks. */
 index_id product_position(const product *p, const operand *o, int i)
 {
-    const int64_t run = min64(o->part, vector_length(p->dtype));
-    const int64_t threads = o->positions.size / o->part;
+    const int64_t run = o->run, threads = o->positions.size / o->part;
     return index_offset(p->e->indices, ptx_join(p->e, o->thread, run, 0),
                         i / run * run * threads + i % run);
 }
@@ -116,21 +116,24 @@ static int panel_size(const product *p, const operand *o)
     return p->depth * (int)o->positions.size + padding;
 }
 
-int product_resident_size(const product *p, const operand *o)
+int product_place_resident(const product *p, operand *o, int64_t values_of_k, int start)
 {
-    return (int)count_panels(p) * panel_size(p, o);
+    const int bytes = (int)plait_dtype_size(p->dtype);
+    o->offset = start / bytes;
+    return start + (int)ceil_div(values_of_k, p->depth) * panel_size(p, o) * bytes;
 }
 
-int product_place_buffers(product *p, int offset)
+int product_place_buffers(product *p, int start)
 {
+    const int bytes = (int)plait_dtype_size(p->dtype);
     p->buffer = 0;
     for (operand *o = p->operands; o < p->operands + 2; o++) {
         if (o->resident)
             continue;
-        o->offset = offset + p->buffer;
+        o->offset = start / bytes + p->buffer;
         p->buffer += panel_size(p, o);
     }
-    return offset + 2 * p->buffer;
+    return start + 2 * p->buffer * bytes;
 }
 
 index_id product_element(const product *p, const operand *o, index_id k, index_id position)

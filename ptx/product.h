@@ -27,7 +27,7 @@ typedef struct {
     bool resident;   /* whole in shared memory; otherwise it passes through in panels */
     int offset;      /* in shared memory; that of the first buffer, if it has two */
     int pad_every;   /* so many values of k are followed by a vector of padding; 0 for none */
-    int part;        /* the positions that a thread has */
+    int part, run;   /* the positions that a thread has, and how many of them are adjacent */
     index_id thread; /* the thread's place among those that share them out */
 
     /* The block loads a panel in patches, of which each thread has `width` adjacent elements. */
@@ -62,10 +62,9 @@ int64_t grid_time(const emitter *e, int64_t blocks);
 
 /* Shares out the tile and its loads, with `lanes` threads of each warp side by side. */
 void product_place(product *p, const tiling *t, int lanes);
-/* Puts the buffers at `offset` in shared memory, and gives their end. */
-int product_place_buffers(product *p, int offset);
-/* The elements that the operand takes if it is resident. */
-int product_resident_size(const product *p, const operand *o);
+/* These take a place in shared memory, in bytes, and give the end of what they put there. */
+int product_place_buffers(product *p, int start);
+int product_place_resident(const product *p, operand *o, int64_t values_of_k, int start);
 
 /* The thread's ith position, within the tile or as a coordinate. */
 index_id product_position(const product *p, const operand *o, int i);
@@ -91,7 +90,7 @@ typedef struct {
 int64_t tile_used_rows(const kernel *k, const tiling *t);
 int64_t tile_count(const kernel *k, const tiling *t);
 /* Of shared memory, in the epilogue. */
-int tile_elements(const tiling *t, plait_dtype dtype);
+int tile_bytes(const tiling *t, plait_dtype dtype);
 /* Its product has yet to be placed. */
 result_tile tile_of_block(emitter *e, tiling t);
 /* Runs the body on the sums. It overwrites the product's shared memory from the start. */

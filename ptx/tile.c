@@ -25,9 +25,9 @@ static int tile_pitch(const tiling *t, plait_dtype dtype)
     return t->size[1] + vector_length(dtype);
 }
 
-int tile_elements(const tiling *t, plait_dtype dtype)
+int tile_bytes(const tiling *t, plait_dtype dtype)
 {
-    return t->size[0] * tile_pitch(t, dtype);
+    return t->size[0] * tile_pitch(t, dtype) * (int)plait_dtype_size(dtype);
 }
 
 result_tile tile_of_block(emitter *e, tiling t)

@@ -9,9 +9,14 @@ static bool starts_with(const char *name, const char *prefix)
     return strncmp(name, prefix, strlen(prefix)) == 0;
 }
 
+static bool is_contracting(const sim_profile *kernel)
+{
+    return starts_with(kernel->name, "contract") || starts_with(kernel->name, "attention");
+}
+
 bool is_streaming(const sim_profile *kernel)
 {
-    return !starts_with(kernel->name, "contract") && !starts_with(kernel->name, "scatter");
+    return !is_contracting(kernel) && !starts_with(kernel->name, "scatter");
 }
 
 double sector_use(sim_traffic t)
@@ -48,7 +53,7 @@ traffic traffic_so_far(const sim_controls *sim)
         const sim_profile *kernel = sim->profile(i);
         if (is_streaming(kernel))
             add(&t.streaming, kernel->traffic);
-        if (starts_with(kernel->name, "contract")) {
+        if (is_contracting(kernel)) {
             add(&t.contracting, kernel->traffic);
             add_multiplication(&t.multiplying, kernel);
         }

@@ -6,7 +6,7 @@
 
 typedef struct {
     sim_traffic streaming;   /* of map, row and column kernels */
-    sim_traffic contracting; /* of contractions */
+    sim_traffic contracting; /* of contractions and attentions */
     sim_traffic multiplying; /* of those, up to the end of the main loop */
 } traffic;
 
