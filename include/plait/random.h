@@ -22,6 +22,12 @@ PLAIT_API plait_tensor plait_random_normal(plait_scope scope, plait_dtype dtype,
 PLAIT_API plait_tensor plait_random_beta(plait_scope scope, plait_dtype dtype, plait_tensor index,
                                          double a, double b);
 
+/* Uniform in [0, 1), for matching other code: the high bits of the next values of the stream
+ * x = 6364136223846793005 x + 1442695040888963407 modulo 2^64. Unlike the other draws it has a
+ * state, "lcg", which starts at `seed`, and so it depends on how much was drawn before. */
+PLAIT_API plait_tensor plait_lcg_uniform(plait_scope scope, plait_dtype dtype, plait_shape shape,
+                                         uint32_t seed);
+
 /* i32: a new order of the whole batch each step, for gathering from plait_batch_gather's result.
  * It has one element for each sample of the whole batch, of which `count` are local.
  * Its plait_argsort undoes it. */

@@ -2,8 +2,11 @@
  * is attention's, and the second a dot product, so no matrix of logits is needed. */
 #include "ops/losses/parts.h"
 
-/* From here up, exp(-lse) is a normal f32 for any number of rows. */
-static const double LEAST_SYMMETRIC_TEMPERATURE = 0.02;
+/* From here up, a sum of exp(cosine / temperature) and its reciprocal are well within f32's range.
+ */
+static const double LEAST_PLAIN_TEMPERATURE = 0.02;
+
+enum { MOST_STORED_ROWS = 1024 };
 
 static bool accept_temperature(plait_scope scope, double temperature)
 {
@@ -38,40 +41,75 @@ static plait_tensor pick_keys(plait_tensor queries, plait_tensor keys, double te
     return plait_batch_mean(plait_sub(lse, row_dots(scaled, keys)), PLAIT_ALL_AXES);
 }
 
-/* ---- NT-Xent ---- */
+/* ---- NT-Xent ----
+ *
+ * Its logits are symmetric. So a row's gradients as a query and as a key are one sum of the other
+ * rows, weighted by exp(logit) (1 / total_i + 1 / total_j), which saves a product. */
 
-/* The logits are symmetric, so a row's gradients as a query and as a key are one sum of the other
- * rows, weighted by exp(logit) (exp(-lse_i) + exp(-lse_j)). That saves a product. */
-static void symmetric_backward(plait_tensor dy, const plait_tensor *inputs,
-                               const plait_tensor *saved, plait_tensor *dxs)
-{
-    const plait_tensor z = inputs[0], lse = saved[0], others = saved[1];
-    const plait_tensor rows = as_rows(z), whole = as_rows(plait_batch_gather(z, 1));
-    const plait_tensor own = plait_exp(plait_neg(lse));
-    const plait_tensor all = plait_batch_gather(plait_reshape(own, PLAIT_SHAPE(2, -1)), 1);
-    const plait_tensor bias = plait_log(plait_add(own, plait_reshape(all, PLAIT_SHAPE(-1))));
-    const plait_attention_options *o = PLAIT_ATTENTION(.scale = 1, .bias = bias, .mask = others);
-    const plait_tensor share = plait_scale(dy, 1 / (double)plait_dim(whole, 0));
-    const plait_tensor total = plait_mul(plait_exp(plait_attention_lse(rows, whole, o)), share);
-    dxs[0] =
-        plait_reshape(plait_mul(plait_attention(rows, whole, whole, o), total), plait_shape_of(z));
-}
+/* The rows of [2, N, D], whose products are the logits. */
+typedef struct {
+    plait_tensor local, whole;
+    plait_tensor others; /* bool [local, whole]: not the row itself */
+} pairing;
 
-/* The mean, over the rows of `z` [2, N, D], of the log-sum-exp of their products with the others.
- */
-static plait_tensor mean_lse_with_others(plait_tensor z, bool use_symmetry)
+static pairing pair_up(plait_tensor z)
 {
     const plait_tensor whole = plait_batch_gather(z, 1);
     const int64_t batch = plait_dim(whole, 1);
     const plait_tensor view = plait_reshape(plait_iota(z.graph, PLAIT_I64, 2), PLAIT_SHAPE(2, 1));
     const plait_tensor own =
         plait_add(plait_scale(view, (double)batch), plait_batch_index(z.graph, plait_dim(z, 1)));
-    const plait_tensor others = all_but(own, 2 * batch);
-    const plait_tensor lse = plait_attention_lse(as_rows(z), as_rows(whole),
-                                                 PLAIT_ATTENTION(.scale = 1, .mask = others));
-    const plait_tensor mean = plait_batch_mean(lse, PLAIT_ALL_AXES);
-    const plait_gradient_rule rule = {symmetric_backward, {z}, {lse, others}};
-    return use_symmetry ? plait_custom_gradient(mean, &rule) : mean;
+    return (pairing){as_rows(z), as_rows(whole), all_but(own, 2 * batch)};
+}
+
+/* Keeping a small matrix for the gradient saves another product. */
+static bool is_small(pairing p)
+{
+    return plait_dim(p.whole, 0) <= MOST_STORED_ROWS;
+}
+
+static plait_tensor stored_exponentials(pairing p)
+{
+    const plait_tensor logits = plait_matmul(p.local, plait_transpose(p.whole));
+    return plait_where(p.others, plait_exp(logits), plait_like(logits, 0));
+}
+
+static plait_tensor tiled_lse(pairing p)
+{
+    return plait_attention_lse(p.local, p.whole, PLAIT_ATTENTION(.scale = 1, .mask = p.others));
+}
+
+/* For each row, the sum of the others, weighted by exp(logit) * factors. */
+static plait_tensor weigh_others(pairing p, plait_tensor factors)
+{
+    if (is_small(p))
+        return plait_matmul(plait_mul(stored_exponentials(p), factors), p.whole);
+    const plait_attention_options *o =
+        PLAIT_ATTENTION(.scale = 1, .bias = plait_log(factors), .mask = p.others);
+    return plait_mul(plait_attention(p.local, p.whole, p.whole, o),
+                     plait_exp(plait_attention_lse(p.local, p.whole, o)));
+}
+
+static void symmetric_backward(plait_tensor dy, const plait_tensor *inputs,
+                               const plait_tensor *saved, plait_tensor *dxs)
+{
+    const pairing p = pair_up(inputs[0]);
+    const plait_tensor own = reciprocal(saved[0]);
+    const plait_tensor all = plait_batch_gather(plait_reshape(own, PLAIT_SHAPE(2, -1)), 1);
+    const plait_tensor sum = weigh_others(p, plait_add(own, plait_reshape(all, PLAIT_SHAPE(-1))));
+    const plait_tensor share = plait_scale(dy, 1 / (double)plait_dim(p.whole, 0));
+    dxs[0] = plait_reshape(plait_mul(sum, share), plait_shape_of(inputs[0]));
+}
+
+static plait_tensor mean_lse(plait_tensor z, double temperature)
+{
+    const pairing p = pair_up(z);
+    if (temperature < LEAST_PLAIN_TEMPERATURE)
+        return plait_batch_mean(tiled_lse(p), PLAIT_ALL_AXES);
+    const plait_tensor totals =
+        is_small(p) ? plait_sum(stored_exponentials(p), PLAIT_AXES(1)) : plait_exp(tiled_lse(p));
+    return plait_custom_gradient(plait_batch_mean(plait_log(totals), PLAIT_ALL_AXES),
+                                 &(plait_gradient_rule){symmetric_backward, {z}, {totals}});
 }
 
 plait_tensor plait_ntxent_loss(plait_tensor projections, double temperature)
@@ -82,10 +120,9 @@ plait_tensor plait_ntxent_loss(plait_tensor projections, double temperature)
         !accept_temperature(scope, temperature) ||
         !accept_negatives(scope, by_view(projections), 1))
         return poisoned(scope);
-    /* The product of two of these rows is their logit. */
     const plait_tensor z =
         plait_scale(plait_l2_normalize(by_view(projections)), 1 / sqrt(temperature));
-    return plait_sub(mean_lse_with_others(z, temperature >= LEAST_SYMMETRIC_TEMPERATURE),
+    return plait_sub(mean_lse(z, temperature),
                      plait_batch_mean(row_dots(z, plait_flip(z, 0)), PLAIT_ALL_AXES));
 }
 
