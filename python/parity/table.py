@@ -15,6 +15,7 @@ from lightly.utils.lars import LARS
 from torch import nn, optim
 from torch.optim.lr_scheduler import LinearLR
 
+import contrastive
 import peers
 import plait
 from methods import OPTIMIZERS, STEP_ROWS, FirstStep, Training, embedding
@@ -151,5 +152,6 @@ TABLE = [
     *(Training(method, "mlp", "adamw") for method in METHODS),
     *(FirstStep(method, backbone) for method in METHODS for backbone in BACKBONES),
     *STEP_ROWS,
+    *contrastive.ROWS,
 ]
 # fmt: on
