@@ -32,6 +32,7 @@
 #include "plait/graph.h"
 #include "plait/heads.h"
 #include "plait/host.h"
+#include "plait/images.h"
 #include "plait/layers.h"
 #include "plait/losses.h"
 #include "plait/masked.h"
