@@ -28,7 +28,8 @@ typedef struct {
     plait_tensor flipped; /* optional bool [M]: mirror these at no extra cost */
 } plait_resized_crop_options;
 
-#define PLAIT_RESIZED_CROP(...) PLAIT_OPTIONS(plait_resized_crop_options, .antialias = true, __VA_ARGS__)
+#define PLAIT_RESIZED_CROP(...)                                                                    \
+    PLAIT_OPTIONS(plait_resized_crop_options, .antialias = true, __VA_ARGS__)
 
 /* Resizes boxes [M, 4] bilinearly. Only pixels that a box touches are used. */
 PLAIT_API plait_tensor plait_resized_crop(plait_tensor images, plait_tensor boxes, int64_t height,
@@ -68,7 +69,8 @@ PLAIT_API plait_tensor plait_solarize(plait_tensor images, plait_tensor threshol
  * nothing. IMAGE_SIZE unless taps / 2 is below both sides. */
 PLAIT_API plait_tensor plait_gaussian_blur(plait_tensor images, plait_tensor sigmas, int taps);
 
-/* ---- The operations of RandAugment and AutoAugment, each with the meaning of its magnitude ---- */
+/* ---- The operations of RandAugment and AutoAugment, each with the meaning of its magnitude ----
+ */
 
 typedef enum {
     PLAIT_IMAGE_IDENTITY,

@@ -124,7 +124,8 @@ static void draw_common(lottery l, plait_tensor *u)
     plait_graph *graph = l.scope.graph;
     const plait_tensor first =
         plait_scale(plait_draw_index(graph, l.views, PLAIT_SHAPE(l.views * l.samples)), MAX_DRAWS);
-    const plait_tensor place = plait_reshape(plait_iota(graph, PLAIT_I64, DRAWS), PLAIT_SHAPE(-1, 1));
+    const plait_tensor place =
+        plait_reshape(plait_iota(graph, PLAIT_I64, DRAWS), PLAIT_SHAPE(-1, 1));
     const plait_tensor all = plait_random_uniform(l.scope, l.dtype, plait_add(first, place));
     for (int i = 0; i < DRAWS; i++)
         u[i] = per_sample(pick(all, 0, i));
@@ -164,8 +165,8 @@ static void plan_colours(pipeline *p, lottery l, const plait_tensor *u, int64_t 
     const plait_tensor gains = o->channel_gains ? plait_reshape(draw_for(l, "gains", channels),
                                                                 PLAIT_SHAPE(-1, channels, 1, 1))
                                                 : u[GAIN];
-    jitter j = {.amounts = {jitter_factor(gains, o->brightness),
-                            jitter_factor(u[SPREAD], o->contrast)}};
+    jitter j = {
+        .amounts = {jitter_factor(gains, o->brightness), jitter_factor(u[SPREAD], o->contrast)}};
     const plait_tensor more = draw_for(l, "jitter", 3 + COLOUR_STEPS);
     if (o->jitter < 1)
         j.wanted = chance(column_of(more, 0), o->jitter);
@@ -183,7 +184,8 @@ static plait_tensor chance_by_view(lottery l, plait_tensor u, double even, doubl
 {
     const plait_tensor row = positions(u.graph, PLAIT_I64, SAMPLE_AXIS, l.views * l.samples);
     const plait_tensor view = plait_div(row, plait_like(row, (double)l.samples));
-    const plait_tensor is_odd = plait_equal(plait_and(view, plait_like(row, 1)), plait_like(row, 1));
+    const plait_tensor is_odd =
+        plait_equal(plait_and(view, plait_like(row, 1)), plait_like(row, 1));
     return plait_less(u, plait_where(is_odd, plait_like(u, odd), plait_like(u, even)));
 }
 
@@ -192,7 +194,8 @@ static void plan_blur_and_solarize(pipeline *p, lottery l, const plait_augment_o
     const plait_tensor u = draw_for(l, "finish", 3);
     const plait_tensor blurs = chance_by_view(l, column_of(u, 0), o->blur, o->second_blur);
     const plait_tensor sigma = between(column_of(u, 1), o->min_sigma, o->max_sigma);
-    const plait_tensor inverts = chance_by_view(l, column_of(u, 2), o->solarize, o->second_solarize);
+    const plait_tensor inverts =
+        chance_by_view(l, column_of(u, 2), o->solarize, o->second_solarize);
     if (o->blur || o->second_blur)
         p->blur = plan_blur(plait_where(blurs, sigma, plait_like(u, 0)), o->taps);
     if (o->solarize || o->second_solarize)
@@ -216,7 +219,8 @@ static void plan_normalisation(pipeline *p, plait_tensor images, const plait_aug
 
 /* ---- Pixels ---- */
 
-/* The crops, with their colours apart if `split`. Rows go first, since they are read along memory. */
+/* The crops, with their colours apart if `split`. Rows go first, since they are read along memory.
+ */
 static planes crop(plait_scope scope, plait_tensor images, const pipeline *p, plait_dtype dtype,
                    bool split)
 {
@@ -249,7 +253,8 @@ static plait_tensor apply_pipeline(lottery l, plait_tensor images, const pipelin
     planes colours = apply_jitter(crop_and_operate(l, images, p, o), &p->jitter);
     if (is_given(p->grey))
         colours = planes_where(p->grey, to_grey(colours), colours);
-    plait_tensor x = is_given(p->blur.weights) ? apply_blur(colours, p->blur) : join_planes(colours);
+    plait_tensor x =
+        is_given(p->blur.weights) ? apply_blur(colours, p->blur) : join_planes(colours);
     if (is_given(p->threshold))
         x = solarize(x, p->threshold);
     return normalise(l.scope, x, p);

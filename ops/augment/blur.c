@@ -43,7 +43,8 @@ blur_plan plan_blur(plait_tensor sigma, int taps)
 static plait_tensor reflected(plait_graph *graph, int axis, int64_t side, int64_t radius,
                               int64_t count)
 {
-    const plait_tensor place = plait_shift(positions(graph, PLAIT_I32, axis, count), -(double)radius);
+    const plait_tensor place =
+        plait_shift(positions(graph, PLAIT_I32, axis, count), -(double)radius);
     const plait_tensor last = plait_like(place, (double)side - 1);
     return plait_sub(last, plait_abs(plait_sub(last, plait_abs(place))));
 }

@@ -8,8 +8,8 @@ typedef enum { BRIGHTNESS, CONTRAST, SATURATION, HUE, COLOUR_STEPS } colour_step
 
 typedef struct {
     plait_tensor amounts[COLOUR_STEPS]; /* none for a step that is left out */
-    plait_tensor places;                /* [M, COLOUR_STEPS], lowest first; none for the order above */
-    plait_tensor wanted;                /* optional */
+    plait_tensor places; /* [M, COLOUR_STEPS], lowest first; none for the order above */
+    plait_tensor wanted; /* optional */
 } jitter;
 
 typedef struct {

@@ -44,8 +44,9 @@ bool accept_each(plait_scope scope, const char *name, plait_tensor x, plait_dtyp
         return REFUSE(scope, PLAIT_E_PRECISION, "%s is %s, but must be %s", name,
                       plait_dtype_name(plait_dtype_of(x)), plait_dtype_name(dtype));
     return rank_of(x) == 0 || plait_dim(x, 0) == rows ||
-           REFUSE(scope, PLAIT_E_SHAPE, "%s is [%" PRId64 "], but must be [%" PRId64 "] or a scalar",
-                  name, plait_dim(x, 0), rows);
+           REFUSE(scope, PLAIT_E_SHAPE,
+                  "%s is [%" PRId64 "], but must be [%" PRId64 "] or a scalar", name,
+                  plait_dim(x, 0), rows);
 }
 
 bool accept_step(plait_scope scope, plait_tensor images, const char *name, plait_tensor amounts)

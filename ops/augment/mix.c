@@ -54,8 +54,9 @@ static bool accept_mix(plait_scope scope, plait_tensor images, plait_tensor labe
            accept_range(scope, PLAIT_E_ARGUMENT, "alpha", alpha, 1e-3, 1e6) &&
            (!is_given(labels) ||
             (accept_floats(scope, "labels", labels, 1, PLAIT_MAX_RANK) &&
-             accept_range(scope, PLAIT_E_SHAPE, "the number of labels", (double)plait_dim(labels, 0),
-                          (double)plait_dim(images, 0), (double)plait_dim(images, 0))));
+             accept_range(scope, PLAIT_E_SHAPE, "the number of labels",
+                          (double)plait_dim(labels, 0), (double)plait_dim(images, 0),
+                          (double)plait_dim(images, 0))));
 }
 
 static plait_tensor draw_shares(plait_scope scope, plait_tensor images, double alpha)
@@ -98,7 +99,8 @@ plait_mixed plait_random_cutmix(plait_scope scope, plait_tensor images, plait_te
     const plait_tensor portion =
         per_sample(plait_sqrt(affine(draw_shares(scope, images, alpha), -1, 1)));
     const plait_tensor u = draw_for(l, "centre", 2);
-    const box b = {around(column_of(u, 0), portion, height), around(column_of(u, 1), portion, width)};
+    const box b = {around(column_of(u, 0), portion, height),
+                   around(column_of(u, 1), portion, width)};
     const plait_tensor shares =
         affine(plait_mul(b.rows.extent, b.columns.extent), -1 / (height * width), 1);
     return with_labels(plait_cutmix(images, box_corners(b, l.samples)), labels,

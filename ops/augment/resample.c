@@ -48,10 +48,12 @@ filter plan_resize(cut c, int64_t longest)
     const plait_tensor centre =
         plait_fma(plait_shift(steps_of(c), 0.5), scale, plait_shift(c.part.start, -0.5));
     const plait_tensor tap = positions(scale.graph, plait_dtype_of(scale), TAP_AXIS, taps);
-    const plait_tensor place = plait_add(plait_floor(plait_sub(centre, reach)), plait_shift(tap, 1));
+    const plait_tensor place =
+        plait_add(plait_floor(plait_sub(centre, reach)), plait_shift(tap, 1));
     const plait_tensor height = plait_sub(reach, plait_abs(plait_sub(place, centre)));
 
-    /* Of two taps, one that is out of bounds lands on the other, and their weights still sum to 1. */
+    /* Of two taps, one that is out of bounds lands on the other, and their weights still sum to 1.
+     */
     filter f = {c.axis, plait_cast(nearest_within(place, c.bounds), PLAIT_I32), .weights = height};
     if (!widens)
         return f;
@@ -157,7 +159,9 @@ plait_tensor plait_resized_crop(plait_tensor images, plait_tensor boxes, int64_t
 
 static filter plan_window(plait_tensor images, int axis, plait_tensor start, int64_t size)
 {
-    return plan_copy((cut){axis, size, {.start = start},
+    return plan_copy((cut){axis,
+                           size,
+                           {.start = start},
                            .bounds = fixed_span(start, 0, (double)plait_dim(images, axis))});
 }
 
