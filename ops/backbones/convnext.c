@@ -4,7 +4,7 @@
 #include "ops/backbones/backbone.h"
 #include "ops/layers/images.h"
 
-enum { STAGES = 4, KERNEL = 7, EXPANSION = 4, SMALL_PATCH = 2, LARGE_PATCH = 4 };
+enum { STAGES = 4, KERNEL = 7, EXPANSION = 4, SMALL_PATCH = 1, LARGE_PATCH = 4 };
 
 static const int DEPTHS[STAGES] = {3, 3, 9, 3};
 static const double LAYER_SCALE = 1e-6;

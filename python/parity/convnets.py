@@ -21,7 +21,7 @@ from torchvision.models.efficientnet import FusedMBConv, FusedMBConvConfig
 
 import peers
 import plait
-from rows import TOLERANCES, Measure, Op, Same, evaluate, named, relative, store_of, worst
+from rows import TOLERANCES, Measure, Op, Same, evaluate, named, worst
 
 rng = np.random.default_rng(0)
 IMAGES, MAPS = (2, 3, 9, 7), (3, 8, 6, 5)
@@ -34,6 +34,9 @@ FUSED_NAMES = {
     "block.1.0": "conv_pwl",
     "block.1.1": "bn2",
 }
+
+# Compiles nothing. The C tests hold the back ends against the reference device.
+Formula = partial(Op, device="reference")
 
 
 # ---- Layers ----
@@ -65,6 +68,12 @@ def separable_silu(scope: plait.Scope, x: plait.Tensor) -> plait.Tensor:
 def fused_mbconv(expansion: int, stride: int, channels: int) -> nn.Module:
     config = FusedMBConvConfig(expansion, 3, stride, MAPS[1], channels, 1)
     return FusedMBConv(config, 0, partial(nn.BatchNorm2d, eps=1e-3))
+
+
+def gemm_past_nan() -> tuple[Any, Any]:
+    a, b, c = rng.normal(size=(5, 9)), rng.normal(size=(9, 7)), np.full((5, 7), np.nan)
+    ours = evaluate(lambda g: plait.gemm(*map(g.constant, (a, b, c)), beta=0))[0]
+    return ours, torch.addmm(*map(torch.tensor, (c, a, b)), beta=0)
 
 
 def drop_path() -> tuple[Any, Any]:
@@ -122,7 +131,7 @@ class GatedSelection(nn.Module):
 
 def resizing(mode: str, antialias: bool = False) -> Op:
     """One side shrinks and the other grows."""
-    return Op(
+    return Formula(
         f"resize, {mode}" + ", antialiased" * antialias,
         [IMAGES],
         lambda x: x.resize(4, 17, mode=mode, antialias=antialias),
@@ -135,7 +144,9 @@ def filling(fill: str, initialise: Callable[[torch.Tensor], Any]) -> Same:
         peer = nn.Conv2d(32, 200, 3)
         initialise(peer.weight)
         graph, store = plait.Graph(), plait.Store()
-        (graph / "c").convolution(graph.input("x", "f32", (1, 32, 3, 3)), 200, fill=fill).output("y")
+        (graph / "c").convolution(graph.input("x", "f32", (1, 32, 3, 3)), 200, fill=fill).output(
+            "y"
+        )
         graph.compile(store, device="reference")
         deciles = np.linspace(0.1, 0.9, 9)
         return tuple(np.quantile(w, deciles) for w in (store["c.weight"], peer.weight.detach()))
@@ -158,9 +169,14 @@ class Tight(Op):
 def timm_resnet(name: str, width: int, depth: int, **shared: Any) -> nn.Module:
     """timm's stem is 64 wide whatever the stages are, so a narrower one is fitted afterwards."""
     sizes = {"layers": [depth] * 4} if depth else {}
-    net = timm.create_model(name, channels=[(width or 64) << i for i in range(4)], **sizes, **shared)
+    net = timm.create_model(
+        name, channels=[(width or 64) << i for i in range(4)], **sizes, **shared
+    )
     if width:
-        net.conv1, net.bn1 = nn.Conv2d(shared["in_chans"], width, 7, 2, 3, bias=False), nn.BatchNorm2d(width)
+        net.conv1, net.bn1 = (
+            nn.Conv2d(shared["in_chans"], width, 7, 2, 3, bias=False),
+            nn.BatchNorm2d(width),
+        )
         first = net.layer1[0]
         first.conv1 = narrowed(first.conv1, width)
         if first.downsample[0].out_channels == width:
@@ -192,7 +208,7 @@ def timm_mobile(name: str, multiplier: float, depth: int, **shared: Any) -> nn.M
 def peer_of(name: str, channels: int, small: bool, width: int = 0, depth: int = 0) -> nn.Module:
     shared = {"in_chans": channels, "num_classes": 0}
     if name == "convnext-tiny":
-        return timm_convnext(width, depth, patch_size=2 if small else 4, **shared)
+        return timm_convnext(width, depth, patch_size=1 if small else 4, **shared)
     if name.startswith("resnet"):
         net = timm_resnet(name, width, depth, **shared)
         if small:
@@ -207,7 +223,7 @@ def peer_of(name: str, channels: int, small: bool, width: int = 0, depth: int = 
 
 @dataclass
 class Backbone:
-    """Features in training, every gradient, and the running statistics, in f64."""
+    """Features in training, every gradient, and the running statistics, with random gains."""
 
     backbone: str
     shape: tuple[int, ...]
@@ -218,8 +234,11 @@ class Backbone:
     def name(self) -> str:
         return f"backbone {self.backbone}, " + (f"{self.stem} stem" if self.sizes else "in full")
 
+    def ours(self, scope: plait.Scope, images: plait.Tensor) -> plait.Tensor:
+        return scope.backbone(self.backbone, images, stem=self.stem, **self.sizes)
+
     def peer(self) -> nn.Module:
-        net = peer_of(self.backbone, self.shape[1], self.stem == "small", **self.sizes).double()
+        net = peer_of(self.backbone, self.shape[1], self.stem == "small", **self.sizes)
         for name, values in net.state_dict().items():
             if values.ndim == 1:
                 centred = name.endswith(("bias", "running_mean"))
@@ -228,32 +247,10 @@ class Backbone:
 
     def measures(self) -> Iterator[Measure]:
         torch.manual_seed(0)
-        net, x = self.peer(), torch.randn(self.shape).double().requires_grad_()
-        states = named(net, "net.", {})
-        store, y = store_of(states, "f64"), net(x)
-        dy = torch.randn_like(y)
-        leaves = {"x": x} | {name: state for name, state in states.items() if state.requires_grad}
-        theirs = dict(zip(leaves, torch.autograd.grad(y, list(leaves.values()), dy), strict=True))
-
-        graph = plait.Graph()
-        images = graph.input("x", "f64", self.shape)
-        features = (graph / "net").backbone(self.backbone, images, stem=self.stem, **self.sizes)
-        features.output("y")
-        tensors = {"x": images} | {s.name: s.tensor for s in (graph / "net").states()}
-        assert set(tensors) == {"x", *states}, set(tensors) ^ set(states)
-        gradients = (features * graph.constant(dy.numpy())).grad([tensors[n] for n in leaves])
-        for name, gradient in zip(leaves, gradients, strict=True):
-            gradient.output(f"d{name}")
-        plan = graph.compile(store, device="reference" if self.sizes else "cpu")
-        plan.step(x=x.detach())
-
-        whole = float(torch.cat([g.flatten() for g in theirs.values()]).norm())
-        errors = {
-            "value": [relative(plan["y"], y.detach())],
-            "gradient": [relative(plan[f"d{name}"], g, whole) for name, g in theirs.items()],
-            "statistics": [relative(store[n], s) for n, s in states.items() if n not in leaves],
-        }
-        yield from (Measure(f"f64 {k}", worst(e), TOLERANCES["f64"]) for k, e in errors.items() if e)
+        device = "reference" if self.sizes else "cpu"
+        row = Op(self.name, [self.shape], self.ours, self.peer(), device=device)
+        for what, error in row.errors("f64").items():
+            yield Measure(f"f64 {what}", error, TOLERANCES["f64"])
 
 
 @dataclass
@@ -274,7 +271,9 @@ class Start:
         (graph / "net").backbone(self.backbone, images, stem="large", **self.sizes).output("y")
         graph.compile(store, device="reference")
         distances = []
-        for name, state in named(peer_of(self.backbone, 3, False, **self.sizes), "net.", {}).items():
+        for name, state in named(
+            peer_of(self.backbone, 3, False, **self.sizes), "net.", {}
+        ).items():
             ours, theirs = np.linalg.norm(store[name]), float(state.detach().norm())
             distances.append(abs(np.log((ours + 1e-30) / (theirs + 1e-30))) * state.numel() ** 0.5)
         yield Measure("deviations", worst(distances), 5)
@@ -283,58 +282,60 @@ class Start:
 BACKBONES = ["resnet18", "resnet34", "resnet50", "convnext-tiny", "efficientnetv2-s", "mobilenet"]
 
 # fmt: off
-ROWS = [
+TABLE = [
     Op("relu6", [WIDE], plait.relu6, F.relu6),
     Op("elu", [WIDE], plait.elu, F.elu),
     Op("hardswish", [WIDE], plait.hardswish, F.hardswish),
     Op("gelu_tanh", [WIDE], plait.gelu_tanh, partial(F.gelu, approximate="tanh")),
     Op("quick_gelu", [WIDE], plait.quick_gelu, timm.layers.activations.quick_gelu),
     Op("softmax", [WIDE], plait.softmax, partial(F.softmax, dim=-1)),
-    Op("gemm", [(9, 8), (7, 9), (5, 7)],
-       lambda a, b, c: a[:, :5].gemm(b, c, alpha=0.7, beta=-2, transpose_a=True, transpose_b=True),
-       lambda a, b, c: torch.addmm(c, a[:, :5].T, b.T, alpha=0.7, beta=-2)),
-    Op("gemm, beta 0", [(5, 9), (9, 7), np.full((5, 7), np.nan)],
-       partial(plait.gemm, beta=0), lambda a, b, c: torch.addmm(c, a, b, beta=0)),
+    Formula("gemm", [(9, 8), (7, 9), (5, 7)],
+            lambda a, b, c: a[:, :5].gemm(b, c, alpha=0.7, beta=-2, transpose_a=True, transpose_b=True),
+            lambda a, b, c: torch.addmm(c, a[:, :5].T, b.T, alpha=0.7, beta=-2)),
+    Same("gemm, beta 0", gemm_past_nan),
     Same("drop_path", drop_path),
     filling("kaiming", nn.init.kaiming_normal_),
     filling("kaiming_out", partial(nn.init.kaiming_normal_, mode="fan_out")),
     filling("xavier", nn.init.xavier_uniform_),
     filling("normal", partial(nn.init.trunc_normal_, std=0.02)),
-    Op("convolution, grouped and dilated", [MAPS],
-       lambda s, x: s.convolution(x, 6, padding=2, dilation=2, groups=2),
-       nn.Conv2d(8, 6, 3, padding=2, dilation=2, groups=2)),
-    Op("transposed_convolution", [MAPS],
-       lambda s, x: s.transposed_convolution(x, 6, stride=2, padding=1, output_padding=1, groups=2),
-       nn.ConvTranspose2d(8, 6, 3, 2, 1, 1, groups=2)),
+    Formula("convolution, grouped and dilated", [MAPS],
+            lambda s, x: s.convolution(x, 6, padding=2, dilation=2, groups=2),
+            nn.Conv2d(8, 6, 3, padding=2, dilation=2, groups=2)),
+    Formula("transposed_convolution", [MAPS],
+            lambda s, x: s.transposed_convolution(x, 6, stride=2, padding=1, output_padding=1, groups=2),
+            nn.ConvTranspose2d(8, 6, 3, 2, 1, 1, groups=2)),
     Same("transposed_convolution's initialiser", lambda: peers.initial_weights(
         lambda s, x: s.transposed_convolution(x, 200), (1, 32, 3, 3),
         nn.ConvTranspose2d(32, 200, 3)), tolerance=0.02),
 
     Op("max_pool, with ties", [TIED], partial(plait.max_pool, kernel=3, stride=2, padding=1),
        partial(F.max_pool2d, kernel_size=3, stride=2, padding=1)),
-    Op("average_pool", [IMAGES], partial(plait.average_pool, padding=1),
-       partial(F.avg_pool2d, kernel_size=2, padding=1)),
-    Op("adaptive_pool", [IMAGES],
-       lambda x: x.adaptive_pool(4, 10), lambda x: F.adaptive_avg_pool2d(x, (4, 10))),
+    Formula("average_pool", [IMAGES], partial(plait.average_pool, padding=1),
+            partial(F.avg_pool2d, kernel_size=2, padding=1)),
+    Formula("adaptive_pool", [IMAGES],
+            lambda x: x.adaptive_pool(4, 10), lambda x: F.adaptive_avg_pool2d(x, (4, 10))),
     resizing("nearest"),
     *(resizing(mode, antialias) for mode in ("bilinear", "bicubic") for antialias in (False, True)),
 
     Tight("separable, SiLU at inference", [IMAGES], separable_silu,
           separable(nn.SiLU, True, 1, stride=2, padding=1).eval()),
-    Op("separable, HardSwish, no norm", [IMAGES],
-       lambda s, x: s.separable(x, 5, padding=0, dilation=2, multiplier=2,
-                                **both_stages("hardswish", norm=False)),
-       separable(nn.Hardswish, False, 2, dilation=2)),
-    Op("fused_mbconv", [MAPS], lambda s, x: s.fused_mbconv(x, 8), fused_mbconv(4, 1, 8),
-       FUSED_NAMES),
-    Op("mbconv, with squeeze_excite", [MAPS],
-       lambda s, x: s.mbconv(x, 8, kernel=5, expansion=2, squeeze=0.5),
-       InvertedResidual(8, 8, 5, exp_ratio=2, act_layer=nn.SiLU, se_layer=SqueezeExcite,
-                        norm_layer=partial(nn.BatchNorm2d, eps=1e-3))),
+    Formula("separable, HardSwish, no norm", [IMAGES],
+            lambda s, x: s.separable(x, 5, padding=0, dilation=2, multiplier=2,
+                                     **both_stages("hardswish", norm=False)),
+            separable(nn.Hardswish, False, 2, dilation=2)),
+    Formula("fused_mbconv", [MAPS], lambda s, x: s.fused_mbconv(x, 8), fused_mbconv(4, 1, 8),
+            FUSED_NAMES),
+    Formula("fused_mbconv, no expansion", [MAPS],
+            lambda s, x: s.fused_mbconv(x, 4, expansion=1, stride=2), fused_mbconv(1, 2, 4),
+            FUSED_NAMES | {"conv_exp": "conv"}),
+    Formula("mbconv, with squeeze_excite", [MAPS],
+            lambda s, x: s.mbconv(x, 8, kernel=5, expansion=2, squeeze=0.5),
+            InvertedResidual(8, 8, 5, exp_ratio=2, act_layer=nn.SiLU, se_layer=SqueezeExcite,
+                             norm_layer=partial(nn.BatchNorm2d, eps=1e-3))),
     Op("variable_selection", [GAPPED],
        lambda s, x: s.variable_selection(x, 40).selected, Selection(40, 40)),
-    Op("variable_selection, gated", [GAPPED[:, 35:43]],
-       lambda s, x: s.variable_selection(x, 5, hidden=6).selected, GatedSelection(5, 6)),
+    Formula("variable_selection, gated", [GAPPED[:, 35:43]],
+            lambda s, x: s.variable_selection(x, 5, hidden=6).selected, GatedSelection(5, 6)),
 
     Backbone("resnet18", (2, 1, 28, 28), "small", {"width": 2}),
     Backbone("resnet34", (3, 3, 40, 33), "large", {"width": 2}),
@@ -351,4 +352,4 @@ ROWS = [
 # fmt: on
 
 if os.environ.get("PLAIT_SOAK") == "1":
-    ROWS += [Backbone(name, (3, 3, 64, 64), "large") for name in BACKBONES]
+    TABLE += [Backbone(name, (3, 3, 64, 64), "large") for name in BACKBONES]

@@ -71,6 +71,11 @@ engine_learns() {
     awk 'NR == 1 { first = $4 } { last = $4 } END { exit !(last >= first + 20) }' known
 }
 
+select_columns_finds_them() {
+    found=$("$PLAIT_BUILD/examples/select_columns" | awk '/matters/ { print $2 }' | sort | xargs)
+    [ "$found" = "x2 x5 x9" ]
+}
+
 check exports_only_the_api libplait.so
 check exports_only_the_api libplait.a
 check has_no_mutable_globals
@@ -84,4 +89,5 @@ check cxx_refuses_what_does_not_fit
 check byol_learns
 check own_loss_learns
 check engine_learns
+check select_columns_finds_them
 finish
