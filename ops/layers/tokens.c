@@ -79,13 +79,17 @@ plait_tensor normal_parameter(plait_scope scope, const char *name, plait_tensor 
                        PLAIT_STATE(.init = PLAIT_INIT_NORMAL, .value = std, .parameter = true));
 }
 
+plait_tensor mask_token(plait_scope scope, plait_tensor like)
+{
+    return normal_parameter(scope, "mask_token", like, PLAIT_SHAPE(1, 1, plait_dim(like, -1)),
+                            TOKEN_STD);
+}
+
 plait_tensor mask_tokens(plait_scope scope, plait_tensor tokens, plait_tensor masked)
 {
     if (!accept_token_flags(scope, "masked", masked, tokens))
         return poisoned(scope);
-    const plait_tensor token = normal_parameter(
-        scope, "mask_token", tokens, PLAIT_SHAPE(1, 1, plait_dim(tokens, -1)), TOKEN_STD);
-    return plait_where(new_axis(masked, -1), token, tokens);
+    return plait_where(new_axis(masked, -1), mask_token(scope, tokens), tokens);
 }
 
 /* ---- Patches ---- */

@@ -44,7 +44,9 @@ bool accept_patch(plait_scope scope, int patch, int64_t side);
 plait_tensor pick_tokens(plait_tensor tokens, plait_tensor positions);
 /* Whether each of such positions is a token, and not padding. */
 plait_tensor is_token(plait_tensor positions);
-/* [N, T, D], with the learned "mask_token" wherever `masked`, bool [N, T], holds. */
+/* The learned "mask_token", [1, 1, D], for tokens such as `like`. */
+plait_tensor mask_token(plait_scope scope, plait_tensor like);
+/* [N, T, D], with that token wherever `masked`, bool [N, T], holds. */
 plait_tensor mask_tokens(plait_scope scope, plait_tensor tokens, plait_tensor masked);
 /* Adds an axis of size 1, which becomes number `axis`. */
 plait_tensor new_axis(plait_tensor x, int axis);

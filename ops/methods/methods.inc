@@ -17,6 +17,11 @@ METHOD(vicreg)
 /* Clustering and distillation */
 
 /* Masked */
+METHOD(mae)
+METHOD(simmim)
+METHOD(beit)
+METHOD(data2vec)
+METHOD(ijepa)
 
 /* Energy-based */
 
