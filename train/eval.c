@@ -1,9 +1,11 @@
 /* plait eval: scores a run's frozen encoder on labelled images. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "plait/eval.h"
 #include "train/commands.h"
+#include "train/geometry.h"
 #include "train/run.h"
 #include "train/support.h"
 
@@ -80,19 +82,42 @@ static plait_status embed(const evaluation *e, split *part)
                               part->features);
 }
 
+typedef struct {
+    double knn, linear, folds_mean, folds_std;
+    geometry geometry;
+} scores;
+
+static plait_status print_scores(const settings *s, const scores *x, int64_t width)
+{
+    const geometry *g = &x->geometry;
+    if (s->json)
+        return print_report(true, json_pack("{sf sf so* so* sf so* sf}", "knn", round_to(x->knn, 2),
+                                            "linear", round_to(x->linear, 2), "folds_mean",
+                                            json_real(round_to(x->folds_mean, 2)), "folds_std",
+                                            json_real(round_to(x->folds_std, 2)), "alignment",
+                                            round_to(g->alignment, 4), "uniformity",
+                                            json_real(round_to(g->uniformity, 4)), "effective_rank",
+                                            round_to(g->rank, 2)));
+    printf("kNN %.2f%%  linear %.2f%%", x->knn, x->linear);
+    if (s->folds)
+        printf("  %" PRId64 "-fold linear %.2f%% +- %.2f", s->folds, x->folds_mean, x->folds_std);
+    printf("\nalignment %.4f  uniformity %.4f  effective rank %.2f of %" PRId64 "\n", g->alignment,
+           g->uniformity, g->rank, width);
+    return PLAIT_OK;
+}
+
 static plait_status score(const evaluation *e)
 {
     const plait_labelled train = e->train.rows, test = e->test.rows;
     const int k = (int)least(NEIGHBOURS, train.count);
-    double knn, linear;
-    TRY(plait_knn(train, test, PLAIT_KNN(.k = k, .compile = &e->options), &knn));
-    TRY(plait_linear_probe(train, test, PLAIT_PROBE(.seed = e->s->seed, .compile = &e->options),
-                           &linear));
-    if (e->s->json)
-        return print_report(
-            true, json_pack("{sf sf}", "knn", round_to(knn, 2), "linear", round_to(linear, 2)));
-    printf("kNN %.2f%%  linear %.2f%%\n", knn, linear);
-    return PLAIT_OK;
+    const plait_probe_options *probe = PLAIT_PROBE(.seed = e->s->seed, .compile = &e->options);
+    scores x = {.folds_mean = NAN, .folds_std = NAN}; /* JSON leaves out a NaN */
+    if (e->s->folds)
+        TRY(plait_probe_folds(train, (int)e->s->folds, probe, &x.folds_mean, &x.folds_std));
+    TRY(plait_knn(train, test, PLAIT_KNN(.k = k, .compile = &e->options), &x.knn));
+    TRY(plait_linear_probe(train, test, probe, &x.linear));
+    TRY(geometry_measure(e->s, e->store, &e->test.set, test, &x.geometry));
+    return print_scores(e->s, &x, test.width);
 }
 
 static plait_status evaluate(evaluation *e, const char *folder)

@@ -21,11 +21,14 @@ static const command commands[] = {
     {"train", "METHOD --data PATH --out DIR", "Train an encoder on images", command_train,
      KEYS_TRAIN | KEYS_LIST, plait_method_name},
     {"eval", "DIR --data PATH", "Score a run's encoder by kNN and a linear probe", command_eval,
-     KEYS_DATA | KEYS_MACHINE | KEYS_JSON, NULL},
+     KEYS_DATA | KEYS_EVAL | KEYS_MACHINE | KEYS_JSON, NULL},
+    {"export", "DIR --out FILE", "Write a run's backbone under timm's names", command_export,
+     KEYS_EXPORT, NULL},
     {"plan", "METHOD|WORKLOAD", "Show a step's kernels and buffers", command_plan,
      KEYS_TRAIN | KEYS_SHAPE | KEYS_DUMP | KEYS_BACKWARD, method_or_workload_name},
     {"bench", "WORKLOAD", "Time a workload's step", command_bench,
-     KEYS_STEP | KEYS_MACHINE | KEYS_BACKWARD | KEYS_TIMING | KEYS_JSON, workload_name},
+     KEYS_STEP | KEYS_SHAPE | KEYS_MACHINE | KEYS_BACKWARD | KEYS_TIMING | KEYS_JSON,
+     workload_name},
     {"check", "[CASE|METHOD]", "Hold a device's kernels against the reference", command_check,
      KEYS_RECIPE | KEYS_SHAPE | KEYS_MACHINE | KEYS_EMIT, check_case_name},
 };
@@ -39,7 +42,7 @@ static void print_overview(FILE *out)
 {
     fputs("Usage: plait COMMAND ... [--key value | key=value ...]\n\n", out);
     for (const command *c = commands; c < commands + COUNT_OF(commands); c++)
-        fprintf(out, "  %-5s %-29s %s\n", c->name, c->synopsis, c->summary);
+        fprintf(out, "  %-6s %-29s %s\n", c->name, c->synopsis, c->summary);
     fputs("\nplait COMMAND --help lists a command's keys. plait --version gives the version.\n",
           out);
 }

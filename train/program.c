@@ -7,7 +7,8 @@
 plait_status program_compile(program *p, const settings *s)
 {
     const plait_compile_options options = settings_compile_options(s);
-    TRY(plait_store_new(s->seed, &p->store));
+    if (!p->store)
+        TRY(plait_store_new(s->seed, &p->store));
     TRY(plait_compile(p->graph, p->store, &options, &p->plan));
     if (plait_plan_warning(p->plan))
         fprintf(stderr, "plait: warning: %s\n", plait_plan_warning(p->plan));

@@ -11,6 +11,7 @@
 #include "train/run.h"
 #include "train/settings/config.h"
 #include "train/support.h"
+#include "train/weights.h"
 
 /* The steps that a GPU has queued behind the one whose loss is awaited, so that it never idles. */
 enum { GPU_LEAD = 2 };
@@ -73,8 +74,10 @@ static plait_status bind_inputs(const training *t)
 
 static plait_status compile(training *t)
 {
+    TRY(weights_adopt_settings(t->s));
     t->program.graph = plait_graph_new();
     plait_recipe_step(t->program.graph, &t->s->recipe);
+    TRY(weights_start(&t->program, t->s));
     TRY(program_compile(&t->program, t->s));
     return bind_inputs(t);
 }

@@ -1,14 +1,9 @@
 /* Moving a backbone's weights between Plait and other libraries, as safetensors files.
- *
- * `backbone` is the scope that a backbone has been built under: its states say which tensors are
- * wanted, and in which shapes. An error of its graph is passed on, and a scope with no states is
- * ARGUMENT. Memory comes from the store's allocator.
- */
+ * Memory comes from the store's allocator. */
 #ifndef PLAIT_WEIGHTS_H
 #define PLAIT_WEIGHTS_H
 
-#include "plait/backbones.h"
-#include "plait/store.h"
+#include "plait/methods.h"
 
 /* ---- Importing ---- */
 
@@ -32,15 +27,43 @@ typedef struct {
 
 #define PLAIT_IMPORT(...) PLAIT_OPTIONS(plait_import_options, __VA_ARGS__)
 
-/* Writes the file's weights to the backbone's states, and to their copies in the graph, so that a
- * teacher starts equal to its student. Call it before or after compiling. The file may have the
- * names of timm, torchvision or Hugging Face under any prefix, in f16, bf16, f32 or f64. Filters
- * for colour are summed for grey images, and tables of positions are fitted to the backbone's grid.
+/* Writes the file's weights to the states under `backbone`, a scope that one has been built under,
+ * and to their copies in the graph, so that a teacher starts equal to its student. Call it before
+ * or after compiling. The file may have the names of timm, torchvision or Hugging Face under any
+ * prefix, in f16, bf16, f32 or f64. Filters for colour are summed for grey images, and tables of
+ * positions are fitted to the backbone's grid.
  *
- * On failure the store is unchanged: the errors of plait_store_load; FORMAT if a tensor other than
- * "mask_token" is missing; WEIGHT_SHAPE, PRECISION or NON_FINITE, naming the tensor; and ARGUMENT
- * if two prefixes fit equally well. */
+ * On failure the store is unchanged: the graph's error; those of plait_store_load; FORMAT if a
+ * tensor other than "mask_token" is missing; WEIGHT_SHAPE, PRECISION or NON_FINITE, naming the
+ * tensor; and ARGUMENT if two prefixes fit equally well. */
 PLAIT_API plait_status plait_import_weights(plait_scope backbone, plait_store *store,
                                             const char *path, const plait_import_options *options);
+
+/* The settings that a file's shapes give away, to build its backbone with: `patch`, `registers`,
+ * whether there is a `layer_scale`, and a ResNet's `stem`. The others are left as they are. The
+ * caller fills `settings` from PLAIT_BACKBONE first. The errors are plait_store_load's. */
+PLAIT_API plait_status plait_import_settings(const char *path, plait_backbone_options *settings);
+
+/* ---- Exporting ----
+ *
+ * The file has the backbone's tensors under timm's names, and is written atomically. If timm has
+ * the network, the metadata "timm.model" and "timm.arguments" (JSON) are for timm.create_model, and
+ * "timm.changes", if present, is Python that `model` needs before a strict load_state_dict.
+ *
+ * A tensor that the store lacks is ARGUMENT, one of another shape WEIGHT_SHAPE, and one that is not
+ * finite NON_FINITE. The errors of building the backbone and of plait_store_save are passed on.
+ */
+
+/* Exports the backbone `name` that was built with `options`, for images of the shape [C, H, W],
+ * under the scope whose path is `scope`. */
+PLAIT_API plait_status plait_export_backbone(plait_store *store, const char *scope,
+                                             const char *name, plait_shape image,
+                                             const plait_backbone_options *options,
+                                             const char *path);
+
+/* Exports a recipe's encoder from `network`: "online", "target", or NULL for the method's result.
+ * The metadata also has "method", "network", and the pixels' "mean" and "std" as JSON lists. */
+PLAIT_API plait_status plait_recipe_export(const plait_recipe *recipe, plait_store *store,
+                                           const char *network, const char *path);
 
 #endif

@@ -256,6 +256,32 @@ bool find_origin(const plait_store *file, const layout *l, const char *name, ori
     return true;
 }
 
+/* The length of the prefix under which `name` is `bare`, or SIZE_MAX if it is something else. */
+static size_t prefix_length(const char *name, const char *bare)
+{
+    if (!ends_with(name, bare))
+        return SIZE_MAX;
+    const size_t length = strlen(name) - strlen(bare);
+    return !length || name[length - 1] == '.' ? length : SIZE_MAX;
+}
+
+plait_shape shape_in_any_layout(const plait_store *file, const char *name)
+{
+    plait_shape shape = PLAIT_SCALAR;
+    size_t shortest = SIZE_MAX;
+    for (size_t naming = 0; naming < LENGTH_OF(namings); naming++) {
+        origin bare;
+        translate(&(layout){namings[naming], ""}, name, &bare);
+        const char *candidate;
+        for (size_t i = 0; (candidate = plait_store_name(file, i)); i++) {
+            const size_t length = prefix_length(candidate, bare.names[0]);
+            if (length < shortest && !plait_store_describe(file, candidate, NULL, &shape))
+                shortest = length;
+        }
+    }
+    return shape;
+}
+
 /* ---- Choosing ---- */
 
 typedef struct {
@@ -309,11 +335,11 @@ static void propose_prefixes(choice *c, const naming_rule *rules, const plait_st
     translate(&l, relative_name(c->backbone, state), &bare);
     const char *name;
     for (size_t i = 0; (name = plait_store_name(c->file, i)); i++) {
-        if (!ends_with(name, bare.names[0]))
+        const size_t length = prefix_length(name, bare.names[0]);
+        if (length == SIZE_MAX)
             continue;
-        const size_t length = strlen(name) - strlen(bare.names[0]);
         (void)snprintf(l.prefix, sizeof l.prefix, "%.*s", (int)length, name);
-        if ((!length || name[length - 1] == '.') && starts_with(l.prefix, required))
+        if (starts_with(l.prefix, required))
             consider(c, &l, state->name);
     }
 }

@@ -29,6 +29,10 @@ bool find_origin(const plait_store *file, const layout *l, const char *name, ori
 plait_status choose_layout(const plait_store *file, plait_scope backbone, const char *prefix,
                            layout *best);
 
+/* The shape of the file's tensor that any layout takes `name` for, under the shortest prefix. It is
+ * a scalar's if there is none. */
+plait_shape shape_in_any_layout(const plait_store *file, const char *name);
+
 /* A state's name without the backbone's path. */
 const char *relative_name(plait_scope backbone, const plait_state_info *state);
 bool starts_with(const char *name, const char *start);

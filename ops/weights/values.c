@@ -98,19 +98,3 @@ shape_text format_shape(plait_shape shape)
     }
     return s;
 }
-
-plait_status accept_backbone(plait_scope backbone, const plait_store *store, const char *path)
-{
-    const plait_status status = plait_graph_status(backbone.graph);
-    if (status)
-        return status;
-    if (!plait_store_allocator(store))
-        return PLAIT_E_ARGUMENT;
-    if (!path)
-        return plait_fail(PLAIT_E_ARGUMENT, "the path is null");
-    plait_state_info state;
-    if (!plait_scope_next_state(backbone, &(size_t){0}, &state))
-        return plait_fail(PLAIT_E_ARGUMENT, "nothing has been built under the scope \"%s\"",
-                          plait_scope_path(backbone));
-    return PLAIT_OK;
-}

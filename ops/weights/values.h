@@ -31,7 +31,4 @@ typedef struct {
 /* Such as "[64,3,7,7]". */
 shape_text format_shape(plait_shape shape);
 
-/* Checks the arguments that importing and exporting share. */
-plait_status accept_backbone(plait_scope backbone, const plait_store *store, const char *path);
-
 #endif

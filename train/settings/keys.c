@@ -52,6 +52,12 @@ static const char *positions_name(size_t position)
     return position < COUNT_OF(names) ? names[position] : NULL;
 }
 
+static const char *network_name(size_t position)
+{
+    static const char *const names[] = {"online", "target"};
+    return position < COUNT_OF(names) ? names[position] : NULL;
+}
+
 enum { MOST_EPOCHS = 1000000, MOST = 1000000000 };
 
 /* clang-format off */
@@ -74,7 +80,9 @@ static key keys[MOST_KEYS] = {
     {"layout", KEYS_DATA, AT(layout), CHOICE(layout_name), "the axes of the images"},
     {"limit", KEYS_DATA, AT(limit), INTEGER(0, MOST), "use only the first N images; 0 for all"},
     {"list", KEYS_LIST, AT(list), FLAG, "print the methods, one a line"},
-    {"out", KEYS_OUTPUT, AT(out), TEXT, "the run's folder"},
+    {"out", KEYS_OUTPUT | KEYS_EXPORT, AT(out), TEXT, "the run's folder, or the file to export to"},
+    {"network", KEYS_EXPORT, AT(network), NAME(network_name), "whose encoder, if not the result"},
+    {"folds", KEYS_EVAL, AT(folds), INTEGER(2, MOST), "also cross-validate the probe"},
     {"force", KEYS_OUTPUT, AT(force), FLAG, "replace the run that the folder holds"},
     {"trace", KEYS_OUTPUT, AT(trace), TEXT, "a JSON file of kernel times, for Perfetto"},
     {"config", KEYS_CONFIG, AT(config), TEXT, "a YAML file of keys; the command line wins"},
@@ -84,6 +92,9 @@ static key keys[MOST_KEYS] = {
     {"warmup", KEYS_RUN, AT(recipe.warmup), REAL, "the share of the run while lr rises"},
     {"warmup_steps", KEYS_RUN, AT(recipe.warmup_steps), INTEGER(0, MOST), "or the steps"},
     {"log_every", KEYS_RUN, AT(log_every), INTEGER(1, MOST), "steps between lines of metrics"},
+    {"init", KEYS_RUN, AT(init), TEXT, "a safetensors file to start the encoder from"},
+    {"init_prefix", KEYS_RUN, AT(init_prefix), TEXT, "how its names start, if it holds several"},
+    {"init_partial", KEYS_RUN, AT(init_partial), FLAG, "what it lacks starts as usual"},
 
     {"backbone", KEYS_STEP, AT(recipe.backbone), NAME(plait_backbone_name), "the encoder"},
     {"stem", KEYS_STEP, AT(recipe.stem), CHOICE(stem_name), "its first layers"},
@@ -144,6 +155,7 @@ static key keys[MOST_KEYS] = {
     {"standalone", KEYS_DUMP, AT(standalone), TEXT,
      "a folder for step.c and step.h, which need no Plait"},
     {"backward", KEYS_BACKWARD, AT(backward), FLAG, "a loss workload also gives its gradients"},
+    {"length", KEYS_BACKWARD, AT(length), INTEGER(1, MOST), "of a workload's sequence or queue"},
     {"seconds", KEYS_TIMING, AT(seconds), REAL, "how long to keep timing steps"},
     {"json", KEYS_JSON, AT(json), FLAG, "print one line of JSON"},
 };

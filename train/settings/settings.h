@@ -23,6 +23,11 @@ typedef struct {
     value_text out, config, trace;
     bool force, list;
 
+    value_text init, init_prefix;
+    bool init_partial;
+    const char *network;
+    int64_t folds;
+
     value_text device;
     int64_t threads, memory;
     bool fuse;
@@ -34,6 +39,7 @@ typedef struct {
     plait_format format;
 
     double seconds;
+    int64_t length;
     bool backward, json;
 
     bool given[MOST_KEYS]; /* by the user, as opposed to a default */
@@ -56,6 +62,8 @@ enum {
     KEYS_EMIT = 1 << 12,
     KEYS_OWN = 1 << 13, /* the settings that only some methods have */
     KEYS_LIST = 1 << 14,
+    KEYS_EXPORT = 1 << 15,
+    KEYS_EVAL = 1 << 16,
 
     KEYS_RECIPE = KEYS_METHOD | KEYS_STEP | KEYS_OWN,
     KEYS_SAVED = KEYS_RECIPE | KEYS_DATA | KEYS_RUN | KEYS_MACHINE,

@@ -165,7 +165,7 @@ plait_status workload_build(workload *w, const char *name, settings *s, plait_gr
         if (settings_has(s, key_at(i)) && !heeds(d, key_at(i)))
             return plait_fail(PLAIT_E_ARGUMENT, "%s has no use for %s", name, key_at(i)->name);
     TRY(define_recipe(d, s));
-    w->length = d->length;
+    w->length = s->length ? s->length : d->length;
     d->build(w);
     return plait_graph_status(graph);
 }

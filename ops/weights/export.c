@@ -1,0 +1,175 @@
+/* The backbone is built again to learn its states, which are copied into a store of their own. */
+#include <stdio.h>
+#include <string.h>
+
+#include "ops/job.h"
+#include "ops/methods/method.h"
+#include "ops/weights/layouts.h"
+#include "ops/weights/timm.h"
+#include "ops/weights/values.h"
+
+/* Sets the file's tensors apart from the staged store's seed. */
+#define STAGED "file"
+
+typedef struct {
+    job job;
+    plait_store *store, *staged;
+    const char *path_in_store;
+    built_backbone backbone;
+} exporter;
+
+static exporter start(plait_store *store)
+{
+    exporter e = {job_start(plait_store_allocator(store)), .store = store};
+    if (job_needs(&e.job, "store", store))
+        accept_status(e.job.root, plait_store_new_with(0, plait_store_allocator(store), &e.staged));
+    return e;
+}
+
+static void note(exporter *e, const char *key, const char *value)
+{
+    if (job_ok(&e->job) && *value)
+        accept_status(e->job.root, plait_store_set_metadata(e->staged, key, value));
+}
+
+/* ---- Tensors ---- */
+
+/* PyTorch's BatchNorm insists on a count of its batches, which nothing reads. */
+static plait_status stage_counter(const exporter *e, const char *variance)
+{
+    char name[NAME_BYTES + sizeof "num_batches_tracked"];
+    (void)snprintf(name, sizeof name, "%.*snum_batches_tracked",
+                   (int)(strlen(variance) - strlen("running_var")), variance);
+    return plait_store_write(e->staged, name, PLAIT_I64, PLAIT_SCALAR, &(int64_t){0},
+                             sizeof(int64_t));
+}
+
+static plait_status stage(const exporter *e, const char *name, plait_shape wanted)
+{
+    char stored[NAME_BYTES], staged[NAME_BYTES];
+    (void)snprintf(stored, sizeof stored, "%s%s%s", e->path_in_store, *e->path_in_store ? "." : "",
+                   name);
+    (void)snprintf(staged, sizeof staged, STAGED ".%s", name);
+    plait_dtype dtype;
+    plait_shape shape;
+    plait_status status = plait_store_describe(e->store, stored, &dtype, &shape);
+    if (!status && !same_shape(shape, wanted))
+        return plait_fail(PLAIT_E_WEIGHT_SHAPE, "%s is %s, but in %s it is %s", stored,
+                          format_shape(shape).text, e->backbone.name, format_shape(wanted).text);
+    if (status || (status = copy_tensor(e->store, stored, e->staged, staged, dtype)))
+        return status;
+    return ends_with(name, "running_var") ? stage_counter(e, staged) : PLAIT_OK;
+}
+
+/* A table of sincos positions is zero until a step has used it, so one is taken here. Nothing but
+ * the table is computed, since the graph has no output. */
+static plait_status settle_positions(const exporter *e)
+{
+    const built_backbone *b = &e->backbone;
+    plait_dtype dtype;
+    if (b->o.positions != PLAIT_POSITIONS_SINCOS ||
+        plait_store_describe(e->staged, STAGED ".pos_embed", &dtype, NULL) != PLAIT_OK)
+        return PLAIT_OK;
+    job j = job_start(plait_store_allocator(e->staged));
+    plait_backbone_options o = b->o;
+    o.drop_path = 0;
+    plait_backbone(plait_scope_new(j.graph, STAGED), b->name,
+                   plait_broadcast(plait_scalar(j.graph, dtype, 0), b->images), &o);
+    job_compile(&j, e->staged, PLAIT_COMPILE(.device = "reference"));
+    job_step(&j);
+    return job_finish(&j);
+}
+
+static plait_status finish(exporter *e, const char *path)
+{
+    job *j = &e->job;
+    const built_backbone *b = &e->backbone;
+    plait_state_info state;
+    for (size_t cursor = 0; job_ok(j) && plait_scope_next_state(b->scope, &cursor, &state);)
+        accept_status(j->root,
+                      stage(e, relative_name(b->scope, &state), plait_shape_of(state.tensor)));
+    if (job_ok(j) && accept_status(j->root, settle_positions(e))) {
+        const timm_recipe timm = describe_for_timm(b);
+        note(e, "format", "pt");
+        note(e, "backbone", b->name);
+        if (timm.model) {
+            note(e, "timm.model", timm.model);
+            note(e, "timm.arguments", timm.arguments.text);
+            note(e, "timm.changes", timm.changes.text);
+        }
+    }
+    if (job_ok(j))
+        accept_status(j->root, plait_store_save_part(e->staged, STAGED ".", path));
+    plait_store_free(e->staged);
+    return job_finish(j);
+}
+
+/* ---- A backbone by itself ---- */
+
+plait_status plait_export_backbone(plait_store *store, const char *scope, const char *name,
+                                   plait_shape image, const plait_backbone_options *options,
+                                   const char *path)
+{
+    exporter e = start(store);
+    job *j = &e.job;
+    built_backbone *b = &e.backbone;
+    *b = (built_backbone){name, plait_scope_new(j->graph, "backbone"), *PLAIT_BACKBONE(),
+                          PLAIT_SHAPE(1, image.dims[0], image.dims[1], image.dims[2])};
+    e.path_in_store = scope;
+    if (job_needs(j, "scope", scope) && accept_options(j->root, &b->o, options) &&
+        accept_range(j->root, PLAIT_E_SHAPE, "the image's rank", image.rank, 3, 3)) {
+        b->o.masked = b->o.kept = (plait_tensor){0}; /* and so there is no mask token */
+        plait_scope_set(b->scope, PLAIT_SCOPE_TRAINING, false);
+        plait_backbone(b->scope, name, plait_input(j->graph, "images", PLAIT_F32, b->images),
+                       &b->o);
+    }
+    return finish(&e, path);
+}
+
+/* ---- A recipe's encoder ---- */
+
+static const char *network_name(size_t position)
+{
+    static const char *const names[] = {"online", "target"};
+    return position < LENGTH_OF(names) ? names[position] : NULL;
+}
+
+static void note_by_channel(exporter *e, const char *key, const double each[3], int64_t channels)
+{
+    short_text list = {""};
+    for (int i = 0; i < (channels == 3 ? 3 : 1); i++)
+        short_append(&list, "%s%.15g", i ? ", " : "[", each[i]);
+    short_append(&list, "]");
+    note(e, key, list.text);
+}
+
+static void build_encoder(exporter *e, const plait_recipe *r, const char *network)
+{
+    plait_graph *graph = e->job.graph;
+    recipe_encode_clean(r, recipe_input(r, graph, 1), false);
+    e->backbone = (built_backbone){
+        r->backbone, plait_scope_child(plait_scope_new(graph, network), "encoder"),
+        recipe_backbone(r),
+        PLAIT_SHAPE(1, r->channels, r->crop ? r->crop : r->height, r->crop ? r->crop : r->width)};
+}
+
+plait_status plait_recipe_export(const plait_recipe *recipe, plait_store *store,
+                                 const char *network, const char *path)
+{
+    exporter e = start(store);
+    plait_recipe r;
+    short_text encoder = {""};
+    if (!accept_recipe(e.job.root, &r, recipe))
+        return finish(&e, path);
+    const char *result = network_name(method_of(&r)->keeps_target);
+    network = network ? network : result;
+    accept_status(e.job.root, find_name("network", network, network_name, &(size_t){0}));
+    short_append(&encoder, "%s.encoder", network);
+    e.path_in_store = encoder.text;
+    build_encoder(&e, &r, result);
+    note(&e, "method", r.method);
+    note(&e, "network", network);
+    note_by_channel(&e, "mean", r.mean, r.channels);
+    note_by_channel(&e, "std", r.std, r.channels);
+    return finish(&e, path);
+}

@@ -1,0 +1,187 @@
+/* Only what differs from timm's model is said. Where the options leave a size to the builder, it is
+ * read from the states. */
+#include "ops/weights/timm.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "ops/weights/layouts.h"
+
+void short_append(short_text *t, const char *format, ...)
+{
+    const size_t used = strlen(t->text);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(t->text + used, sizeof t->text - used, format, arguments);
+    va_end(arguments);
+}
+
+static int64_t state_dim(const built_backbone *b, const char *name, int axis)
+{
+    plait_state_info state;
+    for (size_t cursor = 0; plait_scope_next_state(b->scope, &cursor, &state);)
+        if (strcmp(relative_name(b->scope, &state), name) == 0)
+            return plait_dim(state.tensor, axis);
+    return 0;
+}
+
+/* Nothing is said of a 0. */
+static void number(timm_recipe *t, const char *key, int64_t value)
+{
+    if (value)
+        short_append(&t->arguments, ", \"%s\": %" PRId64, key, value);
+}
+
+/* One for each of four stages, which is `growth` times the one before. */
+static void by_stage(timm_recipe *t, const char *key, int64_t first, int64_t growth)
+{
+    if (first)
+        short_append(&t->arguments,
+                     ", \"%s\": [%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 "]", key, first,
+                     first * growth, first * growth * growth, first * growth * growth * growth);
+}
+
+static void epsilon(timm_recipe *t, double given, double timms)
+{
+    if (given != 0 && given != timms)
+        short_append(&t->changes, "for module in model.modules(): module.eps = %.17g\n", given);
+}
+
+/* ---- Convolutional networks. Each gives whether timm has this variant. ---- */
+
+/* The options may leave it open, and the states do not always show it. */
+static bool has_small_stem(const built_backbone *b)
+{
+    const plait_scope scope = plait_scope_new(b->scope.graph, "trial");
+    const plait_tensor zero = plait_scalar(scope.graph, PLAIT_F32, 0);
+    plait_features features;
+    plait_scope_set(scope, PLAIT_SCOPE_TRAINING, false);
+    plait_backbone_features(scope, b->name, plait_broadcast(zero, b->images), &b->o, &features);
+    return plait_dim(features.stages[0], 2) == b->images.dims[2];
+}
+
+static bool batch_norms(const built_backbone *b, timm_recipe *t)
+{
+    plait_batch_norm_options norm = *PLAIT_BATCH_NORM();
+    (void)plait_read_options(&norm, b->o.batch_norm); /* building has checked them */
+    epsilon(t, norm.epsilon, 1e-5);
+    return state_dim(b, "bn1.weight", 0) > 0;
+}
+
+static bool resnet(const built_backbone *b, timm_recipe *t)
+{
+    by_stage(t, "layers", b->o.depth, 1);
+    if (has_small_stem(b))
+        short_append(&t->changes,
+                     "model.conv1 = torch.nn.Conv2d(%" PRId64 ", 64, 3, padding=1, bias=False)\n"
+                     "model.maxpool = torch.nn.Identity()\n",
+                     b->images.dims[1]);
+    return batch_norms(b, t) && state_dim(b, "conv1.weight", 0) == 64;
+}
+
+static bool mobile(const built_backbone *b, timm_recipe *t)
+{
+    if (has_small_stem(b))
+        short_append(&t->changes, "model.conv_stem.stride = (1, 1)\n");
+    return batch_norms(b, t) && !b->o.depth;
+}
+
+static bool mobilenet(const built_backbone *b, timm_recipe *t)
+{
+    return mobile(b, t) && (!b->o.width || b->o.width == 32);
+}
+
+static bool efficientnet(const built_backbone *b, timm_recipe *t)
+{
+    if (b->o.width)
+        short_append(&t->arguments, ", \"channel_multiplier\": %.17g", b->o.width / 24.0);
+    return mobile(b, t);
+}
+
+static bool convnext(const built_backbone *b, timm_recipe *t)
+{
+    number(t, "patch_size", state_dim(b, "stem.0.weight", 2));
+    by_stage(t, "dims", b->o.width, 2);
+    by_stage(t, "depths", b->o.depth, 1);
+    return true;
+}
+
+/* ---- Transformers ---- */
+
+static void patches(const built_backbone *b, timm_recipe *t)
+{
+    const int64_t side = b->o.image_size;
+    short_append(&t->arguments, ", \"img_size\": [%" PRId64 ", %" PRId64 "]",
+                 side ? side : b->images.dims[2], side ? side : b->images.dims[3]);
+    number(t, "patch_size", state_dim(b, "patch_embed.proj.weight", 2));
+    number(t, "embed_dim", b->o.width);
+}
+
+static bool takes_other_sizes(const built_backbone *b)
+{
+    const int64_t side = b->o.image_size;
+    return side && (b->images.dims[2] != side || b->images.dims[3] != side);
+}
+
+static bool vit(const built_backbone *b, timm_recipe *t)
+{
+    patches(b, t);
+    number(t, "depth", b->o.depth);
+    number(t, "num_heads", b->o.heads);
+    if (b->o.registers)
+        short_append(&t->arguments, ", \"reg_tokens\": %d, \"no_embed_class\": true",
+                     b->o.registers);
+    if (b->o.layer_scale > 0)
+        short_append(&t->arguments, ", \"init_values\": %g", b->o.layer_scale);
+    if (!b->o.class_token)
+        short_append(&t->arguments, ", \"class_token\": false");
+    if (!b->o.class_token || b->o.mean_pooling)
+        short_append(&t->arguments, ", \"global_pool\": \"avg\", \"fc_norm\": false");
+    if (takes_other_sizes(b))
+        short_append(&t->arguments, ", \"dynamic_img_size\": true");
+    epsilon(t, b->o.epsilon, 1e-6);
+    return true;
+}
+
+static bool swin(const built_backbone *b, timm_recipe *t)
+{
+    static const char table[] = "layers.0.blocks.0.attn.relative_position_bias_table";
+    const int64_t window = llround(sqrt((double)state_dim(b, table, 0))) / 2 + 1;
+    patches(b, t);
+    number(t, "window_size", b->o.window ? b->o.window : window);
+    by_stage(t, "num_heads", state_dim(b, table, 1), 2);
+    by_stage(t, "depths", b->o.depth, 1);
+    if (takes_other_sizes(b))
+        short_append(&t->arguments, ", \"strict_img_size\": false");
+    epsilon(t, b->o.epsilon, 1e-5);
+    return true;
+}
+
+static const struct {
+    const char *ours, *model;
+    bool (*describe)(const built_backbone *b, timm_recipe *t);
+} models[] = {
+    {"resnet18", "resnet18", resnet},
+    {"resnet34", "resnet34", resnet},
+    {"resnet50", "resnet50", resnet},
+    {"mobilenet", "mobilenetv1_100", mobilenet},
+    {"efficientnetv2-s", "efficientnetv2_s", efficientnet},
+    {"convnext-tiny", "convnext_tiny", convnext},
+    {"vit-tiny", "vit_tiny_patch16_224", vit},
+    {"vit-small", "vit_small_patch16_224", vit},
+    {"vit-base", "vit_base_patch16_224", vit},
+    {"swin-tiny", "swin_tiny_patch4_window7_224", swin},
+};
+
+timm_recipe describe_for_timm(const built_backbone *b)
+{
+    timm_recipe t = {.arguments = {"{\"num_classes\": 0"}};
+    number(&t, "in_chans", b->images.dims[1]);
+    for (size_t i = 0; i < LENGTH_OF(models); i++)
+        if (strcmp(b->name, models[i].ours) == 0 && models[i].describe(b, &t))
+            t.model = models[i].model;
+    short_append(&t.arguments, "}");
+    return t;
+}

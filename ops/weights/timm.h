@@ -1,0 +1,28 @@
+/* How to make one of Plait's backbones in timm. */
+#ifndef OPS_WEIGHTS_TIMM_H
+#define OPS_WEIGHTS_TIMM_H
+
+#include "ops/support.h"
+
+typedef struct {
+    const char *name;
+    plait_scope scope; /* that it is built under */
+    plait_backbone_options o;
+    plait_shape images; /* [1, C, H, W] */
+} built_backbone;
+
+typedef struct {
+    char text[512];
+} short_text;
+
+void short_append(short_text *t, const char *format, ...) PLAIT_PRINTF(2, 3);
+
+typedef struct {
+    const char *model;    /* NULL if timm has no such network */
+    short_text arguments; /* a JSON object */
+    short_text changes;   /* lines of Python, for what the arguments cannot say */
+} timm_recipe;
+
+timm_recipe describe_for_timm(const built_backbone *b);
+
+#endif

@@ -1,0 +1,154 @@
+/* --init, and plait export. */
+#include "train/weights.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "plait/weights.h"
+#include "train/commands.h"
+#include "train/run.h"
+#include "train/support.h"
+
+/* The metadata that keeps the images' shape with a run's weights: "3x32x32". */
+#define IMAGE_KEY "image"
+
+/* ---- The backbone's settings ---- */
+
+/* As if it had been given, so that it outlasts the defaults. */
+static plait_status adopt(settings *s, const char *name, const char *value)
+{
+    const key *k = key_named(name);
+    value_text usual;
+    settings_format(s, k, usual);
+    if (settings_has(s, k) || strcmp(usual, value) == 0)
+        return PLAIT_OK;
+    printf("init: the file sets %s=%s\n", name, value);
+    return settings_set(s, k, value);
+}
+
+static plait_status adopt_number(settings *s, const char *name, double usual, double value)
+{
+    value_text text;
+    snprintf(text, sizeof text, "%.17g", value);
+    return value == usual ? PLAIT_OK : adopt(s, name, text);
+}
+
+plait_status weights_adopt_settings(settings *s)
+{
+    if (!*s->init)
+        return PLAIT_OK;
+    const plait_recipe *r = &s->recipe;
+    plait_backbone_options o =
+        *PLAIT_BACKBONE(.patch = (int)r->patch, .layer_scale = r->layer_scale);
+    TRY(plait_import_settings(s->init, &o));
+    if (o.stem != PLAIT_STEM_AUTO)
+        TRY(adopt(s, "stem", o.stem == PLAIT_STEM_SMALL ? "small" : "large"));
+    TRY(adopt_number(s, "patch", (double)r->patch, o.patch));
+    TRY(adopt_number(s, "registers", (double)r->registers, o.registers));
+    TRY(adopt_number(s, "layer_scale", r->layer_scale, o.layer_scale));
+
+    value_text absolute; /* so that the config finds it from any folder */
+    if (realpath(s->init, absolute))
+        snprintf(s->init, sizeof s->init, "%s", absolute);
+    return PLAIT_OK;
+}
+
+/* ---- Loading ---- */
+
+/* A checkpoint has hundreds of tensors that are not its encoder's. */
+enum { MOST_OUTSIDE_LISTED = 4 };
+
+typedef struct {
+    size_t loaded, outside;
+} tally;
+
+static void report(void *context, plait_weight_fate fate, const char *name, const char *detail)
+{
+    tally *t = context;
+    t->loaded += fate == PLAIT_WEIGHT_LOADED || fate == PLAIT_WEIGHT_ADAPTED;
+    t->outside += fate == PLAIT_WEIGHT_OUTSIDE;
+    if (fate == PLAIT_WEIGHT_ADAPTED)
+        printf("init: adapted %s: %s\n", name, detail);
+    else if (fate == PLAIT_WEIGHT_MISSING)
+        printf("init: missing %s\n", name);
+    else if (fate == PLAIT_WEIGHT_UNEXPECTED ||
+             (fate == PLAIT_WEIGHT_OUTSIDE && t->outside <= MOST_OUTSIDE_LISTED))
+        printf("init: unexpected %s\n", name);
+}
+
+static plait_status load_encoder(const program *p, const settings *s)
+{
+    tally t = {0};
+    const plait_scope encoder = plait_scope_child(plait_scope_new(p->graph, "online"), "encoder");
+    TRY(plait_import_weights(encoder, p->store, s->init,
+                             PLAIT_IMPORT(.prefix = s->init_prefix, .partial = s->init_partial,
+                                          .context = &t, .report = report)));
+    printf("init: loaded %zu tensors from %s", t.loaded, s->init);
+    if (t.outside > MOST_OUTSIDE_LISTED)
+        printf(", and left %zu that are not its backbone's", t.outside);
+    putchar('\n');
+    return PLAIT_OK;
+}
+
+plait_status weights_start(program *p, const settings *s)
+{
+    const plait_recipe *r = &s->recipe;
+    value_text image;
+    snprintf(image, sizeof image, "%" PRId64 "x%" PRId64 "x%" PRId64, r->channels, r->height,
+             r->width);
+    TRY(plait_store_new(s->seed, &p->store));
+    TRY(plait_store_set_metadata(p->store, IMAGE_KEY, image));
+    return *s->init ? load_encoder(p, s) : PLAIT_OK;
+}
+
+/* ---- Exporting ---- */
+
+static plait_status read_image_shape(settings *s, const plait_store *store, const char *path)
+{
+    int64_t *const sizes[] = {&s->recipe.channels, &s->recipe.height, &s->recipe.width};
+    const char *text = plait_store_get_metadata(store, IMAGE_KEY);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        char *end = NULL;
+        if (!text || (*sizes[i] = strtoll(text, &end, 10)) < 1)
+            return plait_fail(PLAIT_E_FORMAT, "%s does not say what images it was trained on",
+                              path);
+        text = end + (*end == 'x');
+    }
+    return settings_default_recipe(s);
+}
+
+static bool same_file(const char *path, const char *other)
+{
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static plait_status export_run(settings *s, plait_store *store, const char *weights)
+{
+    if (same_file(s->out, weights))
+        return plait_fail(PLAIT_E_ARGUMENT, "out is %s, which would replace the run", s->out);
+    TRY(plait_store_load(store, weights));
+    TRY(read_image_shape(s, store, weights));
+    const char *network = s->network ? s->network : run_method(s).network;
+    TRY(plait_recipe_export(&s->recipe, store, network, s->out));
+    printf("the %s network's %s is in %s\n", network, s->recipe.backbone, s->out);
+    return PLAIT_OK;
+}
+
+plait_status command_export(const char *subject, settings *s)
+{
+    if (!subject)
+        return plait_fail(PLAIT_E_ARGUMENT, "a run's folder is needed: the --out of plait train");
+    char weights[PATH_MAX];
+    plait_store *store;
+    TRY(settings_require(s, "out"));
+    TRY(run_read_recipe(s, subject));
+    TRY(join_path(weights, subject, RUN_WEIGHTS));
+    TRY(plait_store_new(0, &store));
+    const plait_status status = export_run(s, store, weights);
+    plait_store_free(store);
+    return status;
+}

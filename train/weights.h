@@ -1,0 +1,13 @@
+/* Weights that come into a run from a file, and those that plait export takes out of one. */
+#ifndef TRAIN_WEIGHTS_H
+#define TRAIN_WEIGHTS_H
+
+#include "train/program.h"
+
+/* With --init, lets the file settle the backbone's keys that were not given. */
+plait_status weights_adopt_settings(settings *s);
+
+/* Gives a program whose graph is built its store, and with --init loads the encoder into it. */
+plait_status weights_start(program *p, const settings *s);
+
+#endif
