@@ -152,7 +152,7 @@ static void small_instance(example *e, const void *name)
     const plait_backbone_options *small =
         PLAIT_BACKBONE(.stem = PLAIT_STEM_LARGE, .width = 4, .depth = 1, .heads = 1, .patch = 2,
                        .drop_path = 0.2);
-    keep_gradients(e, plait_backbone(e->net, name, given(e, PLAIT_SHAPE(6, 1, 16, 16)), small));
+    keep_gradients(e, plait_backbone(e->net, name, given(e, PLAIT_SHAPE(8, 1, 16, 16)), small));
 }
 
 static void check_simulated(void **name)
@@ -200,13 +200,19 @@ static void check_assembled(void **name)
     example_free(e);
 }
 
-/* Runs `check` as a test for each backbone. */
-static int for_each_backbone(const char *what, CMUnitTestFunction check)
+/* Each takes seconds to compile, so the rest wait for a soak. */
+static const char *sampled_name(size_t position)
+{
+    return position == 0 ? "resnet18" : NULL;
+}
+
+/* Runs `check` as a test for each of the backbones list(0), list(1), ... */
+static int for_each(const char *list(size_t), const char *what, CMUnitTestFunction check)
 {
     char names[MAX_BACKBONES][64];
     struct CMUnitTest tests[MAX_BACKBONES];
     size_t count = 0;
-    for (const char *name; count < MAX_BACKBONES && (name = plait_backbone_name(count)); count++) {
+    for (const char *name; count < MAX_BACKBONES && (name = list(count)); count++) {
         (void)snprintf(names[count], sizeof names[count], "%s %s", name, what);
         tests[count] = (struct CMUnitTest){names[count], check, .initial_state = (void *)name};
     }
@@ -227,9 +233,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(bad_settings_are_refused),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    failed += for_each_backbone("simulated", check_simulated);
-    failed += for_each_backbone("on the CPU", check_cpu);
-    if (sample_or_soak(false, true))
-        failed += for_each_backbone("assembled", check_assembled);
+    const bool soak = sample_or_soak(false, true);
+    failed += for_each(plait_backbone_name, "simulated", check_simulated);
+    failed += for_each(soak ? plait_backbone_name : sampled_name, "on the CPU", check_cpu);
+    if (soak)
+        failed += for_each(plait_backbone_name, "assembled", check_assembled);
     return failed;
 }
