@@ -47,12 +47,7 @@ plait_status weights_adopt_settings(settings *s)
         TRY(adopt(s, "stem", o.stem == PLAIT_STEM_SMALL ? "small" : "large"));
     TRY(adopt_number(s, "patch", (double)r->patch, o.patch));
     TRY(adopt_number(s, "registers", (double)r->registers, o.registers));
-    TRY(adopt_number(s, "layer_scale", r->layer_scale, o.layer_scale));
-
-    value_text absolute; /* so that the config finds it from any folder */
-    if (realpath(s->init, absolute))
-        snprintf(s->init, sizeof s->init, "%s", absolute);
-    return PLAIT_OK;
+    return adopt_number(s, "layer_scale", r->layer_scale, o.layer_scale);
 }
 
 /* ---- Loading ---- */
@@ -62,37 +57,43 @@ enum { MOST_OUTSIDE_LISTED = 4 };
 
 typedef struct {
     size_t loaded, outside;
+    value_text some_outside;
 } tally;
 
 static void report(void *context, plait_weight_fate fate, const char *name, const char *detail)
 {
     tally *t = context;
     t->loaded += fate == PLAIT_WEIGHT_LOADED || fate == PLAIT_WEIGHT_ADAPTED;
-    t->outside += fate == PLAIT_WEIGHT_OUTSIDE;
+    const size_t used = strlen(t->some_outside);
     if (fate == PLAIT_WEIGHT_ADAPTED)
         printf("init: adapted %s: %s\n", name, detail);
     else if (fate == PLAIT_WEIGHT_MISSING)
         printf("init: missing %s\n", name);
-    else if (fate == PLAIT_WEIGHT_UNEXPECTED ||
-             (fate == PLAIT_WEIGHT_OUTSIDE && t->outside <= MOST_OUTSIDE_LISTED))
+    else if (fate == PLAIT_WEIGHT_UNEXPECTED)
         printf("init: unexpected %s\n", name);
+    else if (fate == PLAIT_WEIGHT_OUTSIDE && t->outside++ < MOST_OUTSIDE_LISTED)
+        snprintf(t->some_outside + used, sizeof t->some_outside - used, " %s", name);
 }
 
-static plait_status load_encoder(const program *p, const settings *s)
+static plait_status load_encoder(const program *p, settings *s)
 {
     tally t = {0};
     const plait_scope encoder = plait_scope_child(plait_scope_new(p->graph, "online"), "encoder");
     TRY(plait_import_weights(encoder, p->store, s->init,
                              PLAIT_IMPORT(.prefix = s->init_prefix, .partial = s->init_partial,
                                           .context = &t, .report = report)));
-    printf("init: loaded %zu tensors from %s", t.loaded, s->init);
-    if (t.outside > MOST_OUTSIDE_LISTED)
-        printf(", and left %zu that are not its backbone's", t.outside);
-    putchar('\n');
+    if (t.outside)
+        printf("init: %zu unexpected outside its backbone:%s%s\n", t.outside, t.some_outside,
+               t.outside > MOST_OUTSIDE_LISTED ? " ..." : "");
+    printf("init: loaded %zu tensors from %s\n", t.loaded, s->init);
+
+    value_text absolute; /* so that the config finds it from any folder */
+    if (realpath(s->init, absolute))
+        snprintf(s->init, sizeof s->init, "%s", absolute);
     return PLAIT_OK;
 }
 
-plait_status weights_start(program *p, const settings *s)
+plait_status weights_start(program *p, settings *s)
 {
     const plait_recipe *r = &s->recipe;
     value_text image;

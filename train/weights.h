@@ -8,6 +8,6 @@
 plait_status weights_adopt_settings(settings *s);
 
 /* Gives a program whose graph is built its store, and with --init loads the encoder into it. */
-plait_status weights_start(program *p, const settings *s);
+plait_status weights_start(program *p, settings *s);
 
 #endif

@@ -71,6 +71,8 @@ bool settings_in_force(const settings *s, const key *k)
     for (size_t pair = 0; pair < COUNT_OF(rivals); pair++)
         if (strcmp(k->name, rivals[pair][!settings_given(s, rivals[pair][1])]) == 0)
             return false;
+    if (k->type.kind == VALUE_TEXT)
+        return *((const char *)s + k->offset);
     return k->group != KEYS_OWN || method_has(s->recipe.method, k->name);
 }
 

@@ -97,8 +97,8 @@ bool settings_given(const settings *s, const char *name);
 /* Fails with ARGUMENT unless the key was given. */
 plait_status settings_require(const settings *s, const char *name);
 
-/* False for another method's key, and for one that gives way to a rival: epochs, when steps is
- * given, and the reverse. */
+/* False for another method's key, for empty text, and for a key that gives way to a rival: epochs,
+ * when steps is given, and the reverse. */
 bool settings_in_force(const settings *s, const key *k);
 
 /* Takes the keys of `groups` that `other` was given and `s` was not. */
