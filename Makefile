@@ -2,6 +2,7 @@
 # make install   into PREFIX (/usr/local), under DESTDIR if given; make uninstall undoes it
 # make dist      a source tarball of the last commit, in build/; make deb builds a Debian package
 # make demo      trains BYOL on Fashion-MNIST; installs the system packages that it lacks
+# make methods   trains every method likewise, and tables its accuracy; ONLY="byol mae" picks some
 # make test      runs the tests; installs likewise. ONLY=fusion picks those whose path matches
 # make soak      the same, with thousands of random cases
 # make asan      the tests under AddressSanitizer and UBSan
@@ -27,7 +28,7 @@ SONAME := libplait.so.$(firstword $(subst ., ,$(VERSION)))
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all demo gpu-bundle test soak asan tsan test-programs sim lint format clean
+.PHONY: all demo methods gpu-bundle objects test soak asan tsan test-programs sim lint format clean
 
 show = $(if $(V),,@printf '  %-5s %s\n' $1 $(or $2,$@);) mkdir -p $(@D);
 submake = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
@@ -62,8 +63,10 @@ EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
 all: $(BUILD)/libplait.a $(BUILD)/libplait.so $(BUILD)/plait $(EXAMPLES)
 
+# The warnings are also kept, so that make lint need not compile everything again to see them.
 $(BUILD)/obj/%.o: %.c Makefile
-	$(call show,CC,$<) $(COMPILE) -MMD -MP -c $< -o $@
+	$(call show,CC,$<) $(COMPILE) -MMD -MP -c $< -o $@ 2>$(@:.o=.warnings); \
+		status=$$?; cat $(@:.o=.warnings) >&2; exit $$status
 
 # Some C is compiled into the library as text: the helpers of kernels, and of a standalone step.
 TEXTS = $(patsubst %,$(BUILD)/generated/%.bytes,cpu/prelude runtime/draw runtime/standalone_c \
@@ -98,10 +101,10 @@ $(BUILD)/plait: $(call objects,$(COMMAND)) $(BUILD)/libplait.a
 $(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libplait.a
 	$(call show,LINK) $(LINK) $(LIBS)
 
-demo:
+demo methods:
 	@CC='$(CC)' tools/packages.sh demo
-	+@$(submake) $(BUILD)/plait
-	@PLAIT_BUILD=$(abspath $(BUILD)) tools/demo.sh
+	+@$(submake) $(BUILD)/plait >&2
+	@PLAIT_BUILD=$(abspath $(BUILD)) ONLY='$(ONLY)' tools/$@.sh $(KEYS)
 
 # The bundle's command takes nothing but glibc and the driver from the machine that it runs on.
 $(BUILD)/plait-portable: $(call objects,$(COMMAND)) $(BUILD)/libplait.a
@@ -121,7 +124,9 @@ include packaging/packaging.mk
 
 # ---- Tests ----
 
-TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
+# The command's tests are the longest, and start first.
+TEST_SOURCES := $(wildcard tests/train/test_*.c) $(filter-out tests/train/%,$(wildcard tests/*/test_*.c))
+TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 CHOSEN = $(foreach test,$(TESTS),$(if $(strip $(if $(ONLY),,all) \
 	$(foreach part,$(ONLY),$(findstring $(part),$(test:$(BUILD)/%=%)))),$(test)))
 SIM := $(filter-out tests/sim/test_%,$(wildcard tests/sim/*.c))
@@ -156,12 +161,14 @@ test:
 soak:
 	@PLAIT_SOAK=1 $(MAKE) test
 
+# GOAL=test-programs only builds them.
+sanitized = $(submake) $(or $(GOAL),test) BUILD=$(BUILD)/$@ CFLAGS='-O1 $(filter -g%,$(CFLAGS))'
+
 asan:
-	@$(MAKE) test BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
+	+@$(sanitized) SANITIZE=address,undefined
 
 tsan:
-	@$(MAKE) test BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
-		ONLY='runtime/test_pool runtime/test_engines'
+	+@$(sanitized) SANITIZE=thread ONLY='runtime/test_pool runtime/test_engines'
 
 # ---- Lint ----
 
@@ -170,8 +177,12 @@ FILES ?= $(call files,$(FOLDERS),*.[ch]) $(call files,$(FOLDERS),*.[ch]pp) \
 	$(call files,$(FOLDERS),*.py) \
 	$(call files,$(FOLDERS),*.sh) $(wildcard .ci/run)
 
+objects: $(call objects,$(filter %.c,$(FILES)))
+	@:
+
 lint:
-	@FLAGS='$(LANGUAGE) $(WARNINGS)' JOBS=$(JOBS) tools/lint.sh $(FILES)
+	+@$(submake) objects
+	@FLAGS='$(LANGUAGE) $(WARNINGS)' OBJECTS=$(BUILD)/obj JOBS=$(JOBS) tools/lint.sh $(FILES)
 
 format:
 	@clang-format -i $(filter %.c %.h %.cpp %.hpp,$(FILES))

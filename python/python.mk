@@ -11,10 +11,11 @@ PYTHON_TOOLS = $(BUILD)/python-tools
 PYTHON_PACKAGE = $(BUILD)/python/plait
 PARITY_ENV ?= $(BUILD)/parity
 python-in = PYTHONPATH=$(abspath $(BUILD))/python PLAIT_BUILD=$(abspath $(BUILD)) \
-	PLAIT_CACHE_DIR=$(TEST_CACHE) CUDA_VISIBLE_DEVICES= $1/bin/python -B
+	PLAIT_CACHE_DIR=$(TEST_CACHE) CUDA_VISIBLE_DEVICES= $1/bin/python
 
 $(PYTHON_TOOLS)/ready: python/requirements.txt
-	$(call show,PIP,$(@D)) $(PYTHON) -m venv $(@D) && $(@D)/bin/pip install --quiet -r $< && touch $@
+	$(call show,PIP,$(@D)) $(PYTHON) -m venv $(@D) && \
+		$(@D)/bin/pip install --quiet --no-compile -r $< && touch $@
 
 $(PYTHON_PACKAGE)/_api.py: $(BUILD)/libplait.so $(PYTHON_TOOLS)/ready \
 		$(wildcard python/plait/*.py python/tools/*.py include/plait/*.h)

@@ -1,6 +1,7 @@
 #!/bin/sh
-# Usage: FLAGS=... [JOBS=N] lint.sh FILE...
+# Usage: FLAGS=... OBJECTS=DIR [JOBS=N] lint.sh FILE...
 # Runs every check that applies to the files. A missing tool is a skip, or a failure if CI=true.
+# The C files have been compiled into OBJECTS, with each one's warnings beside it.
 # shellcheck disable=SC2086 # flags and lists of files are split into words
 set -eu
 
@@ -16,16 +17,18 @@ done
 
 passed=0 failed=0 skipped=0
 
-# check NAME FILES COMMAND...: runs the command once for each file, with the file in place of {}.
+# check NAME BATCH FILES COMMAND...: runs the command on so many of the files at a time.
+# They follow its arguments; a batch of {} puts one file in the place of {}.
 check() {
-    name=$1 files=$2
-    shift 2
+    name=$1 batch=$2 files=$3
+    shift 3
+    if [ "$batch" = '{}' ]; then batch='-I {}'; else batch="-n $batch"; fi
     if [ -z "$files" ]; then
         return
     elif ! command -v "$1" >/dev/null; then
         name="$name ($1 is not installed)"
         if [ "${CI:-}" = true ]; then verdict=FAIL; else verdict=skip; fi
-    elif printf '%s\n' $files | xargs -P "${JOBS:-2}" -I {} "$@"; then
+    elif printf '%s\n' $files | xargs -P "${JOBS:-2}" $batch "$@"; then
         verdict=ok
     else
         verdict=FAIL
@@ -38,18 +41,20 @@ check() {
     printf '  %-5s %s\n' "$verdict" "$name"
 }
 
-check "folder rules" "$headers$sources" tools/folders.sh {}
-check clang-format "$headers$sources" clang-format --dry-run --Werror {}
-check "gcc warnings" "$sources" gcc $FLAGS -Werror -O2 -S -o /dev/null {}
-check "clang warnings" "$sources" clang $FLAGS -Werror -fsyntax-only {}
+kept_warnings=$(for file in $sources; do echo "$OBJECTS/${file%.c}.warnings"; done)
+
+check "folder rules" 1000 "$headers$sources" tools/folders.sh
+check clang-format 50 "$headers$sources" clang-format --dry-run --Werror
+check "the build's warnings" 1000 "$kept_warnings" awk '{ print } END { exit NR != 0 }'
+check "clang warnings" 20 "$sources" clang $FLAGS -Werror -fsyntax-only
 # Without carets clang-tidy does not count aloud the warnings that it hides in system headers.
 # The analyzer's budget for a function is a third of its default, which takes too long.
-check clang-tidy "$sources" clang-tidy --quiet {} -- $FLAGS -fno-caret-diagnostics \
+check clang-tidy {} "$sources" clang-tidy --quiet {} -- $FLAGS -fno-caret-diagnostics \
     -Xclang -analyzer-config -Xclang max-nodes=75000
-check shellcheck "$shell" shellcheck --external-sources {}
-check ruff "$python" ruff check --quiet --no-cache {}
-check "ruff format" "$python" ruff format --quiet --no-cache --diff {}
-check mypy "$python" mypy --no-error-summary {}
+check shellcheck 1000 "$shell" shellcheck --external-sources
+check ruff 1000 "$python" ruff check --quiet --no-cache
+check "ruff format" 1000 "$python" ruff format --quiet --no-cache --diff
+check mypy 1000 "$python" mypy --no-error-summary
 
 echo "lint: $passed passed, $failed failed, $skipped skipped"
 [ "$failed" = 0 ]

@@ -2,6 +2,7 @@
 # Usage: [PYTHON=python3] environment.sh FOLDER
 # Creates the pinned environment of `make parity`. conda-forge has a PyTorch without CUDA, so
 # micromamba is used if it is there. pip's brings several gigabytes of NVIDIA's libraries.
+# Few of the modules are ever imported, so they are not compiled ahead.
 set -eu
 
 folder=$(realpath -m "$1")
@@ -14,10 +15,11 @@ version() {
 if [ -x "$folder/bin/python" ]; then
     echo "Updating $folder"
 elif command -v micromamba >/dev/null; then
-    micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
-        python=3.12 pip "numpy=$(version numpy)" "pytorch-cpu=$(version torch)" \
-        "torchvision=$(version torchvision)=cpu*" "timm=$(version timm)"
+    micromamba create --yes --quiet --no-pyc --prefix "$folder" --override-channels \
+        --channel conda-forge python=3.12 pip "numpy=$(version numpy)" \
+        "pytorch-cpu=$(version torch)" "torchvision=$(version torchvision)=cpu*" \
+        "timm=$(version timm)"
 else
     ${PYTHON:-python3} -m venv "$folder"
 fi
-PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install --quiet -r "$pins"
+PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install --quiet --no-compile -r "$pins"

@@ -31,5 +31,7 @@ try() {
 
 PLAIT_BUILD=$build "$torch_python" -m pip wheel --quiet --no-deps --wheel-dir . "$checkout"
 try wheel ./plait-*.whl
+# Unoptimised for speed; the kernels that it generates are not.
+export CFLAGS=-O0
 try git "git+file://$checkout"
 echo "install: 2 passed, 0 failed"
