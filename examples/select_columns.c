@@ -2,10 +2,16 @@
  *
  * Usage: select_columns [TABLE.csv]
  *
- * The file has a line of names, then lines of numbers, separated by commas. Without one, a table is
- * made up in which only x2, x5 and x9 matter. A variable selection network weighs the columns for a
- * small regressor, and the mean weights are printed, largest first. */
+ * The file has a line of names, then lines of numbers, separated by commas, semicolons or tabs.
+ * Without one, a table is made up in which only x2, x5 and x9 matter. A variable selection network
+ * weighs the columns for a small regressor, and the mean weights are printed, largest first. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* for getline, strsep and erand48 */
+#endif
+
+#include <errno.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,25 +21,51 @@
 enum { MAX_COLUMNS = 1024, BATCH = 256, HIDDEN = 32, STEPS = 3000 };
 
 typedef struct {
-    char *header, *names[MAX_COLUMNS];
+    char *header;
+    const char *separator, *names[MAX_COLUMNS];
     float *cells;
     int64_t rows, room, columns;
 } table;
 
-static bool complain(const char *message)
+PLAIT_PRINTF(1, 2) static bool complain(const char *format, ...)
 {
-    (void)fprintf(stderr, "select_columns: %s\n", message);
+    va_list values;
+    va_start(values, format);
+    (void)fputs("select_columns: ", stderr);
+    (void)vfprintf(stderr, format, values);
+    (void)fputs("\n", stderr);
+    va_end(values);
     return false;
 }
 
 /* ---- The table ---- */
 
+/* Cuts off the next cell, without its spaces and quotes. Past the last one it is empty. */
+static const char *next_cell(const table *t, char **rest)
+{
+    static const char padding[] = " \t\r\n\"";
+    char *cell = strsep(rest, t->separator);
+    if (!cell)
+        return "";
+    cell += strspn(cell, padding);
+    for (char *end = cell + strlen(cell); end > cell && strchr(padding, end[-1]);)
+        *--end = '\0';
+    return cell;
+}
+
+static bool is_blank(const char *text)
+{
+    return !text || !text[strspn(text, " \t\r\n\",;")];
+}
+
 static bool name_columns(table *t, const char *line)
 {
-    char *rest = t->header = strndup(line, strcspn(line, "\r\n"));
-    while (rest && t->columns < MAX_COLUMNS)
-        t->names[t->columns++] = strsep(&rest, ",");
-    return (t->columns >= 2 && !rest) || complain("line 1 must name from 2 to 1024 columns");
+    t->separator = strchr(line, '\t') ? "\t" : strchr(line, ';') ? ";" : ",";
+    char *rest = t->header = strdup(line);
+    while (!is_blank(rest) && t->columns < MAX_COLUMNS)
+        t->names[t->columns++] = next_cell(t, &rest);
+    return (t->columns >= 2 && is_blank(rest)) ||
+           complain("line 1 must name from 2 to %d columns", MAX_COLUMNS);
 }
 
 /* NULL if memory runs out. */
@@ -42,43 +74,43 @@ static float *add_row(table *t)
     if (t->rows == t->room) {
         t->room = 2 * t->room + BATCH;
         float *cells = reallocarray(t->cells, (size_t)(t->room * t->columns), sizeof *cells);
-        if (!cells)
-            return complain("out of memory"), NULL;
+        if (!cells) {
+            complain("out of memory");
+            return NULL;
+        }
         t->cells = cells;
     }
     return t->cells + t->rows++ * t->columns;
 }
 
-static bool parse_row(table *t, char *text, long line)
+static bool parse_row(table *t, char *rest, long line)
 {
     float *row = add_row(t);
-    for (int64_t column = 0; row && column < t->columns; column++) {
+    if (!row)
+        return false;
+    for (int64_t column = 0; column < t->columns; column++) {
+        const char *cell = next_cell(t, &rest);
         char *end;
-        row[column] = strtof(text, &end);
-        const bool number = end > text && isfinite(row[column]);
-        end += strspn(end, " \t\r\n");
-        if (!number || *end != (column + 1 < t->columns ? ',' : '\0')) {
-            (void)fprintf(stderr, "select_columns: line %ld must hold %d finite numbers; see %s\n",
-                          line, (int)t->columns, t->names[column]);
-            return false;
-        }
-        text = end + 1;
+        row[column] = strtof(cell, &end);
+        if (end == cell || *end || !isfinite(row[column]))
+            return complain("line %ld: %s is \"%s\", but must be a finite number", line,
+                            t->names[column], cell);
     }
-    return row != NULL;
+    return is_blank(rest) || complain("line %ld has more cells than line 1 has names", line);
 }
 
 static bool read_table(table *t, const char *path)
 {
     FILE *file = fopen(path, "r");
     if (!file)
-        return perror(path), false;
+        return complain("%s: %s", path, strerror(errno));
     char *text = NULL;
     size_t room = 0;
     bool good = true;
     for (long line = 1; good && getline(&text, &room, file) > 0; line++) {
         if (line == 1)
             good = name_columns(t, text + (strncmp(text, "\xEF\xBB\xBF", 3) ? 0 : 3));
-        else if (text[strspn(text, " \t\r\n")])
+        else if (!is_blank(text))
             good = parse_row(t, text, line);
     }
     free(text);
@@ -157,7 +189,7 @@ static bool train(const table *t, float *loss, float *weights)
     failed = failed || plait_plan_read(plan, "loss", loss, sizeof *loss) ||
              plait_plan_read(plan, "weights", weights, row_bytes - sizeof *weights);
     if (failed)
-        complain(plait_last_error());
+        complain("%s", plait_last_error());
     plait_plan_free(plan);
     plait_store_free(store);
     plait_graph_free(g);
