@@ -3,7 +3,7 @@
 
 #include "ops/methods/method.h"
 
-enum { MOST_SMALL_SIDE = 64, CROP_MULTIPLE = 32 };
+enum { MOST_SMALL_SIDE = 64, CROP_MULTIPLE = 32, USUAL_SIDE = 28, USUAL_PATCH = 4 };
 
 static int64_t shorter_side(const plait_recipe *r)
 {
@@ -29,6 +29,20 @@ static plait_status choose_backbone(plait_recipe *r, const char *name)
     return status;
 }
 
+/* A method's patch is for the usual side, and grows with it. A transformer needs whole patches, so
+ * other images are resized to a square of them. Gives the side of a patch. */
+static int64_t fit_patches(plait_recipe *r)
+{
+    const int64_t side = shorter_side(r);
+    if (r->patch)
+        r->patch = (int64_t)fmax(1, round((double)r->patch * (double)side / USUAL_SIDE));
+    const int64_t patch = r->patch ? r->patch : USUAL_PATCH;
+    const bool transformer = strstr(r->backbone, "vit-") || strstr(r->backbone, "swin-");
+    if (transformer && side > patch && (r->height % patch || r->width % patch))
+        r->crop = side / patch * patch;
+    return patch;
+}
+
 static void fit_small_images(plait_recipe *r)
 {
     const bool tiny = strcmp(r->backbone, "tiny-conv") == 0;
@@ -36,8 +50,9 @@ static void fit_small_images(plait_recipe *r)
         r->hidden = tiny ? 256 : 1024;
     if (r->lr == 0)
         r->lr = tiny ? 3e-3 : 1e-3;
+    const int64_t patch = fit_patches(r);
     if (!r->local_crop) /* four sevenths, in whole patches */
-        r->local_crop = (shorter_side(r) + 6) / 7 * 4;
+        r->local_crop = ((shorter_side(r) + 6) / 7 * 4 + patch - 1) / patch * patch;
 }
 
 static void fit_large_images(plait_recipe *r, const method *m)
