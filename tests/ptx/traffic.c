@@ -24,39 +24,42 @@ double sector_use(sim_traffic t)
     return t.sectors ? (double)t.bytes_used / (double)(t.sectors * SECTOR_BYTES) : 1;
 }
 
-static void add(sim_traffic *sum, sim_traffic t)
+void traffic_accumulate(sim_traffic *sum, sim_traffic t, uint64_t times)
 {
-    sum->global_requests += t.global_requests;
-    sum->sectors += t.sectors;
-    sum->bytes_used += t.bytes_used;
-    sum->shared_requests += t.shared_requests;
-    sum->bank_conflicts += t.bank_conflicts;
+    sum->global_requests += t.global_requests * times;
+    sum->sectors += t.sectors * times;
+    sum->bytes_used += t.bytes_used * times;
+    sum->shared_requests += t.shared_requests * times;
+    sum->bank_conflicts += t.bank_conflicts * times;
 }
 
 /* The multiplication is over at the first shared store outside a loop that follows a shared load:
  * that one posts the finished tile. */
-static void add_multiplication(sim_traffic *sum, const sim_profile *kernel)
+static void add_multiplication(sim_traffic *sum, const sim_profile *kernel, uint64_t times)
 {
     bool multiplied = false;
     for (const sim_site *s = kernel->sites; s < kernel->sites + kernel->site_count; s++) {
         if (multiplied && !s->loop_depth && starts_with(s->mnemonic, "st.shared"))
             return;
         multiplied |= starts_with(s->mnemonic, "ld.shared");
-        add(sum, s->traffic);
+        traffic_accumulate(sum, s->traffic, times);
+    }
+}
+
+void traffic_add(traffic *sum, const sim_profile *kernel, uint64_t times)
+{
+    if (is_streaming(kernel))
+        traffic_accumulate(&sum->streaming, kernel->traffic, times);
+    if (is_contracting(kernel)) {
+        traffic_accumulate(&sum->contracting, kernel->traffic, times);
+        add_multiplication(&sum->multiplying, kernel, times);
     }
 }
 
 traffic traffic_so_far(const sim_controls *sim)
 {
     traffic t = {0};
-    for (size_t i = 0; sim->profile(i); i++) {
-        const sim_profile *kernel = sim->profile(i);
-        if (is_streaming(kernel))
-            add(&t.streaming, kernel->traffic);
-        if (is_contracting(kernel)) {
-            add(&t.contracting, kernel->traffic);
-            add_multiplication(&t.multiplying, kernel);
-        }
-    }
+    for (size_t i = 0; sim->profile(i); i++)
+        traffic_add(&t, sim->profile(i), 1);
     return t;
 }

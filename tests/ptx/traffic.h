@@ -11,6 +11,8 @@ typedef struct {
 } traffic;
 
 traffic traffic_so_far(const sim_controls *sim);
+void traffic_add(traffic *sum, const sim_profile *kernel, uint64_t times);
+void traffic_accumulate(sim_traffic *sum, sim_traffic t, uint64_t times);
 bool is_streaming(const sim_profile *kernel);
 /* The share of the bytes in the sectors touched that was asked for. */
 double sector_use(sim_traffic t);

@@ -1,0 +1,19 @@
+/* Simulates a few blocks of each kernel, on zeros, for a step that is too heavy to simulate whole. */
+#ifndef TESTS_PTX_REPORT_SAMPLE_H
+#define TESTS_PTX_REPORT_SAMPLE_H
+
+#include "plait/plan.h"
+#include "tests/ptx/traffic.h"
+
+typedef struct {
+    char name[32];
+    int64_t calls, blocks;
+    traffic counted;     /* scaled up to every block of every call, as is the next */
+    double instructions; /* of all threads */
+} kernel_sample;
+
+bool too_heavy_to_simulate(const plait_plan *compiled);
+/* One for each of the plan's distinct kernels, for the caller to free. Resets the driver. */
+kernel_sample *sample_kernels(const plait_plan *compiled, size_t *count);
+
+#endif
