@@ -125,7 +125,8 @@ include packaging/packaging.mk
 # ---- Tests ----
 
 # The command's tests are the longest, and start first.
-TEST_SOURCES := $(wildcard tests/train/test_*.c) $(filter-out tests/train/%,$(wildcard tests/*/test_*.c))
+TEST_SOURCES := $(wildcard tests/train/test_*.c) \
+	$(filter-out tests/train/%,$(wildcard tests/*/test_*.c))
 TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 CHOSEN = $(foreach test,$(TESTS),$(if $(strip $(if $(ONLY),,all) \
 	$(foreach part,$(ONLY),$(findstring $(part),$(test:$(BUILD)/%=%)))),$(test)))

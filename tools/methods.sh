@@ -38,7 +38,7 @@ untrained_score() {
         echo "$data $keys"
         grep -E '^(backbone|stem|embed_dim|depth|heads|patch|registers|positions|layer_scale|crop):' \
             "$1/config.yaml"
-        score "$1" --limit 300
+        score "$1" --limit 200
     } | digest)
     if [ ! -s "$kept/untrained-$same.json" ]; then
         score "$1" >"$kept/untrained-$same.json"

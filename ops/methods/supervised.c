@@ -3,14 +3,29 @@
 #include "ops/methods/method.h"
 
 /* [N, classes]. A label out of range gives NaN, so that the step is rejected. */
-static plait_tensor smoothed_targets(const plait_recipe *r, plait_tensor labels)
+static plait_tensor one_hot(const plait_recipe *r, plait_tensor labels)
 {
     const plait_tensor classes = plait_iota(labels.graph, PLAIT_I32, r->classes);
-    const plait_tensor one_hot =
+    const plait_tensor hits =
         plait_cast(plait_equal(plait_reshape(labels, PLAIT_SHAPE(-1, 1)), classes), r->dtype);
-    const double smoothing = recipe_real(r, "label_smoothing");
-    return affine(plait_div(one_hot, plait_sum(one_hot, PLAIT_AXES(1))), 1 - smoothing,
-                  smoothing / (double)r->classes);
+    return plait_div(hits, plait_sum(hits, PLAIT_AXES(1)));
+}
+
+/* With both Mixup and CutMix, the second mixes the first's results. */
+static plait_mixed mix(const plait_recipe *r, plait_tensor views, plait_tensor targets)
+{
+    plait_mixed batch = {.images = views, .labels = targets};
+    const double mixup = recipe_real(r, "mixup"), cutmix = recipe_real(r, "cutmix");
+    if (mixup > 0) {
+        batch = plait_random_mixup(plait_scope_new(views.graph, "mixup"), batch.images,
+                                   batch.labels, mixup);
+        recipe_expose(r, "mixup_shares", batch.shares);
+    }
+    if (cutmix > 0)
+        batch = plait_random_cutmix(plait_scope_new(views.graph, "cutmix"), batch.images,
+                                    batch.labels, cutmix);
+    recipe_expose(r, "mixed_views", batch.images);
+    return batch;
 }
 
 static plait_tensor accuracy(plait_tensor logits, plait_tensor labels)
@@ -22,14 +37,14 @@ static plait_tensor accuracy(plait_tensor logits, plait_tensor labels)
 static plait_tensor step(const plait_recipe *recipe, plait_tensor images)
 {
     const plait_tensor labels = recipe_labels(recipe, images.graph);
-    const plait_tensor views = recipe_views(recipe, images, 1);
-    const plait_tensor targets = smoothed_targets(recipe, labels);
+    const plait_mixed batch = mix(recipe, recipe_views(recipe, images, 1), one_hot(recipe, labels));
 
     const plait_scope online = recipe_online(recipe, images.graph, 1);
     const plait_tensor logits =
         plait_linear(plait_scope_child(online, "classifier"),
-                     recipe_encode(recipe, online, views, NULL), recipe->classes, NULL);
-    const plait_tensor loss = plait_cross_entropy(logits, targets);
+                     recipe_encode(recipe, online, batch.images, NULL), recipe->classes, NULL);
+    const plait_tensor loss =
+        plait_smoothed_cross_entropy(logits, batch.labels, recipe_real(recipe, "label_smoothing"));
 
     recipe_report("top1", accuracy(logits, labels));
     recipe_minimize(recipe, loss);
@@ -44,8 +59,13 @@ const method supervised_method = {
     .large = LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_SGD, .lr = 0.1, .warmup = 0.05,
                           .augmentation = "crop-flip"),
     .lr_per_256 = true,
-    .settings = {{"label_smoothing", "the share of each label that is spread over all classes", 0.1,
-                  0.1, REAL(ARGUMENT, 0, 1)}},
+    .settings =
+        {
+            {"label_smoothing", "the share of a label that is spread over all classes", 0.1, 0.1,
+             REAL(ARGUMENT, 0, 1)},
+            {"mixup", "Mixup's alpha, such as 0.2; 0 for none", 0, 0, AT_LEAST(ARGUMENT, 0)},
+            {"cutmix", "CutMix's alpha, such as 1; 0 for none", 0, 0, AT_LEAST(ARGUMENT, 0)},
+        },
     .labelled = true,
     .classifier = "classifier",
     .metrics = {"top1"},

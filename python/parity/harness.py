@@ -165,7 +165,9 @@ class Method:
         method = self.name.replace(",", " ").split()[0]
         task = TINY_TASK | {k: v for k, v in self.fields.items() if k in {*TINY_TASK, "channels"}}
         r = plait.recipe_defaults_for(method, self.backbone, **task)
-        return replace(r, **TINY_FIELDS | dict(self.fields), settings={**r.settings, **self.settings})
+        return replace(
+            r, **TINY_FIELDS | dict(self.fields), settings={**r.settings, **self.settings}
+        )
 
     def batch(self, r: plait.Recipe) -> dict[str, torch.Tensor]:
         info, shape = plait.method_describe(r.method), (r.batch, r.channels, r.height, r.width)

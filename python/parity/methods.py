@@ -187,13 +187,26 @@ def byol(s: Step) -> None:
 
 
 def supervised(s: Step) -> None:
-    features, labels = s.encoder()(s.drawn("views")), s.inputs["labels"].long()
+    views, labels = s.drawn("views"), s.inputs["labels"].long()
+    targets = F.one_hot(labels, s.recipe.classes).double()
+    if s.settings["mixup"]:
+        shares = s.drawn("mixup_shares")[:, None]
+        views = views.roll(1, 0).lerp(views, shares[..., None, None])
+        targets = targets.roll(1, 0).lerp(targets, shares)
+    if s.settings["cutmix"]:
+        pasted = ~torch.isclose(s.drawn("mixed_views"), views, rtol=1e-12, atol=1e-12)
+        assert pasted.any()
+        views = torch.where(pasted, views.roll(1, 0), views)
+        targets = targets.lerp(targets.roll(1, 0), pasted.double().mean((1, 2, 3))[:, None])
+    features = s.encoder()(views)
     logits = s.module("online.classifier", nn.Linear(features.shape[1], s.recipe.classes))(features)
     s.results["top1"] = (logits.argmax(1) == labels).double().mean()
-    s.minimize(F.cross_entropy(logits, labels, label_smoothing=s.settings["label_smoothing"]))
+    s.minimize(F.cross_entropy(logits, targets, label_smoothing=s.settings["label_smoothing"]))
 
 
 STEP_ROWS = [
-    Method("byol step", byol),
-    Method("supervised step", supervised),
+    Method("byol, whole step", byol),
+    Method("supervised", supervised),
+    Method("supervised, Mixup", supervised, settings={"mixup": 1}),
+    Method("supervised, CutMix", supervised, fields={"jitter": 0}, settings={"cutmix": 1}),
 ]

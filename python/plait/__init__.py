@@ -12,10 +12,12 @@ from ._core import Error as Error
 from ._core import ffi as ffi
 from ._core import lib as lib
 from ._evaluation import Labelled as Labelled
+from ._evaluation import kmeans as kmeans
 from ._evaluation import recipe_calibrate as recipe_calibrate
 from ._evaluation import recipe_classify as recipe_classify
 from ._evaluation import recipe_embed as recipe_embed
 from ._evaluation import recipe_start_epoch as recipe_start_epoch
+from ._evaluation import whiten as whiten
 from ._graph import Graph as Graph
 from ._graph import Scope as Scope
 from ._graph import Tensor as Tensor

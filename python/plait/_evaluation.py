@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import numpy.typing as npt
 
-from ._api import CompileOptions, Recipe, Status, recipe_width
+from ._api import CompileOptions, KmeansOptions, Recipe, Status, WhitenOptions, recipe_width
 from ._arrays import NDArray
 from ._call import call
 from ._core import Error, Struct, ffi
@@ -34,6 +36,36 @@ class Labelled(Struct, c_type="plait_labelled"):
     @property
     def width(self) -> int:
         return self.features.shape[-1]
+
+
+def checked_points(points: npt.ArrayLike) -> NDArray:
+    array = np.ascontiguousarray(points, np.float32)
+    if array.ndim != 2:
+        raise Error(Status.SHAPE, f"points are {list(array.shape)}, but must be [count, width]")
+    return array
+
+
+def kmeans(
+    points: npt.ArrayLike, clusters: int, *, start: npt.ArrayLike | None = None, **options: Any
+) -> tuple[NDArray, NDArray]:
+    """Centres [clusters, width], and each point's nearest. The options are KmeansOptions'."""
+    array, first = checked_points(points), None if start is None else checked_points(start)
+    count, width = array.shape
+    if first is not None and first.shape != (clusters, width):
+        raise Error(Status.SHAPE, f"start is {list(first.shape)}, not {[clusters, width]}")
+    centres = np.empty((max(0, min(clusters, count)), width), np.float32)  # C refuses the rest
+    labels, given = np.empty(count, np.int32), KmeansOptions(start=first, **options)
+    call("plait_kmeans", array, count, width, clusters, given, centres, labels)
+    return centres, labels
+
+
+def whiten(points: npt.ArrayLike, components: int, **options: Any) -> NDArray:
+    """Coordinates along the principal axes, of variance 1. The options are WhitenOptions'."""
+    array = checked_points(points)
+    count, width = array.shape
+    whitened = np.empty((count, max(0, min(components, width))), np.float32)  # C refuses the rest
+    call("plait_whiten", array, count, width, components, WhitenOptions(**options), whitened)
+    return whitened
 
 
 def checked_images(recipe: Recipe, images: npt.ArrayLike) -> NDArray:

@@ -215,4 +215,5 @@ def check_channels(images: Tensor, *rest: Any) -> None:
             raise Error(Status.LENGTH, message)
 
 
-PRECONDITIONS.update(plait_augment=check_channels, plait_clean_view=check_channels)
+for _name in ("plait_augment", "plait_augment_views", "plait_clean_view"):
+    PRECONDITIONS[_name] = check_channels

@@ -177,6 +177,13 @@ TEST(recipes)
     REFUSED(PRECISION, "dtype is i32", RECIPE("byol", dtype = PLAIT_I32));
     REFUSED(ARGUMENT, "jitter is -1", RECIPE("byol", jitter = -1));
     REFUSED(ARGUMENT, "one of: simclr, ", RECIPE("byol", method = NULL));
+    REFUSED(ARGUMENT, "warmup is nan", RECIPE("byol", warmup = NAN));
+    REFUSED(ARGUMENT, "is \"bold\"", RECIPE("byol", augmentation = "bold"));
+    REFUSED(EMBED_DIM, "embed_dim is -1", RECIPE("byol", embed_dim = -1));
+    REFUSED(CLASSES, "classes is 0", RECIPE("supervised", classes = 0));
+    REFUSED(ARGUMENT, "no setting \"queue\"", RECIPE("supervised", settings[0].name = "queue"));
+    REFUSED(ARGUMENT, "label_smoothing is nan, but must be within [0, 1]",
+            RECIPE("supervised", settings[0].value = NAN));
     REFUSED(ARGUMENT, "the recipe is NULL", plait_recipe_step(e->graph, NULL));
     assert_status(plait_recipe_defaults("BYOL", NULL, &r), PLAIT_E_ARGUMENT, "method is \"BYOL\"");
     assert_status(plait_recipe_defaults("byol", "", &r), PLAIT_E_ARGUMENT, "backbone is \"\"");

@@ -15,6 +15,8 @@ static void help_and_usage(void **state)
 {
     assert_contains(plait_succeeds(*state, "--help"), "bench WORKLOAD");
     assert_contains(plait_succeeds(*state, "train byol --help"), "--log-every N");
+    assert_contains(plait_succeeds(*state, "train moco --help"), "--queue N");
+    assert_contains(plait_succeeds(*state, "train --list"), "\nbyol\nsimsiam\n");
     assert_contains(plait_succeeds(*state, "bench -h"), "\n  byol-heads\n");
     assert_string_equal(plait_succeeds(*state, "--version"), "plait " PLAIT_VERSION "\n");
     plait_fails(*state, "", 2, "Usage: plait");

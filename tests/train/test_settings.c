@@ -41,6 +41,83 @@ TEST(defaults_follow_the_backbone_and_give_way_to_the_user)
     assert_true(s.recipe.hidden == 1024 && s.recipe.lr == 1e-3 && s.recipe.weight_decay == 0);
 }
 
+static plait_setting own(const char *name)
+{
+    for (const plait_setting *found = s.recipe.settings; found->name; found++)
+        if (strcmp(found->name, name) == 0)
+            return *found;
+    fail_with("the recipe has no %s", name);
+}
+
+static void fit(const char *method, plait_shape images)
+{
+    assert_ok(run_choose_method(&s, method));
+    assert_ok(run_fit_images(&s, &(dataset){.images.shape = images}));
+}
+
+TEST(defaults_follow_the_data)
+{
+    assert_ok(PARSE("batch=512"));
+    fit("byol", PLAIT_SHAPE(1000000, 3, 256, 300));
+    assert_string_equal(s.recipe.backbone, "resnet50");
+    assert_true(s.recipe.lr == 0.4 && s.recipe.crop == 224 && s.recipe.mean[1] == 0.456);
+
+    assert_ok(PARSE("lr=0.1", "augmentation=moco"));
+    fit("byol", PLAIT_SHAPE(1000000, 3, 100, 100));
+    assert_true(s.recipe.lr == 0.1 && s.recipe.crop == 96 && s.recipe.min_area == 0.2);
+
+    assert_ok(PARSE("seed=1"));
+    fit("moco", PLAIT_SHAPE(1000000, 3, 224, 224));
+    assert_true(own("queue").value == 65536);
+    fit("moco", PLAIT_SHAPE(2000, 3, 224, 224));
+    assert_in_range(own("queue").value, s.recipe.batch, 2000);
+}
+
+static void own_keys_reach_the_recipe_and_the_config(void **state)
+{
+    assert_ok(PARSE("--queue", "300", "moco"));
+    assert_ok(run_choose_method(&s, subject));
+    assert_true(own("queue").value == 300);
+    file_path file = path_in(*state, "c.yaml");
+    assert_ok(config_write(file.text, &s));
+    assert_ok(PARSE("--config", file.text));
+    assert_ok(run_choose_method(&s, NULL));
+    assert_true(own("queue").value == 300);
+
+    assert_ok(PARSE("queue=300"));
+    assert_status(run_choose_method(&s, "byol"), PLAIT_E_ARGUMENT, "byol has no key queue; the n");
+    assert_status(PARSE("qeueu=300"), PLAIT_E_ARGUMENT, "the nearest is queue");
+    assert_ok(PARSE("queue=2.5"));
+    assert_status(run_choose_method(&s, "moco"), PLAIT_E_QUEUE_CAPACITY, "must be a whole number");
+    assert_ok(PARSE("queue=long"));
+    assert_status(run_choose_method(&s, "moco"), PLAIT_E_ARGUMENT, "queue is \"long\"");
+}
+
+TEST(sizes_have_units)
+{
+    static const struct {
+        char *given;
+        int64_t bytes;
+        const char *written;
+    } cases[] = {
+        {"memory=2GiB", INT64_C(2) << 30, "2GiB"},
+        {"memory=1.5 gib", 3 << 29, "1536MiB"},
+        {"memory=3GB", 3000000000, "3GB"},
+        {"memory=7MB", 7000000, "7MB"},
+        {"memory=5KiB", 5120, "5KiB"},
+        {"memory=5kB", 5000, "5KB"},
+        {"memory=77", 77, "77B"},
+        {"memory=0", 0, "0"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        value_text text;
+        assert_ok(PARSE(cases[i].given));
+        assert_int_equal(settings_compile_options(&s).memory, cases[i].bytes);
+        settings_format(&s, key_named("memory"), text);
+        assert_string_equal(text, cases[i].written);
+    }
+}
+
 TEST(mistakes_are_explained)
 {
     static char *const cases[][2] = {
@@ -62,6 +139,14 @@ TEST(mistakes_are_explained)
         {"seed=-1", "whole number"},
         {"seed=18446744073709551616", "whole number"},
         {"threads=1025", "from 0 to 1024"},
+        {"memory=2G", "a size such as 2GiB"},
+        {"memory=GiB", "a size"},
+        {"memory=-1MB", "a size"},
+        {"memory=nanMB", "a size"},
+        {"memory=1e30GB", "a size"},
+        {"mean=0,5", "or three"},
+        {"mean=1,2,3,4", "or three"},
+        {"mean=1,2,", "or three"},
         {"force=maybe", "true or false"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -150,8 +235,9 @@ static void huge_and_deep_configs_are_refused(void **state)
 
 static void a_written_config_reads_back_exactly(void **state)
 {
-    assert_ok(PARSE("lr=1e-5", "mean=0.30000000000000004", "steps=3", "precision=f64", "fuse=0",
-                    "seed=18446744073709551615", "data=a: \"b\" #\\\n\t\xE6\x97\xA5 "));
+    assert_ok(PARSE("lr=1e-5", "mean=0.30000000000000004", "std=1,2,3e-7", "memory=1.5GiB",
+                    "steps=3", "precision=f64", "fuse=0", "seed=18446744073709551615",
+                    "data=a: \"b\" #\\\n\t\xE6\x97\xA5 "));
     assert_ok(run_choose_method(&s, "simclr"));
     const file_path file = path_in(*state, "c.yaml");
     assert_ok(config_write(file.text, &s));
@@ -185,6 +271,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_spelling_sets_the_key),
         cmocka_unit_test(defaults_follow_the_backbone_and_give_way_to_the_user),
+        cmocka_unit_test(defaults_follow_the_data),
+        folder_test(own_keys_reach_the_recipe_and_the_config),
+        cmocka_unit_test(sizes_have_units),
         cmocka_unit_test(mistakes_are_explained),
         folder_test(the_command_line_wins_over_the_config),
         folder_test(configs_read_as_people_save_them),

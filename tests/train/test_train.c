@@ -72,6 +72,26 @@ static void colour_images_come_from_a_npy_file(void **state)
     plait_fails(*state, "eval a --data . --device reference", 1, "plait: WEIGHT_SHAPE: ");
 }
 
+static void labels_train_a_classifier(void **state)
+{
+    const char *out = plait_succeeds(*state, "train supervised" SMALL "--out a --epochs 8 depth=2");
+    assert_contains(out, "\ntest accuracy ");
+    json_t *lines = metrics_of(*state, "a");
+    assert_true(number_at(json_array_get(lines, 0), "top1") > 0.7);
+    assert_in_range(number_at(json_array_get(lines, 1), "test_accuracy"), 85, 100);
+    json_decref(lines);
+    plait_fails(*state, "train supervised --data t10k-images-idx3-ubyte --out b", 2, "no labels");
+}
+
+static void eval_rebuilds_the_encoder_that_was_trained(void **state)
+{
+#define SLOWLY " --data . --device reference --limit 20 "
+    const char *out = plait_succeeds(
+        *state, "train moco --out a batch=4 steps=1 embed_dim=3 depth=1 queue=6 crop=4" SLOWLY);
+    assert_contains(out, " from 20 images ");
+    assert_contains(plait_succeeds(*state, "eval a" SLOWLY), " of 12\n");
+}
+
 static void a_run_is_replaced_only_by_force_and_only_by_one_that_starts(void **state)
 {
     plait_succeeds(*state, TRAIN "--out a --steps 0 --device reference");
@@ -92,7 +112,7 @@ static void a_diverged_run_fails_and_keeps_its_weights(void **state)
 
 static void bad_settings_exit_with_2_and_write_nothing(void **state)
 {
-    plait_fails(*state, "train --data . --out a", 2, "a method is needed: choose byol");
+    plait_fails(*state, "train --data . --out a", 2, "a method is needed: choose simclr, ");
     plait_fails(*state, "train boyl --data . --out a", 2, "did you mean byol?");
     plait_fails(*state, "train byol --out a", 2, "--data is needed");
     plait_fails(*state, "train byol --data .", 2, "--out is needed");
@@ -156,6 +176,8 @@ int main(void)
         toy_test(a_seed_fixes_the_weights_on_any_number_of_threads),
         toy_test(the_cpu_agrees_with_the_reference),
         toy_test(colour_images_come_from_a_npy_file),
+        toy_test(labels_train_a_classifier),
+        toy_test(eval_rebuilds_the_encoder_that_was_trained),
         toy_test(a_run_is_replaced_only_by_force_and_only_by_one_that_starts),
         toy_test(a_diverged_run_fails_and_keeps_its_weights),
         toy_test(bad_settings_exit_with_2_and_write_nothing),
