@@ -7,9 +7,9 @@
 
 /* A method's defaults. For small images the encoder is a very small ViT. */
 #define SMALL_MASKED(...)                                                                          \
-    SMALL_IMAGES(.backbone = "vit-tiny", .embed_dim = 64, .depth = 2, .heads = 2, .batch = 64,     \
-                 .augmentation = "none", .lr = 2e-3, .warmup = 0.1, .weight_decay = 0.05,          \
-                 __VA_ARGS__)
+    SMALL_IMAGES(.backbone = "vit-tiny", .embed_dim = 96, .depth = 2, .heads = 3, .patch = 7,      \
+                 .batch = 64, .augmentation = "none", .lr = 2e-3, .warmup = 0.1,                   \
+                 .weight_decay = 0.05, __VA_ARGS__)
 #define LARGE_MASKED(...)                                                                          \
     LARGE_IMAGES(.backbone = "vit-base", .augmentation = "mae", .warmup = 0.05,                    \
                  .weight_decay = 0.05, __VA_ARGS__)
