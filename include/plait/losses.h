@@ -31,7 +31,8 @@ PLAIT_API plait_tensor plait_ntxent_loss(plait_tensor projections, double temper
 /* InfoNCE: row i of `a` [N, D] picks row i of `b` among b's rows, and the other way round. The
  * result is the mean of the two directions. */
 PLAIT_API plait_tensor plait_infonce_loss(plait_tensor a, plait_tensor b, double temperature);
-/* The share of a's rows that are nearer to their own row of `b` than to any other. */
+/* The share of a's rows that are nearer to their own row of `b` than to any other, by more than
+ * rounding. */
 PLAIT_API plait_tensor plait_infonce_top1(plait_tensor a, plait_tensor b);
 
 typedef struct {

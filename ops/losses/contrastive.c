@@ -6,6 +6,9 @@
  */
 static const double LEAST_PLAIN_TEMPERATURE = 0.02;
 
+/* So large that a log-sum-exp is a maximum. */
+static const double HARD_SCALE = 0x1p60;
+
 enum { MOST_STORED_ROWS = 1024 };
 
 static bool accept_temperature(plait_scope scope, double temperature)
@@ -144,16 +147,16 @@ plait_tensor plait_infonce_top1(plait_tensor a, plait_tensor b)
     const plait_scope scope = loss_scope(a);
     if (!accept_twins(scope, "a", a, "b", b, 2) || !accept_negatives(scope, a, 0))
         return poisoned(scope);
-    /* A column for each row of `a`, since a product's epilogue reduces columns. */
-    const plait_tensor cosines = all_cosines(plait_batch_gather(b, 0), a);
-    const plait_tensor is_rival = plait_transpose(
-        all_but(plait_batch_index(a.graph, plait_dim(a, 0)), plait_dim(cosines, 0)));
-    const plait_tensor never = plait_like(a, -INFINITY);
-    const plait_tensor rival =
-        plait_reduce_max(plait_where(is_rival, cosines, never), PLAIT_AXES(0));
-    const plait_tensor own = plait_reduce_max(plait_where(is_rival, never, cosines), PLAIT_AXES(0));
-    return plait_label(plait_batch_mean(cast_like(plait_less(rival, own), a), PLAIT_ALL_AXES),
-                       scope);
+    a = plait_label(plait_l2_normalize(a), scope);
+    b = plait_label(plait_l2_normalize(b), scope);
+    const plait_tensor whole = plait_batch_gather(b, 0);
+    const plait_tensor rivals =
+        all_but(plait_batch_index(a.graph, plait_dim(a, 0)), plait_dim(whole, 0));
+    const plait_tensor lse =
+        plait_attention_lse(a, whole, PLAIT_ATTENTION(.scale = HARD_SCALE, .mask = rivals));
+    const double rounding = plait_dtype_of(a) == PLAIT_F32 ? 1e-6 : 1e-14;
+    const plait_tensor wins = plait_less(affine(lse, 1 / HARD_SCALE, rounding), row_dots(a, b));
+    return plait_batch_mean(cast_like(wins, a), PLAIT_ALL_AXES);
 }
 
 /* ---- MoCo ---- */

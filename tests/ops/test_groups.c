@@ -39,6 +39,38 @@ TEST(the_most_specific_group_wins)
     example_free(e);
 }
 
+/* Adam's first update is lr, whatever the gradient, only if its count starts at the thaw. */
+TEST(a_group_starts_late_also_when_accumulating)
+{
+    for (int accumulate = 1; accumulate <= 2; accumulate++) {
+        example *e = example_new(PLAIT_F64);
+        const plait_parameter_group late = PLAIT_GROUP(e->net, .frozen_steps = 4);
+        plait_minimize(sum_of_weights(e),
+                       PLAIT_ADAMW(.lr = 0.1, .weight_decay = 0.5, .decay_all = true,
+                                   .groups = &late, .group_count = 1, .accumulate = accumulate));
+        example_step(e, 4);
+        assert_values(e, "net.w", 0, 1);
+        assert_values(e, "optimizer.net.w.exp_avg", 0, 0);
+        assert_true(*example_read(e, "other.w") < 0.8);
+        example_step(e, accumulate);
+        assert_values(e, "net.w", 1e-8, 0.85);
+        example_free(e);
+    }
+}
+
+TEST(the_norm_of_all_gradients_leaves_out_frozen_ones)
+{
+    example *e = example_new(PLAIT_F64);
+    const plait_parameter_group late =
+        PLAIT_GROUP(plait_scope_new(e->graph, "other"), .frozen_steps = 1);
+    plait_minimize(sum_of_weights(e), PLAIT_SGD(.lr = 1, .momentum = 0, .clip_all = 1,
+                                                .groups = &late, .group_count = 1));
+    example_step(e, 2);
+    assert_values(e, "net.w", 1e-6, 1 - 1 / sqrt(4) - 1 / sqrt(5));
+    assert_values(e, "other.w", 1e-6, 1 - 1 / sqrt(5));
+    example_free(e);
+}
+
 static void refusing_backward(plait_tensor dy, const plait_tensor *inputs,
                               const plait_tensor *saved, plait_tensor *dxs)
 {
@@ -84,6 +116,11 @@ TEST(bad_groups_are_refused)
     assert_refused("same scope", .group_count = 2,
                    .groups = (plait_parameter_group[]){PLAIT_GROUP(e->net), PLAIT_GROUP(e->net)});
     assert_refused("accumulate", .accumulate = 0);
+    assert_refused("frozen_steps is -1", ONE_GROUP(e->net, .frozen_steps = -1));
+    assert_refused("lr_factor is not a valid", ONE_GROUP(e->net, .lr_factor = {e->graph}));
+    assert_refused("decay_schedule is not a valid", .decay_schedule = {e->graph});
+    assert_refused("clip_each is -1", .clip_each = -1);
+    assert_refused("clip_all is nan", .clip_all = NAN);
 }
 
 /* ---- Accumulation ---- */
@@ -178,6 +215,19 @@ TEST(a_bad_gradient_is_left_out_of_the_mean)
     example_free(e);
 }
 
+TEST(the_average_moves_once_for_all_micro_batches)
+{
+    example *e = example_new(PLAIT_F64);
+    const plait_scope target = plait_scope_copy(e->net, "target");
+    plait_minimize(sum_of_weights(e), PLAIT_SGD(.lr = 0, .accumulate = 4));
+    plait_state(target, "w", PLAIT_F64, PLAIT_SCALAR, PLAIT_STATE(.parameter = true));
+    plait_ema(target, PLAIT_EMA(.momentum = 0.9));
+    example_set(e, "target.w", (double[]){0});
+    example_step(e, 4);
+    assert_values(e, "target.w", 1e-15, 0.1);
+    example_free(e);
+}
+
 TEST(optimizers_must_accumulate_alike)
 {
     for (int other = 1; other <= 3; other++) {
@@ -196,11 +246,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_most_specific_group_wins),
+        cmocka_unit_test(a_group_starts_late_also_when_accumulating),
+        cmocka_unit_test(the_norm_of_all_gradients_leaves_out_frozen_ones),
         cmocka_unit_test(the_backward_pass_stops_short_of_frozen_parameters),
         cmocka_unit_test(bad_groups_are_refused),
         cmocka_unit_test(accumulating_follows_one_large_batch),
         folder_test(accumulation_outlasts_bad_steps_and_restarts),
         cmocka_unit_test(a_bad_gradient_is_left_out_of_the_mean),
+        cmocka_unit_test(the_average_moves_once_for_all_micro_batches),
         cmocka_unit_test(optimizers_must_accumulate_alike),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

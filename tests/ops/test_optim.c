@@ -182,6 +182,7 @@ TEST(a_loss_that_is_not_finite_changes_nothing)
 TEST(a_bad_gradient_spoils_the_store_unless_the_guard_is_strict)
 {
     assert_skipped(PLAIT_ADAMW(.strict = true), 0);
+    assert_skipped(PLAIT_ADAMW(.clip_all = 1), 0);
     example *e = guarded(PLAIT_ADAMW(), &(double){0});
     example_step(e, 1);
     assert_status(plait_store_check(e->store), PLAIT_E_NON_FINITE, "fc1.weight");
