@@ -11,7 +11,7 @@ static void add_to(int64_t *total, int64_t amount)
     *total = min64(*total + amount, most);
 }
 
-static int64_t node_flops(const plait_graph *g, const node *n)
+int64_t node_flops(const plait_graph *g, const node *n)
 {
     const node *operand = graph_node(g, n->in[0]);
     if (node_is_product(n) || n->kind == NODE_SCORES)
@@ -92,7 +92,7 @@ static void account_argument(const planner *p, const group *g, plan_call *call, 
     const plan_buffer *buffer = &p->plan->buffers.at[call->buffers[slot]];
     add_to(&call->bytes, buffer->bytes * (argument->loaded + argument->stored));
     const piece *user = argument->loaded ? reader_in(g, buffer->node) : NULL;
-    if (user && buffer->kind == BUFFER_TEMPORARY)
+    if (user && lies_in_arena(buffer->kind))
         ARRAY_PUSH(&p->plan->memory, call->refusals,
                    (plan_refusal){call->buffers[slot], user->root,
                                   reason_apart(p, p->pieces[buffer->node]->group, user)});
@@ -141,13 +141,23 @@ void account_plan(planner *p)
 {
     plan *result = p->plan;
     result->unfused = unfused_totals(p);
-    result->fused.kernels = result->launches.count;
+    result->fused.kernels = result->launches.count - result->setup_launches;
     for (uint32_t i = 0; i < result->calls.count; i++) {
         account_call(p, p->groups.at[i], &result->calls.at[i]);
+        if (p->groups.at[i]->launch < result->setup_launches)
+            continue;
         add_to(&result->fused.bytes, result->calls.at[i].bytes);
         add_to(&result->fused.flops, result->calls.at[i].flops);
     }
     for (uint32_t i = 0; i < result->buffers.count; i++)
         if (result->buffers.at[i].kind == BUFFER_TEMPORARY)
             add_to(&result->fused.temporary_bytes, result->buffers.at[i].bytes);
+}
+
+int64_t plan_bytes(const plan *p)
+{
+    int64_t bytes = p->arena_bytes;
+    for (const plan_buffer *b = p->buffers.at; b < p->buffers.at + p->buffers.count; b++)
+        add_to(&bytes, lies_in_arena(b->kind) ? 0 : round_up(b->bytes, PLAN_ALIGNMENT));
+    return bytes;
 }

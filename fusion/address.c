@@ -29,7 +29,7 @@ static stream_clock *find_ends(const planner *p)
         for (uint32_t call = l->first_call; call < l->first_call + l->call_count; call++) {
             const plan_call *c = &made->calls.at[call];
             for (uint32_t slot = 0; slot < made->kernels.at[c->kernel].arguments.count; slot++) {
-                const bool lasts = made->buffers.at[c->buffers[slot]].kind == BUFFER_OUTPUT;
+                const bool lasts = outlasts_step(made->buffers.at[c->buffers[slot]].kind);
                 ends[c->buffers[slot]].on[l->stream] = lasts ? UINT32_MAX : launch + 1;
             }
         }
@@ -91,7 +91,7 @@ void assign_addresses(planner *p)
     (void)ARRAY_RESERVE(p->memory, l.map);
     for (uint32_t id = 0; id < made->buffers.count; id++) {
         plan_buffer *b = &made->buffers.at[id];
-        if (b->kind != BUFFER_TEMPORARY && b->kind != BUFFER_OUTPUT)
+        if (!lies_in_arena(b->kind))
             continue;
         const int64_t bytes = round_up(b->bytes, PLAN_ALIGNMENT);
         const uint32_t position = tightest_gap(&l, bytes, b->first);

@@ -151,15 +151,20 @@ static uint32_t use_buffer(assembler *a, node_id id, uint32_t launch)
 {
     plan *result = a->p->plan;
     const node *n = graph_node(a->p->graph, id);
-    const buffer_kind kind = kind_of_buffer(n);
+    const bool in_setup = launch < result->setup_launches;
     if (!a->buffers[id]) {
+        const buffer_kind kind = kind_of_buffer(n);
         ARRAY_PUSH(&result->memory, result->buffers,
                    (plan_buffer){kind, kind == BUFFER_TEMPORARY ? 0 : n->entry, id, node_bytes(n),
                                  .first = launch});
         a->buffers[id] = result->buffers.count;
+        if (in_setup && kind == BUFFER_STATE)
+            ARRAY_PUSH(&result->memory, result->setup_states, n->entry);
     }
-    result->buffers.at[a->buffers[id] - 1].last =
-        kind == BUFFER_OUTPUT ? result->launches.count - 1 : launch;
+    plan_buffer *b = &result->buffers.at[a->buffers[id] - 1];
+    if (b->kind == BUFFER_TEMPORARY && b->first < result->setup_launches && !in_setup)
+        b->kind = BUFFER_DERIVED;
+    b->last = outlasts_step(b->kind) ? result->launches.count - 1 : launch;
     return a->buffers[id] - 1;
 }
 

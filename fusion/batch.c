@@ -52,6 +52,8 @@ static void choose_launches(const planner *p)
     map_launches open = {0};
     for (uint32_t i = 0; i < p->groups.count; i++) {
         group *g = p->groups.at[i];
+        if (i && p->groups.at[i - 1]->members.at[0]->settled != g->members.at[0]->settled)
+            open.count = 0;
         const bool shares = p->fuse && is_map(p, g);
         map_launch *room = shares ? find_room(p, &open, g) : NULL;
         g->launch = room ? room->launch : result->launches.count;
@@ -64,6 +66,8 @@ static void choose_launches(const planner *p)
         if (group_kind(p, g) == NODE_HOST) /* no assignment may move before it */
             open.count = 0;
         result->launches.at[g->launch].call_count++;
+        if (g->members.at[0]->settled)
+            result->setup_launches = result->launches.count;
     }
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     plait_dtype dtype;
     uint32_t first, last; /* its true lifetime, in list order */
     frontier uses;
+    bool in_setup; /* it is used there */
 } history;
 
 _Noreturn void check_fault(checker *c, const char *format, ...)
@@ -36,7 +37,7 @@ void check_look_at(checker *c, const char *what, uint32_t number)
 
 static bool in_arena(const plan_buffer *b)
 {
-    return b->kind == BUFFER_OUTPUT || b->kind == BUFFER_TEMPORARY;
+    return b->kind == BUFFER_OUTPUT || b->kind == BUFFER_DERIVED || b->kind == BUFFER_TEMPORARY;
 }
 
 /* ---- Buffers, as declared ---- */
@@ -85,8 +86,8 @@ static void check_placement(checker *c, const plan_buffer *b)
 static void check_buffers(checker *c)
 {
     const plait_graph *g = c->plan->graph;
-    bool *taken[BUFFER_TEMPORARY];
-    for (buffer_kind kind = 0; kind < BUFFER_TEMPORARY; kind++)
+    bool *taken[BUFFER_DERIVED];
+    for (buffer_kind kind = 0; kind < BUFFER_DERIVED; kind++)
         taken[kind] = ARENA_NEW(&c->memory, bool, entry_count(g, kind));
 
     for (uint32_t i = 0; i < c->plan->buffers.count; i++) {
@@ -95,7 +96,7 @@ static void check_buffers(checker *c)
         CHECK(c, b->kind <= BUFFER_TEMPORARY && b->node < g->nodes.count, "no such kind or node");
         if (in_arena(b))
             check_placement(c, b);
-        if (b->kind == BUFFER_TEMPORARY)
+        if (b->kind >= BUFFER_DERIVED)
             continue;
         CHECK(c, b->entry < entry_count(g, b->kind), "the graph has no entry %u", b->entry);
         CHECK(c, !taken[b->kind][b->entry], "entry %u has another buffer too", b->entry);
@@ -184,6 +185,7 @@ static void replay_call(checker *c, history *histories, const kernel *k, visit n
         if (a->loaded)
             h->read = now;
         h->last = now.launch;
+        h->in_setup |= now.launch < c->plan->setup_launches;
         h->uses.until[c->plan->launches.at[now.launch].stream] = now.launch + 1;
     }
 }
@@ -267,10 +269,36 @@ static void check_lifetimes(checker *c, history *histories)
             continue;
         check_look_at(c, "buffer", i);
         CHECK(c, h->write.happened, "is never written");
-        if (b->kind == BUFFER_OUTPUT)
+        if (b->kind != BUFFER_TEMPORARY)
             h->last = c->plan->launches.count - 1;
         CHECK(c, b->first <= h->first && h->last <= b->last,
               "is live in launches %u to %u, not %u to %u", h->first, h->last, b->first, b->last);
+    }
+}
+
+/* A step that skips the setup must find everything as if it had run. */
+static void check_setup(checker *c, const history *histories)
+{
+    const plan *p = c->plan;
+    bool *watched = ARENA_NEW(&c->memory, bool, p->graph->states.count);
+    for (uint32_t i = 0; i < p->setup_states.count; i++)
+        watched[p->setup_states.at[i]] = true;
+    for (uint32_t i = 0; i < p->buffers.count; i++) {
+        const plan_buffer *b = &p->buffers.at[i];
+        const history *h = &histories[i];
+        const bool set_up = h->write.happened && h->write.launch < p->setup_launches;
+        check_look_at(c, "buffer", i);
+        if (b->kind == BUFFER_TEMPORARY)
+            CHECK(c, !set_up || h->last < p->setup_launches,
+                  "is needed by steps that skip the setup");
+        else
+            CHECK(c, set_up == (b->kind == BUFFER_DERIVED),
+                  "is written on the wrong side of the setup");
+        if (b->kind == BUFFER_INPUT || b->kind == BUFFER_STATE)
+            CHECK(c,
+                  !h->in_setup ||
+                      (b->kind == BUFFER_STATE && watched[b->entry] && !h->write.happened),
+                  "is read by the setup, but may change unnoticed");
     }
 }
 
@@ -316,6 +344,8 @@ static void check_gone(checker *c, const history *histories, uint32_t tenant, ui
     uint32_t rival = 0;
     CHECK(c, c->plan->buffers.at[tenant].kind != BUFFER_OUTPUT,
           "overlaps buffer %u, which is an output", tenant);
+    CHECK(c, c->plan->buffers.at[tenant].kind != BUFFER_DERIVED,
+          "overlaps buffer %u, which later steps need", tenant);
     if (find_rival(c, &histories[tenant], histories[newcomer].first, &rival))
         check_fault(c, "overlaps buffer %u, which launch %u may still be using", tenant, rival);
 }
@@ -359,6 +389,7 @@ static void check_all(checker *c, jmp_buf escape)
     check_order(c);
     history *histories = replay(c);
     check_results(c, histories);
+    check_setup(c, histories);
     check_lifetimes(c, histories);
     check_overlaps(c, histories);
     c->status = PLAIT_OK;

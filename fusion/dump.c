@@ -18,8 +18,8 @@ const char *const fusion_names[FUSION_COUNT] = {
 };
 
 const char *const buffer_kind_names[BUFFER_TEMPORARY + 1] = {
-    [BUFFER_INPUT] = "input",   [BUFFER_STATE] = "state",         [BUFFER_TABLE] = "table",
-    [BUFFER_OUTPUT] = "output", [BUFFER_TEMPORARY] = "temporary",
+    [BUFFER_INPUT] = "input",   [BUFFER_STATE] = "state",     [BUFFER_TABLE] = "table",
+    [BUFFER_OUTPUT] = "output", [BUFFER_DERIVED] = "derived", [BUFFER_TEMPORARY] = "temporary",
 };
 
 const apart_words apart_reasons[APART_COUNT] = {
@@ -33,6 +33,7 @@ const apart_words apart_reasons[APART_COUNT] = {
     [APART_TILE] = {"tile", "the user reduces over more than a contraction's tile"},
     [APART_LATER] = {"later", "the user also needs the result of a later kernel"},
     [APART_OLD_STATE] = {"old_state", "it replaces a state whose old value is still needed"},
+    [APART_SETUP] = {"setup", "it does not change from step to step, so it is computed beforehand"},
     [APART_SIZE] = {"size", "the kernel is as large as it may be"},
 };
 

@@ -199,7 +199,7 @@ static void put_buffer(const dump *d, json *j, uint32_t id)
     put_string(j, "kind", buffer_kind_names[b->kind]);
     put_string(j, "name", dump_buffer_name(d, b));
     put_integer(j, "bytes", b->bytes);
-    if (b->kind == BUFFER_OUTPUT || b->kind == BUFFER_TEMPORARY) {
+    if (lies_in_arena(b->kind)) {
         put_integer(j, "offset", b->offset);
         put_integer(j, "first", b->first);
         put_integer(j, "last", b->last);
@@ -225,6 +225,8 @@ void plan_dump_json(const plan *p, text *out)
     begin(j, NULL, "{");
     put_string(j, "target", dump_target(&d));
     put_integer(j, "arena_bytes", p->arena_bytes);
+    put_integer(j, "total_bytes", plan_bytes(p));
+    put_integer(j, "setup_kernels", p->setup_launches);
     put_integer(j, "codes", p->kernels.count);
     put_integer(j, "streams", p->streams);
     put_integer(j, "events", p->events);

@@ -26,9 +26,15 @@ static void put_totals(const dump *d, text *out, const char *title, const plan_t
 static void put_overview(const dump *d, text *out)
 {
     const plan *p = d->plan;
-    text_printf(out, "Plan for %s: %u kernels, %u distinct codes, an arena of %s%s\n\n",
+    text_printf(out, "Plan for %s: %u kernels, %u distinct codes, an arena of %s%s\n",
                 dump_target(d), p->launches.count, p->kernels.count, dump_bytes(d, p->arena_bytes),
                 dump_streams(d));
+    text_printf(out, "With its states, inputs and tables it takes %s.\n",
+                dump_bytes(d, plan_bytes(p)));
+    if (p->setup_launches)
+        text_printf(out, "The kernels before k%u are the setup, which most steps skip.\n",
+                    p->setup_launches);
+    text_put(out, "\n");
     text_printf(out, "%-16s %8s %12s %12s %12s\n", "Totals", "kernels", "moved", "work",
                 "temporaries");
     put_totals(d, out, "before fusion", &p->unfused);
@@ -123,8 +129,8 @@ static void put_buffer(const dump *d, text *out, uint32_t id)
 {
     const plan_buffer *b = &d->plan->buffers.at[id];
     const node *n = graph_node(d->plan->graph, b->node);
-    const bool in_arena = b->kind == BUFFER_OUTPUT || b->kind == BUFFER_TEMPORARY;
-    const bool named = b->kind != BUFFER_TABLE && b->kind != BUFFER_TEMPORARY;
+    const bool in_arena = lies_in_arena(b->kind);
+    const bool named = b->kind != BUFFER_TABLE && b->kind < BUFFER_DERIVED;
     text_printf(out, "  b%-4u %-9s %10s %11s  %-11s %s %s%s\n", id, buffer_kind_names[b->kind],
                 dump_bytes(d, b->bytes),
                 in_arena ? arena_printf(d->memory, "%" PRId64, b->offset) : "-",

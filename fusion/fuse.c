@@ -121,6 +121,10 @@ static apart_reason obstacle(const planner *p, const group *g, const piece *x)
         return APART_NONE;
     if (!p->fuse)
         return APART_UNFUSED;
+    if (x->settled != g->members.at[0]->settled)
+        return APART_SETUP;
+    if (root_of(p, x)->again && !root_of(p, g->members.at[0])->again) /* that is too early */
+        return APART_LATER;
     if (kind == NODE_HOST || group_kind(p, g) == NODE_HOST)
         return APART_HOST;
     if (node_is_product(root_of(p, x)))
@@ -156,10 +160,13 @@ typedef struct {
     uint32_t hosts;        /* that are not yet placed */
 } scheduler;
 
-/* Scalars go first: they cost nothing, and a kernel that had to wait for one could not fuse. The
- * rest keep the order in which they were declared, which keeps lifetimes short. */
+/* The setup goes first. Then scalars: they cost nothing, and a kernel that had to wait for one
+ * could not fuse. The rest keep the order in which they were declared, which keeps lifetimes short.
+ */
 static bool precedes(const piece *a, const piece *b)
 {
+    if (a->settled != b->settled)
+        return a->settled;
     return (a->points > 1) != (b->points > 1) ? a->points == 1 : a->root < b->root;
 }
 
@@ -285,6 +292,18 @@ static bool join(scheduler *s, group *g, piece *x)
     return true;
 }
 
+/* Whether the piece that would run next has joined, though it shares nothing with the group.
+ * Scalars cost only a launch. And two chains of reductions over like rows often meet further on. */
+static bool take_next(scheduler *s, group *g)
+{
+    piece *next = first_ready(s);
+    if (!next)
+        return false;
+    const bool on_rows = g->reductions && g->columns == 1 && !group_contracts(s->p, g);
+    return (points_of(g) == 1 || (on_rows && root_of(s->p, next)->kind == NODE_REDUCE)) &&
+           join(s, g, next);
+}
+
 static void grow_group(scheduler *s, piece *seed)
 {
     const domain d = own_domain(s->p, seed);
@@ -293,11 +312,9 @@ static void grow_group(scheduler *s, piece *seed)
     ARRAY_PUSH(s->p->memory, s->p->groups, g);
     s->candidates.count = 0;
     place(s, g, seed);
-    for (uint32_t i = 0; i < s->candidates.count; i++)
-        join(s, g, s->candidates.at[i]);
-    /* Scalars have nothing to share but a launch, which is all that they cost. */
-    while (seed->points == 1 && first_ready(s) && join(s, g, first_ready(s)))
-        continue;
+    for (uint32_t i = 0; i < s->candidates.count || take_next(s, g);)
+        if (i < s->candidates.count)
+            join(s, g, s->candidates.at[i++]);
 }
 
 static void count_waits(scheduler *s)
@@ -320,14 +337,39 @@ static void count_waits(scheduler *s)
                 p->readers[p->state_nodes[entry]].count + (s->hosts > 0);
 }
 
+/* What goes straight into a result is left to the step, which has to write it anyway. */
+static bool is_settled(const planner *p, const piece *x)
+{
+    const piece_list readers = p->readers[x->root];
+    if (node_is_result(root_of(p, x)) || root_of(p, x)->kind == NODE_HOST)
+        return false;
+    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
+        const node *source = graph_node(p->graph, read->source);
+        const piece *maker = p->pieces[read->source];
+        if (maker ? !maker->settled
+                  : source->kind == NODE_INPUT ||
+                        (source->kind == NODE_STATE && p->assignments[source->entry]))
+            return false;
+    }
+    for (uint32_t i = 0; i < readers.count && root_of(p, x)->kind == NODE_COPY; i++)
+        if (root_of(p, readers.at[i])->kind == NODE_ASSIGN ||
+            root_of(p, readers.at[i])->kind == NODE_HOST)
+            return false;
+    return true;
+}
+
 void fuse_pieces(planner *p)
 {
     scheduler s = {p, .offered = ARENA_NEW(p->memory, const group *, p->graph->nodes.count)};
     s.placed = ARENA_NEW(p->memory, uint32_t, p->graph->nodes.count);
     count_waits(&s);
-    for (node_id id = 1; id < p->graph->nodes.count; id++)
-        if (p->pieces[id] && !p->pieces[id]->waiting)
-            push_ready(&s, p->pieces[id]);
+    for (node_id id = 1; id < p->graph->nodes.count; id++) {
+        piece *x = p->pieces[id];
+        if (x)
+            x->settled = is_settled(p, x);
+        if (x && !x->waiting)
+            push_ready(&s, x);
+    }
     while (first_ready(&s))
         grow_group(&s, first_ready(&s));
 }

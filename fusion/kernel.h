@@ -164,6 +164,7 @@ typedef struct {
     int64_t resident_row;  /* longer row reductions are split, unless there are many of them */
     int64_t parallel_work; /* a contraction with fewer results is split along k, if that is long */
     int64_t launch_flops;  /* the work that one more launch must save to be worth it */
+    int64_t memory;        /* the most bytes for a plan; 0 for no limit */
     int streams;           /* the most launches to run side by side; 0 counts as 1 */
     int prologue_cost;     /* the most arithmetic to repeat while loading a contraction's operand */
     /* Scores that are no more than this many times their operands are stored for their gradients,

@@ -11,6 +11,8 @@ typedef plait_graph *graph_pass(arena *scratch, const plait_graph *g, const kern
 /* Leaves scores only beneath attentions. A product with scores in it becomes one, and any other
  * user gets them stored. */
 graph_pass tile_scores;
+/* Moves scales that do not change, such as BatchNorm's at inference, into weights that do not. */
+graph_pass fold_scales;
 /* Leaves no convolution: each is a matrix product of views, with channels last. */
 graph_pass lower_convolutions;
 /* Moves permutations past maps and reductions, so that those work in their operands' order. */

@@ -1,5 +1,8 @@
 /* The planner, as a list of passes. */
 
+#include <inttypes.h>
+
+#include "fusion/budget.h"
 #include "fusion/passes.h"
 #include "fusion/planner.h"
 
@@ -33,9 +36,10 @@ static const struct {
     const char *name;
     graph_pass *run;
 } rewrites[] = {
-    {"simplify", simplify},      {"scores", tile_scores},     {"convolutions", lower_convolutions},
-    {"layouts", choose_layouts}, {"split", split_reductions}, {"simplify", simplify},
-    {"copies", add_copies},
+    {"simplify", simplify},      {"scores", tile_scores},
+    {"fold", fold_scales},       {"convolutions", lower_convolutions},
+    {"layouts", choose_layouts}, {"split", split_reductions},
+    {"simplify", simplify},      {"copies", add_copies},
 };
 
 static void (*const steps[])(planner *p) = {
@@ -43,50 +47,152 @@ static void (*const steps[])(planner *p) = {
     assemble_calls, account_plan, assign_streams, assign_addresses,
 };
 
-static plait_status rewrite_graph(arena *scratch, plan *result, const plait_graph *sealed)
+/* One plan to make: from a sealed graph, or from another plan's graph with some savings made. */
+typedef struct {
+    const plait_graph *sealed;
+    const plan *base;
+    const savings *savings;
+    uint32_t count;
+    kernel_target target;
+    bool fuse;
+} request;
+
+static plait_status take_graph(plan *result, const char *pass, plait_graph *next)
 {
-    for (size_t i = 0; i < COUNT_OF(rewrites); i++) {
-        plait_graph *next = rewrites[i].run(scratch, i ? result->graph : sealed, &result->target);
-        plait_graph_free(result->graph);
-        result->graph = next;
-        const plait_status status = plait_graph_status(next);
-        if (status)
-            return status;
-        ARRAY_PUSH(&result->memory, result->passes,
-                   (plan_pass){rewrites[i].name, next->nodes.count - 1});
-    }
-    return PLAIT_OK;
+    plait_graph_free(result->graph);
+    result->graph = next;
+    const plait_status status = plait_graph_status(next);
+    if (!status)
+        ARRAY_PUSH(&result->memory, result->passes, (plan_pass){pass, next->nodes.count - 1});
+    return status;
 }
 
-static plait_status run_passes(planner *p, const plait_graph *sealed, jmp_buf escape)
+static plait_status rewrite_graph(arena *scratch, plan *result, const request *r)
+{
+    plait_status status = PLAIT_OK;
+    for (size_t i = 0; i < COUNT_OF(rewrites) && !status; i++)
+        if (r->base)
+            ARRAY_PUSH(&result->memory, result->passes, r->base->passes.at[i]);
+        else
+            status =
+                take_graph(result, rewrites[i].name,
+                           rewrites[i].run(scratch, i ? result->graph : r->sealed, &r->target));
+    return r->base ? take_graph(result, "recompute", make_savings(scratch, r->savings, r->count))
+                   : status;
+}
+
+static plait_status run_passes(planner *p, const request *r, jmp_buf escape)
 {
     if (setjmp(escape))
         return plait_fail(PLAIT_E_MEMORY, "out of memory while planning");
-    const plait_status status = rewrite_graph(p->memory, p->plan, sealed);
+    const plait_status status = rewrite_graph(p->memory, p->plan, r);
     p->graph = p->plan->graph;
     for (size_t i = 0; i < COUNT_OF(steps) && !status; i++)
         steps[i](p);
     return status;
 }
 
-plait_status plan_new(const plait_graph *sealed, const kernel_target *target, bool fuse,
-                      plan **result)
+/* Replaces *result, which is the caller's to free even after a failure. */
+static plait_status draw_up(const request *r, plan **result)
 {
-    plan *made = *result = plait_allocate(&sealed->memory.allocator, sizeof *made, 0);
+    const plait_allocator *allocator = &r->sealed->memory.allocator;
+    plan_free(*result);
+    plan *made = *result = plait_allocate(allocator, sizeof *made, 0);
     if (!made)
         return plait_fail(PLAIT_E_MEMORY, "out of memory while planning");
     jmp_buf escape;
-    arena scratch = {.escape = &escape, .allocator = sealed->memory.allocator};
+    arena scratch = {.escape = &escape, .allocator = *allocator};
     arena spare = scratch;
-    *made = (plan){.memory = scratch, .target = *target};
-    plait_status status =
-        run_passes(&(planner){.memory = &scratch, .spare = &spare, .plan = made, .fuse = fuse},
-                   sealed, escape);
+    *made = (plan){.memory = scratch, .target = r->target};
+    const plait_status status = run_passes(
+        &(planner){.memory = &scratch, .spare = &spare, .plan = made, .fuse = r->fuse}, r, escape);
     made->memory.escape = NULL;
     arena_free(&scratch);
     arena_free(&spare);
-    if (status || (status = plan_check(made))) {
-        plan_free(made);
+    return status;
+}
+
+/* ---- A memory budget ---- */
+
+static bool fits(const plan *p)
+{
+    return !p->target.memory || plan_bytes(p) <= p->target.memory;
+}
+
+/* Tries the fewest savings that should do. The model knows nothing of gaps in the arena, so each
+ * plan that falls short corrects it. The last try makes them all. */
+static plait_status try_savings(request r, plan **result)
+{
+    enum { MOST_TRIES = 8 };
+    const saving *all = r.savings->savings.at;
+    const uint32_t count = r.savings->savings.count;
+    const int64_t room = r.target.memory - (plan_bytes(r.base) - r.base->arena_bytes);
+    int64_t gaps = 0;
+    for (int tries = 1; r.count < count; tries++) {
+        do
+            r.count++;
+        while (r.count < count && (tries == MOST_TRIES || all[r.count - 1].bytes + gaps > room));
+        const plait_status status = draw_up(&r, result);
+        if (status || fits(*result))
+            return status;
+        gaps = (*result)->arena_bytes - all[r.count - 1].bytes;
+    }
+    return PLAIT_OK;
+}
+
+/* Leaves *result NULL if there is nothing to save. */
+static plait_status save_memory(arena *memory, const request *r, plan **result)
+{
+    jmp_buf escape;
+    memory->escape = &escape;
+    if (setjmp(escape))
+        return plait_fail(PLAIT_E_MEMORY, "out of memory while planning");
+    const savings found = find_savings(memory, r->base);
+    request with_savings = *r;
+    with_savings.savings = &found;
+    return try_savings(with_savings, result);
+}
+
+static plait_status over_budget(int64_t budget, int64_t least)
+{
+    return plait_fail(PLAIT_E_MEMORY,
+                      "memory is %" PRId64
+                      " bytes, but the least that this step fits in is %" PRId64 " bytes (%" PRId64
+                      " MiB)",
+                      budget, least, ceil_div(least, 1 << 20));
+}
+
+static plait_status shrink(request r, plan **result)
+{
+    plait_status status = PLAIT_OK;
+    if (r.target.streams > 1) { /* kernels that run side by side cannot share memory */
+        r.target.streams = 1;
+        if ((status = draw_up(&r, result)) || fits(*result))
+            return status;
+    }
+    plan *base = *result;
+    arena memory = {.allocator = base->memory.allocator};
+    r.base = base;
+    *result = NULL;
+    status = save_memory(&memory, &r, result);
+    if (!status && (!*result || !fits(*result)))
+        status = over_budget(r.target.memory,
+                             min64(plan_bytes(base), plan_bytes(*result ? *result : base)));
+    arena_free(&memory);
+    plan_free(base);
+    return status;
+}
+
+plait_status plan_new(const plait_graph *sealed, const kernel_target *target, bool fuse,
+                      plan **result)
+{
+    const request r = {sealed, .target = *target, .fuse = fuse};
+    *result = NULL;
+    plait_status status = draw_up(&r, result);
+    if (!status && !fits(*result))
+        status = shrink(r, result);
+    if (status || (status = plan_check(*result))) {
+        plan_free(*result);
         *result = NULL;
     }
     return status;

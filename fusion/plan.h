@@ -12,8 +12,20 @@ typedef enum {
     BUFFER_STATE,     /* states[entry], in the store, updated in place */
     BUFFER_TABLE,     /* tables[entry] */
     BUFFER_OUTPUT,    /* outputs[entry], in the arena, kept until the next step */
+    BUFFER_DERIVED,   /* in the arena, written by the setup and kept from step to step */
     BUFFER_TEMPORARY, /* in the arena */
 } buffer_kind;
+
+static inline bool lies_in_arena(buffer_kind kind)
+{
+    return kind >= BUFFER_OUTPUT;
+}
+
+/* In the arena, but no later buffer takes over its bytes. */
+static inline bool outlasts_step(buffer_kind kind)
+{
+    return kind == BUFFER_OUTPUT || kind == BUFFER_DERIVED;
+}
 
 /* Why a value went to memory, instead of staying inside the kernel of one that uses it. */
 typedef enum {
@@ -28,6 +40,7 @@ typedef enum {
     APART_OLD_STATE, /* it replaces a state whose old value is still needed */
     APART_SIZE,      /* the kernel is as large as it may be */
     APART_HOST,      /* a host function reads or writes it */
+    APART_SETUP,     /* it does not change from step to step, so it is computed beforehand */
     APART_COUNT,
 } apart_reason;
 
@@ -106,15 +119,24 @@ typedef struct {
     ARRAY(plan_call) calls;
     ARRAY(plan_launch) launches;
     ARRAY(plan_buffer) buffers; /* only inputs, states and tables that are used have one */
+    /* The first launches read only tables and states that the plan does not assign. They need to
+     * run again only when something else has changed one of those states, whose entries are listed.
+     */
+    uint32_t setup_launches;
+    ARRAY(uint32_t) setup_states;
     uint32_t streams, events;
     int64_t arena_bytes;
     plan_totals unfused, fused; /* with a kernel for each node, and as planned */
 } plan;
 
-/* Plans a sealed graph, and checks the result. The plan does not refer to `sealed`. */
+/* Plans a sealed graph within the target's memory, and checks the result. The plan does not refer
+ * to `sealed`. */
 plait_status plan_new(const plait_graph *sealed, const kernel_target *target, bool fuse,
                       plan **result);
 void plan_free(plan *p);
+int64_t node_flops(const plait_graph *g, const node *n);
+/* What a memory budget counts: the arena, and the inputs, states and tables that are used. */
+int64_t plan_bytes(const plan *p);
 
 /* Proves, sharing no logic with the planner, that the plan is free of overlaps and races. */
 plait_status plan_check(const plan *p);

@@ -29,6 +29,7 @@ struct piece {
     ARRAY(node_id) nodes; /* all that it computes but views */
     uint32_t slots;       /* a bound on the arguments and parameters that it reads */
 
+    bool settled;     /* it belongs to the setup */
     uint32_t waiting; /* how many pieces must still be placed before it */
     group *group;     /* once it is placed */
     bool reduced;     /* it has one result for each (outer, column) of its group */

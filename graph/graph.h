@@ -100,6 +100,7 @@ typedef struct {
         uint32_t entry;
         scalar value;
     };
+    uint32_t again; /* 1 for the planner's second computation of a node, which was not kept */
     uint32_t scope; /* names it in errors and dumps */
     bool backward;  /* built as part of a gradient */
 } node;

@@ -17,6 +17,15 @@ typedef struct {
     trace *trace;
 } backend_job;
 
+/* A number, never 0, that changes whenever the plan's setup must run again. */
+static inline uint64_t setup_version(const backend_job *job)
+{
+    uint64_t version = 1;
+    for (uint32_t i = 0; i < job->plan->setup_states.count; i++)
+        version += job->states[job->plan->setup_states.at[i]]->version;
+    return version;
+}
+
 enum { ANY_GPU = -1 };
 
 typedef struct {

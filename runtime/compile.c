@@ -1,4 +1,5 @@
 /* From a graph to a plan on a device. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,6 +70,7 @@ static plait_status plan_for(plait_plan *p, kernel_target target)
 {
     if (target.sm && p->options.streams)
         target.streams = p->options.streams;
+    target.memory = p->options.memory;
     return plan_new(p->sealed, &target, p->options.fuse, &p->plan);
 }
 
@@ -231,6 +233,10 @@ static plait_status read_options(plait_compile_options *options, const plait_com
         (status = check_count("streams", options->streams, PLAIT_MAX_STREAMS, "the default")) ||
         (status = check_count("trace_steps", options->trace_steps, PLAIT_MAX_TRACE_STEPS, "none")))
         return status;
+    if (options->memory < 0)
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "memory is %" PRId64 "; it must be a number of bytes, or 0 for no limit",
+                          options->memory);
     if ((unsigned)options->launch > PLAIT_LAUNCH_STREAMS)
         return plait_fail(PLAIT_E_ARGUMENT, "%d is not a way to launch", (int)options->launch);
     if (!options->threads)

@@ -56,6 +56,7 @@ typedef struct {
     launch *launches;
     ARRAY(input_use) inputs;
     state_use *states; /* for each of the graph's; an unused one has no entry */
+    uint64_t set_up;   /* for this setup_version */
     profile profile;
 } cpu_plan;
 
@@ -129,6 +130,7 @@ static void bind_argument(cpu_plan *c, void **argument, const plan_buffer *buffe
     case BUFFER_OUTPUT:
         *argument = c->outputs[buffer->entry] = c->temporaries + buffer->offset;
         break;
+    case BUFFER_DERIVED:
     case BUFFER_TEMPORARY:
         *argument = c->temporaries + buffer->offset;
         break;
@@ -263,8 +265,11 @@ static plait_status run_launches(cpu_plan *c, float_mode callers)
     plait_status status = PLAIT_OK;
     const uint32_t count = c->job.plan->launches.count;
     trace_span *spans = trace_next_step(c->job.trace);
+    const uint64_t version = setup_version(&c->job);
+    const uint32_t first = spans || version != c->set_up ? 0 : c->job.plan->setup_launches;
+    c->set_up = version;
     profile_step(&c->profile);
-    for (uint32_t i = 0; i < count && !status; i++) {
+    for (uint32_t i = first; i < count && !status; i++) {
         const launch *l = &c->launches[i];
         const int64_t start = spans ? host_nanoseconds() : 0;
         if (l->host)

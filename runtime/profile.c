@@ -70,7 +70,7 @@ static plait_status write_table(arena *memory, void *context)
                 "best_us", "GFLOP/s", "GB/s", "calls", "tasks", "shared", "code", "shape", "phase",
                 "scope");
     double mean = 0, best = 0;
-    for (uint32_t i = 0; i < times->plan->launches.count; i++) {
+    for (uint32_t i = times->plan->setup_launches; i < times->plan->launches.count; i++) {
         mean += print_launch(&out, &d, times, i);
         best += (double)times->launches[i].best;
     }

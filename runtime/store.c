@@ -24,6 +24,7 @@ plait_status store_fetch(store_entry *entry)
 
 void store_changed(store_entry *entry, store_mirror *writer)
 {
+    entry->version++;
     entry->host_fresh = !writer;
     for (store_mirror *mirror = entry->mirrors; mirror; mirror = mirror->next)
         mirror->fresh = mirror == writer;

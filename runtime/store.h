@@ -21,6 +21,7 @@ typedef struct {
     bool parameter;
     void *host; /* aligned to HEAP_ALIGNMENT */
     bool host_fresh;
+    uint64_t version; /* counts its changes */
     store_mirror *mirrors;
 } store_entry;
 

@@ -1,11 +1,6 @@
 /* Gives each of the plan's buffers its address on the card. */
 #include "runtime/cuda/plan.h"
 
-static bool in_arena(const plan_buffer *buffer)
-{
-    return buffer->kind == BUFFER_OUTPUT || buffer->kind == BUFFER_TEMPORARY;
-}
-
 static int64_t bytes_needed(const cuda_plan *c, bool apart)
 {
     const plan *p = c->job.plan;
@@ -13,7 +8,7 @@ static int64_t bytes_needed(const cuda_plan *c, bool apart)
     for (const plan_buffer *b = p->buffers.at; b < p->buffers.at + p->buffers.count; b++) {
         const bool present =
             b->kind == BUFFER_STATE && cuda_state_find(c->gpu, c->job.states[b->entry]);
-        if (!present && (apart || !in_arena(b)))
+        if (!present && (apart || !lies_in_arena(b->kind)))
             bytes += round_up(b->bytes, PLAN_ALIGNMENT);
     }
     return bytes;
@@ -43,7 +38,7 @@ static plait_status place_buffer(cuda_plan *c, uint32_t index, cuda_address temp
     plait_status status = PLAIT_OK;
     if (b->kind == BUFFER_STATE)
         return place_state(c, b->entry, address);
-    if (in_arena(b) && temporaries)
+    if (lies_in_arena(b->kind) && temporaries)
         *address = temporaries + (cuda_address)b->offset;
     else if ((status = allocate(c, b->bytes, address)))
         return status;

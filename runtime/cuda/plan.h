@@ -45,6 +45,8 @@ typedef struct {
 } cuda_segment;
 
 typedef struct {
+    cuda_segment setup;
+    uint64_t set_up; /* for this setup_version */
     ARRAY(cuda_segment) segments;
 
     cuda_stream streams[PLAN_MAX_STREAMS]; /* the first is the plan's own stream */

@@ -131,7 +131,10 @@ cuda_result cuda_prepare_schedule(cuda_plan *c, arena *scratch)
     cuda_schedule *s = &c->schedule;
     const bool as_graph = c->job.options->launch == PLAIT_LAUNCH_GRAPH;
     cuda_node *nodes = ARENA_NEW(scratch, cuda_node, p->launches.count);
-    for (uint32_t first = 0, end = 0; end <= p->launches.count; first = ++end) {
+    s->setup.end = p->setup_launches;
+    if (as_graph && s->setup.end)
+        CUDA_TRY(prepare_graph(c, &s->setup, nodes));
+    for (uint32_t first = s->setup.end, end = first; end <= p->launches.count; first = ++end) {
         while (end < p->launches.count && !launch_is_host(p, end))
             end++;
         ARRAY_PUSH(&c->memory, s->segments, (cuda_segment){.first = first, .end = end});
@@ -154,9 +157,21 @@ static cuda_result run_segment(const cuda_plan *c, const cuda_segment *part, tra
                        : run_streams(c, part, false);
 }
 
+static cuda_result run_setup(cuda_plan *c, trace_span *spans)
+{
+    const uint64_t version = setup_version(&c->job);
+    if (spans || version != c->schedule.set_up)
+        CUDA_TRY(run_segment(c, &c->schedule.setup, spans));
+    c->schedule.set_up = version;
+    return 0;
+}
+
 plait_status cuda_run_schedule(cuda_plan *c, bool *reached)
 {
     trace_span *spans = trace_next_step(c->job.trace);
+    const plait_status prepared = gpu_check(c->gpu, run_setup(c, spans), "setting a step up");
+    if (prepared)
+        return prepared;
     for (const cuda_segment *part = c->schedule.segments.at;; part++) {
         *reached = !part->host;
         plait_status status = gpu_check(c->gpu, run_segment(c, part, spans), "running a step");
