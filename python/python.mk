@@ -3,8 +3,9 @@
 # make python-lint          ruff on its files, and mypy on it
 # make python-install-test  installs it from a wheel and from git, and runs the example
 # make parity               compares Plait with PyTorch and others; ONLY=lars picks rows
+# make published            the same for published weights, which it downloads (670 MB)
 
-.PHONY: python python-package python-test python-lint python-install-test parity
+.PHONY: published python python-package python-test python-lint python-install-test parity
 
 PYTHON ?= python3
 PYTHON_TOOLS = $(BUILD)/python-tools
@@ -48,3 +49,6 @@ $(PARITY_ENV)/ready: $(wildcard python/parity/*.txt) python/parity/environment.s
 parity: python $(PARITY_ENV)/ready
 	@$(call python-in,$(PARITY_ENV)) python/parity/run.py $(JOBS) '$(ONLY)'
 	@$(if $(ONLY),:,$(call python-in,$(PARITY_ENV)) -m pytest python/tests/with_torch.py)
+
+published: python $(PARITY_ENV)/ready
+	@$(call python-in,$(PARITY_ENV)) python/parity/published.py '$(ONLY)'

@@ -19,20 +19,17 @@
 /* As if it had been given, so that it outlasts the defaults. */
 static plait_status adopt(settings *s, const char *name, const char *value)
 {
-    const key *k = key_named(name);
-    value_text usual;
-    settings_format(s, k, usual);
-    if (settings_has(s, k) || strcmp(usual, value) == 0)
+    if (settings_given(s, name))
         return PLAIT_OK;
     printf("init: the file sets %s=%s\n", name, value);
-    return settings_set(s, k, value);
+    return settings_set(s, key_named(name), value);
 }
 
-static plait_status adopt_number(settings *s, const char *name, double usual, double value)
+static plait_status adopt_number(settings *s, const char *name, int value)
 {
     value_text text;
-    snprintf(text, sizeof text, "%.17g", value);
-    return value == usual ? PLAIT_OK : adopt(s, name, text);
+    snprintf(text, sizeof text, "%d", value);
+    return adopt(s, name, text);
 }
 
 plait_status weights_adopt_settings(settings *s)
@@ -40,14 +37,17 @@ plait_status weights_adopt_settings(settings *s)
     if (!*s->init)
         return PLAIT_OK;
     const plait_recipe *r = &s->recipe;
-    plait_backbone_options o =
-        *PLAIT_BACKBONE(.patch = (int)r->patch, .layer_scale = r->layer_scale);
-    TRY(plait_import_settings(s->init, &o));
-    if (o.stem != PLAIT_STEM_AUTO)
-        TRY(adopt(s, "stem", o.stem == PLAIT_STEM_SMALL ? "small" : "large"));
-    TRY(adopt_number(s, "patch", (double)r->patch, o.patch));
-    TRY(adopt_number(s, "registers", (double)r->registers, o.registers));
-    return adopt_number(s, "layer_scale", r->layer_scale, o.layer_scale);
+    plait_weights_info file = {.size = sizeof file};
+    TRY(plait_weights_describe(s->init, &file));
+    if (file.stem != PLAIT_STEM_AUTO)
+        TRY(adopt(s, "stem", file.stem == PLAIT_STEM_SMALL ? "small" : "large"));
+    if (file.patch && file.patch != r->patch)
+        TRY(adopt_number(s, "patch", file.patch));
+    if (file.registers != r->registers)
+        TRY(adopt_number(s, "registers", file.registers));
+    if (file.layer_scale != (r->layer_scale > 0))
+        TRY(adopt_number(s, "layer_scale", file.layer_scale));
+    return PLAIT_OK;
 }
 
 /* ---- Loading ---- */

@@ -39,10 +39,17 @@ typedef struct {
 PLAIT_API plait_status plait_import_weights(plait_scope backbone, plait_store *store,
                                             const char *path, const plait_import_options *options);
 
-/* The settings that a file's shapes give away, to build its backbone with: `patch`, `registers`,
- * whether there is a `layer_scale`, and a ResNet's `stem`. The others are left as they are. The
- * caller fills `settings` from PLAIT_BACKBONE first. The errors are plait_store_load's. */
-PLAIT_API plait_status plait_import_settings(const char *path, plait_backbone_options *settings);
+/* What a file's shapes say of the options to build its backbone with. */
+typedef struct {
+    size_t size;
+    plait_stem stem; /* a ResNet's; otherwise AUTO */
+    int patch;       /* 0 if it has none */
+    int registers;
+    bool layer_scale; /* it is a ViT whose branches have gains */
+} plait_weights_info;
+
+/* The caller sets info->size first. The errors are plait_store_load's. */
+PLAIT_API plait_status plait_weights_describe(const char *path, plait_weights_info *info);
 
 /* ---- Exporting ----
  *

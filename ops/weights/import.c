@@ -1,6 +1,5 @@
 /* The file is loaded into a store of its own, and converted into a second. Only when that is whole
  * does it go into the caller's. */
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -197,44 +196,5 @@ import im = {.o = * PLAIT_IMPORT(), .backbone = backbone };
         plait_fail(status, "%s: %s", path, plait_last_error());
     plait_store_free(im.staged);
     plait_store_free(im.file);
-    return status;
-}
-
-/* ---- Reading settings off the shapes ---- */
-
-static int small_dim(plait_shape shape, int axis)
-{
-    return axis < shape.rank && shape.dims[axis] <= INT_MAX ? (int)shape.dims[axis] : 0;
-}
-
-static void read_settings(const plait_store *file, plait_backbone_options *o)
-{
-    enum { LARGE_KERNEL = 7, KERNEL_AXIS = 2 };
-    const int kernel = small_dim(shape_in_any_layout(file, "conv1.weight"), KERNEL_AXIS);
-    if (kernel)
-        o->stem = kernel == LARGE_KERNEL ? PLAIT_STEM_LARGE : PLAIT_STEM_SMALL;
-
-    const int patch = small_dim(shape_in_any_layout(file, "patch_embed.proj.weight"), KERNEL_AXIS);
-    const int convnext_patch = small_dim(shape_in_any_layout(file, "stem.0.weight"), KERNEL_AXIS);
-    o->patch = patch ? patch : convnext_patch ? convnext_patch : o->patch;
-    o->registers = small_dim(shape_in_any_layout(file, "reg_token"), 1);
-    const bool scaled = shape_in_any_layout(file, "blocks.0.ls1.gamma").rank > 0;
-    o->layer_scale = !scaled ? 0 : o->layer_scale > 0 ? o->layer_scale : 1;
-}
-
-plait_status plait_import_settings(const char *path, plait_backbone_options *settings)
-{
-    if (!settings)
-        return plait_fail(PLAIT_E_ARGUMENT, "settings is NULL");
-    plait_backbone_options o = *PLAIT_BACKBONE();
-    plait_store *file = NULL;
-    plait_status status = plait_read_options(&o, settings);
-    if (!status && !(status = plait_store_new(0, &file)) &&
-        !(status = plait_store_load(file, path))) {
-        read_settings(file, &o);
-        o.size = settings->size;
-        memcpy(settings, &o, o.size);
-    }
-    plait_store_free(file);
     return status;
 }

@@ -16,8 +16,10 @@ from torch import nn, optim
 from torch.optim.lr_scheduler import LinearLR
 
 import contrastive
+import evaluation
 import peers
 import plait
+import weights
 from methods import OPTIMIZERS, STEP_ROWS, FirstStep, Training, embedding
 from peers import HEAD_NAMES, EachView, undecayed
 from rows import Descent, Op, Same, evaluate
@@ -153,5 +155,7 @@ TABLE = [
     *(FirstStep(method, backbone) for method in METHODS for backbone in BACKBONES),
     *STEP_ROWS,
     *contrastive.ROWS,
+    *evaluation.ROWS,
+    *weights.ROWS,
 ]
 # fmt: on

@@ -15,13 +15,14 @@ from ._plan import Store
 
 
 class Labelled(Struct, c_type="plait_labelled"):
-    """Features [count, width] and their labels [count], for knn() and linear_probe()."""
+    """Features [count, width] and, for knn() and the probes, their labels [count]."""
 
     features: NDArray = np.empty((0, 0), np.float32)
     labels: NDArray = np.empty(0, np.int32)
 
-    def __init__(self, features: npt.ArrayLike, labels: npt.ArrayLike) -> None:
+    def __init__(self, features: npt.ArrayLike, labels: npt.ArrayLike | None = None) -> None:
         self.features = np.ascontiguousarray(features, np.float32)
+        labels = np.zeros(len(self.features), np.int32) if labels is None else labels
         self.labels = np.ascontiguousarray(labels, np.int32)
         if not np.array_equal(self.labels, labels):
             raise Error(Status.CLASSES, "the labels must be integers of 32 bits")
