@@ -13,7 +13,7 @@
 
 static void help_and_usage(void **state)
 {
-    assert_contains(plait_succeeds(*state, "--help"), "bench WORKLOAD");
+    assert_contains(plait_succeeds(*state, "--help"), "bench  WORKLOAD");
     assert_contains(plait_succeeds(*state, "train byol --help"), "--log-every N");
     assert_contains(plait_succeeds(*state, "train moco --help"), "--queue N");
     assert_contains(plait_succeeds(*state, "train --list"), "\nbyol\nsimsiam\n");

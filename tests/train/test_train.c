@@ -74,7 +74,8 @@ static void colour_images_come_from_a_npy_file(void **state)
 
 static void labels_train_a_classifier(void **state)
 {
-    const char *out = plait_succeeds(*state, "train supervised" SMALL "--out a --epochs 8 depth=2");
+    const char *out =
+        plait_succeeds(*state, "train supervised" SMALL "--out a epochs=8 depth=2 flip=0");
     assert_contains(out, "\ntest accuracy ");
     json_t *lines = metrics_of(*state, "a");
     assert_true(number_at(json_array_get(lines, 0), "top1") > 0.7);
