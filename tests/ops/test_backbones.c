@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/text.h"
 #include "ptx/ptx.h"
+#include "runtime/plan.h"
 #include "tests/ops/agreement.h"
 #include "tests/ptx/assembler.h"
 
@@ -145,6 +147,43 @@ TEST(bad_settings_are_refused)
     REFUSED(LIMIT, "elements", "tiny-conv", 28, .depth = 64);
 }
 
+/* ---- Layouts ---- */
+
+/* The sizes tell the axes apart: only stored maps hold a multiple of 13 elements, and channels come
+ * in eights where the sides of the early maps do not. */
+static void assert_channels_last(const char *name)
+{
+    enum { BATCH = 13, CHANNELS = 8, SIDE = 70 };
+    example *e = example_new(PLAIT_F32);
+    const plait_tensor y = plait_backbone(e->net, name, images(e, BATCH, CHANNELS, SIDE),
+                                          PLAIT_BACKBONE(.depth = 1, .drop_path = 0.1));
+    plait_minimize(plait_mean(plait_mul(y, y), PLAIT_ALL_AXES), PLAIT_SGD(.lr = 0.1));
+    assert_ok(plait_compile(e->graph, NULL, PLAIT_COMPILE(.device = "cpu"), &e->plan));
+    const plan *p = e->plan->plan;
+    int maps = 0;
+    for (const plan_buffer *b = p->buffers.at; b < p->buffers.at + p->buffers.count; b++) {
+        const node *n = graph_node(p->graph, b->node);
+        if (b->kind != BUFFER_TEMPORARY || n->rank < 4 || node_elements(n) % BATCH ||
+            node_elements(n) < BATCH * SIDE)
+            continue;
+        int last = n->rank - 1;
+        while (n->dims[last] == 1)
+            last--;
+        if (n->dims[last] % CHANNELS)
+            fail_with("%s stores %s", name, shape_format(node_shape(n)).text);
+        maps++;
+    }
+    assert_true(maps > 0);
+    example_free(e);
+}
+
+TEST(maps_are_stored_with_their_channels_last)
+{
+    assert_channels_last("resnet50");
+    assert_channels_last("convnext-tiny");
+    assert_channels_last("efficientnetv2-s");
+}
+
 /* ---- Back ends ---- */
 
 static void small_instance(example *e, const void *name)
@@ -174,10 +213,10 @@ static void assert_assembles(const plait_graph *graph, int sm)
     require_assembler(sm);
     char device[16];
     (void)snprintf(device, sizeof device, "sm_%d", sm);
-    plait_plan *plan;
-    assert_ok(plait_compile(graph, NULL, PLAIT_COMPILE(.device = device), &plan));
-    const assembly a = assemble(plan, sm);
-    plait_plan_free(plan);
+    plait_plan *compiled;
+    assert_ok(plait_compile(graph, NULL, PLAIT_COMPILE(.device = device), &compiled));
+    const assembly a = assemble(compiled, sm);
+    plait_plan_free(compiled);
     print_message("%s: %d entries, at most %d registers, %d local bytes\n", device, a.entries,
                   a.most_registers, (int)a.local_bytes);
     assert_true(a.accepted && a.entries > 0 && a.local_bytes == 0);
@@ -231,6 +270,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(crops_share_the_weights_and_the_width),
         cmocka_unit_test(without_norms_there_are_no_statistics),
         cmocka_unit_test(bad_settings_are_refused),
+        cmocka_unit_test(maps_are_stored_with_their_channels_last),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     const bool soak = sample_or_soak(false, true);
