@@ -282,7 +282,7 @@ class Start:
 BACKBONES = ["resnet18", "resnet34", "resnet50", "convnext-tiny", "efficientnetv2-s", "mobilenet"]
 
 # fmt: off
-TABLE = [
+ROWS = [
     Op("relu6", [WIDE], plait.relu6, F.relu6),
     Op("elu", [WIDE], plait.elu, F.elu),
     Op("hardswish", [WIDE], plait.hardswish, F.hardswish),
@@ -354,4 +354,4 @@ TABLE = [
 # fmt: on
 
 if os.environ.get("PLAIT_SOAK") == "1":
-    TABLE += [Backbone(name, (3, 3, 64, 64), "large") for name in BACKBONES]
+    ROWS += [Backbone(name, (3, 3, 64, 64), "large") for name in BACKBONES]

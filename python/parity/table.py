@@ -16,6 +16,7 @@ from torch import nn, optim
 from torch.optim.lr_scheduler import LinearLR
 
 import contrastive
+import convnets
 import evaluation
 import peers
 import plait
@@ -155,6 +156,7 @@ TABLE = [
     *(FirstStep(method, backbone) for method in METHODS for backbone in BACKBONES),
     *STEP_ROWS,
     *contrastive.ROWS,
+    *convnets.ROWS,
     *evaluation.ROWS,
     *weights.ROWS,
 ]

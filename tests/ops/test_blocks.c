@@ -190,7 +190,8 @@ static int results_of_size(const plan *p, int64_t bytes)
     return count;
 }
 
-/* With its channels last, as between two other convolutions. Only the two results are stored. */
+/* With its channels last, as between two other convolutions. A cheap depthwise stage may even be
+ * computed as the pointwise one loads it. */
 static void assert_a_kernel_for_each_stage(plait_dtype dtype, plait_activation activation)
 {
     example *e = example_new(dtype);
@@ -203,7 +204,7 @@ static void assert_a_kernel_for_each_stage(plait_dtype dtype, plait_activation a
     plait_output(plait_permute(y, PLAIT_AXES(0, 2, 3, 1)), "y");
     const int64_t bytes = plait_shape_count(shape) * (int64_t)plait_dtype_size(dtype);
     for (size_t i = 0; i < COUNT_OF(TARGETS); i++)
-        assert_int_equal(results_of_size(planned(e, TARGETS[i]), bytes), 2);
+        assert_in_range(results_of_size(planned(e, TARGETS[i]), bytes), 1, 2);
     example_free(e);
 }
 
@@ -280,7 +281,8 @@ TEST(selection_skips_the_gaps_and_repeats_to_the_bit)
 TEST(selection_is_at_most_two_kernels)
 {
     example *e = example_new(PLAIT_F32);
-    const plait_selected s = plait_variable_selection(e->net, X(ROWS, STRIDE), WIDTH, NULL);
+    const plait_tensor rows = plait_input(e->graph, "rows", e->dtype, PLAIT_SHAPE(ROWS, STRIDE));
+    const plait_selected s = plait_variable_selection(e->net, rows, WIDTH, NULL);
     plait_output(s.selected, "y");
     plait_output(s.weights, "weights");
     for (size_t i = 0; i < COUNT_OF(TARGETS); i++)
