@@ -1,8 +1,9 @@
-/* The scatter skeleton. Each element of the result has one owner, which looks at every row in
- * order and adds those that land in its slice. So there are no atomics, and the sums repeat. */
+/* The scatter skeleton. Each element of the result has one owner, which looks at every row and adds
+ * those that land in its slice. So there are no atomics, and the sums repeat. An owner is a thread,
+ * or a warp if the rows are many and the elements too few to fill the chip. */
 #include "ptx/emitter.h"
 
-enum { THREADS = 256, BUSY_THREADS = 1024 };
+enum { THREADS = 256, BUSY_THREADS = 1024, MANY_ROWS = 256 };
 
 /* The positions [first, first + length) of one outer and one column. */
 typedef struct {
@@ -34,12 +35,18 @@ static reg holds(emitter *e, const slice *s, reg position)
     return ptx_and(b, valid, ptx_below(b, distance, ptx_integer(PLAIT_I64, s->length)));
 }
 
-static void add_rows(emitter *e, const slice *s)
+static bundle *point_of_row(emitter *e, const slice *s, index_id row)
 {
     bundle *u = bundle_new(e, 1);
     u->points->at[VAR_OUTER].index = s->outer;
     u->points->at[VAR_COLUMN].index = s->column;
-    u->points->at[VAR_ROW].index = ptx_repeat(e, e->k->rows);
+    u->points->at[VAR_ROW] = coordinate_within(e, row, e->k->rows);
+    return u;
+}
+
+static void add_rows(emitter *e, const slice *s)
+{
+    bundle *u = point_of_row(e, s, ptx_repeat(e, e->k->rows));
     const reg position = *bundle_value(u, e->k->scatter.position);
 
     ptx_if(e->b, holds(e, s, position));
@@ -53,23 +60,51 @@ static void add_rows(emitter *e, const slice *s)
     ptx_end(e->b);
 }
 
+/* The slice is one element, and the lanes take the rows in turn. */
+static void add_rows_as_warp(emitter *e, const slice *s, index_id lane)
+{
+    ptx_builder *b = e->b;
+    reg sum = ptx_variable(b, ptx_integer(e->arguments[0].dtype, 0));
+    const index_id trip = ptx_repeat(e, ceil_div(e->k->rows, PTX_WARP));
+    bundle *u = point_of_row(e, s, ptx_join(e, trip, PTX_WARP, lane));
+    const reg lands = holds(e, s, *bundle_value(u, e->k->scatter.position));
+    ptx_if(b, ptx_and(b, u->points->at[VAR_ROW].live, lands));
+    ptx_assign(b, sum, ptx_binary(b, OP_ADD, sum, *bundle_value(u, e->k->scatter.update)));
+    ptx_end(b);
+    ptx_end(b);
+
+    for (int mask = 1; mask < PTX_WARP; mask *= 2)
+        sum = ptx_binary(b, OP_ADD, sum, ptx_shuffle(b, sum, mask));
+    const ptx_element total = {element_at(e, s, s->first), ptx_inside(e, lane, 1), sum};
+    ptx_write(e, &e->arguments[0], 1, &total);
+}
+
 ptx_grid ptx_scatter(emitter *e)
 {
     const kernel *k = e->k;
     const int64_t wanted = ceil_div(e->multiprocessors * BUSY_THREADS, k->outer * k->columns);
     slice s = {.length = ceil_div(k->scatter.size, wanted)};
     const int64_t slices = ceil_div(k->scatter.size, s.length);
-    const int64_t owners = k->outer * slices * k->columns, blocks = ceil_div(owners, THREADS);
+    const int64_t owners = k->outer * slices * k->columns;
+    const int lanes = k->rows >= MANY_ROWS && 2 * k->scatter.size <= wanted ? PTX_WARP : 1;
+    const int64_t blocks = ceil_div(owners * lanes, THREADS);
     e->arguments[0].space = PTX_GLOBAL;
 
     const index_id block = ptx_bind(e, e->b->block, blocks);
-    const index_id owner = ptx_join(e, block, THREADS, ptx_bind(e, e->b->thread, THREADS));
+    index_id owner = ptx_bind(e, e->b->thread, THREADS);
+    const index_id lane = ptx_take_digit(e, &owner, lanes);
+    owner = ptx_join(e, block, THREADS / lanes, owner);
     ptx_if(e->b, ptx_inside(e, owner, owners));
     s.outer = ptx_narrow(e, owner, owners);
     s.column = ptx_take_digit(e, &s.outer, k->columns);
     s.first = ptx_join(e, ptx_take_digit(e, &s.outer, slices), s.length, 0);
-    clear(e, &s);
-    add_rows(e, &s);
+    if (lanes > 1) {
+        ptx_note(e->b, "a warp for each element");
+        add_rows_as_warp(e, &s, lane);
+    } else {
+        clear(e, &s);
+        add_rows(e, &s);
+    }
     ptx_end(e->b);
     return (ptx_grid){blocks, THREADS};
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -79,4 +80,17 @@ assembly assemble(plait_plan *compiled, int sm)
     remove_folder(folder.text);
     arena_free(&memory);
     return a;
+}
+
+bool assembles(const char *name, const plait_graph *graph, int sm, bool fuse)
+{
+    char device[16];
+    (void)snprintf(device, sizeof device, "sm_%d", sm);
+    plait_plan *compiled;
+    assert_ok(plait_compile(graph, NULL, PLAIT_COMPILE(.device = device, .fuse = fuse), &compiled));
+    const assembly a = assemble(compiled, sm);
+    plait_plan_free(compiled);
+    if (!a.accepted || a.local_bytes)
+        print_error("%s, for %s: %s\n", name, device, a.accepted ? "it spills" : "it was refused");
+    return a.accepted && !a.local_bytes && a.entries > 0;
 }

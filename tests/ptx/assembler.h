@@ -16,5 +16,7 @@ void require_assembler(int sm);
 
 /* The plan must be for this architecture. */
 assembly assemble(plait_plan *compiled, int sm);
+/* Whether ptxas accepts its plan, with no spills and no stack. If not, it prints why. */
+bool assembles(const char *name, const plait_graph *graph, int sm, bool fuse);
 
 #endif

@@ -3,8 +3,34 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
+
+#include "runtime/cuda/code.h"
+#include "tests/ptx/simulator.h"
+#include "tests/support/check.h"
+#include "tests/support/plans.h"
 
 enum { MOST_ELEMENTS = 1 << 19, MOST_PRODUCTS = 1 << 24 };
+
+traffic simulate_trial(trial *t)
+{
+    const sim_controls *sim = simulate(SMALLEST_CARD);
+    assert_true(trial_agrees(t, PLAIT_COMPILE(.device = "cuda", .separate_buffers = true)));
+    trial_free(t);
+    return traffic_so_far(sim);
+}
+
+void assert_emits(const trial *t, const char *words)
+{
+    arena memory = {0};
+    const kernel_target target = ptx_target(SMALLEST_CARD);
+    plan *p = trial_plan(t, &target, true);
+    const cuda_code code = cuda_generate(&memory, p);
+    if (!strstr(text_string(&code.module.source), words))
+        fail_with("%s: the PTX lacks \"%s\"", t->name, words);
+    plan_free(p);
+    arena_free(&memory);
+}
 
 static bool coin(trial *t)
 {

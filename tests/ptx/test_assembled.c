@@ -7,19 +7,6 @@
 #include "tests/support/check.h"
 #include "tests/support/random_graph.h"
 
-static bool assembles(const char *name, const plait_graph *graph, int sm, bool fuse)
-{
-    char device[16];
-    (void)snprintf(device, sizeof device, "sm_%d", sm);
-    plait_plan *compiled;
-    assert_ok(plait_compile(graph, NULL, PLAIT_COMPILE(.device = device, .fuse = fuse), &compiled));
-    const assembly a = assemble(compiled, sm);
-    plait_plan_free(compiled);
-    if (!a.accepted || a.local_bytes)
-        print_error("%s, for %s: %s\n", name, device, a.accepted ? "it spills" : "it was refused");
-    return a.accepted && !a.local_bytes && a.entries > 0;
-}
-
 static bool assembles_fused(trial *t, const void *sm)
 {
     return assembles(t->name, t->graph, *(const int *)sm, true);
@@ -68,6 +55,11 @@ static void check_architecture(void **state)
     const int shapes = sample_or_soak(3, 64);
     for (int i = 0; i < shapes; i++) {
         trial *t = random_shape((uint64_t)(turn * shapes + i));
+        assert_true(assembles_fused(t, sm));
+        trial_free(t);
+    }
+    for (int i = 0; i < sample_or_soak(0, 16); i++) {
+        trial *t = random_attention((uint64_t)(16 * turn + i));
         assert_true(assembles_fused(t, sm));
         trial_free(t);
     }

@@ -135,13 +135,41 @@ static void assert_faults(verdict v, const char *words)
     assert_contains(v.fault, words);
 }
 
-static verdict run_edited(const char *words, const char *replacement)
+static void plant_edit(const char *words, const char *replacement)
 {
     plant.symbol = "cuModuleLoadDataEx";
     plant.stand_in = load_edited;
     plant.words = words;
     plant.replacement = replacement;
+}
+
+static verdict run_edited(const char *words, const char *replacement)
+{
+    plant_edit(words, replacement);
     return run(PLAIT_LAUNCH_GRAPH, true);
+}
+
+/* One kernel, whose keys end inside their last tile. Gives its fault, which may be a wrong result.
+ */
+static const char *attend_edited(const char *words, const char *replacement)
+{
+    plant_edit(words, replacement);
+    const sim_controls *sim = simulate(SM);
+    trial *t = trial_new("a planted attention", PLAIT_F32, 1);
+    const plait_tensor queries = trial_input(t, PLAIT_SHAPE(20, 40));
+    const plait_tensor keys = trial_input(t, PLAIT_SHAPE(150, 40));
+    plait_output(plait_attention(queries, keys, plait_shift(plait_scale(keys, 0), 1), NULL), "y");
+    plait_store *store = trial_store(t);
+    plait_plan *plan =
+        trial_compile(t, store, PLAIT_COMPILE(.device = "cuda", .separate_buffers = true));
+    float y[20 * 40];
+    bool right = !plait_plan_step(plan) && !plait_plan_read(plan, "y", y, sizeof y);
+    for (size_t i = 0; right && i < COUNT_OF(y); i++)
+        right = fabsf(y[i] - 1) < 1e-5f; /* as every value is 1 */
+    plait_plan_free(plan);
+    plait_store_free(store);
+    trial_free(t);
+    return right || *sim->last_fault() ? sim->last_fault() : "wrong";
 }
 
 /* Drops each in turn, and gives how many of those runs faulted. */
@@ -183,6 +211,14 @@ TEST(exp_without_log2_e)
     assert_true(run_edited("0f3FB8AA3B", "0f3F800000").error > 1e-4);
 }
 
+TEST(faults_in_an_attention)
+{
+    assert_string_equal(attend_edited("ret;", "ret;"), "");
+    assert_contains(attend_edited("bar.sync 0;", ""), "shared");
+    assert_contains(attend_edited(", 150;", ", 151;"), "out of range");
+    assert_string_equal(attend_edited(", 4, 31, -1;", ", 0, 31, -1;"), "wrong"); /* a shuffle */
+}
+
 TEST(a_dropped_graph_edge)
 {
     int edges;
@@ -222,6 +258,7 @@ int main(void)
         cmocka_unit_test_setup(a_dropped_barrier, unplant),
         cmocka_unit_test_setup(a_missing_bounds_check, unplant),
         cmocka_unit_test_setup(exp_without_log2_e, unplant),
+        cmocka_unit_test_setup(faults_in_an_attention, unplant),
         cmocka_unit_test_setup(a_dropped_graph_edge, unplant),
         cmocka_unit_test_setup(a_dropped_event, unplant),
         cmocka_unit_test_setup(a_pinned_buffer_reused_too_early, unplant),

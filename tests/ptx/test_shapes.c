@@ -1,44 +1,19 @@
 /* Large and awkward shapes on the simulated driver: right results, and good use of memory. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "runtime/cuda/code.h"
 #include "tests/ptx/shapes.h"
 #include "tests/ptx/simulator.h"
 #include "tests/ptx/traffic.h"
 #include "tests/support/check.h"
-#include "tests/support/plans.h"
+#include "tests/support/outcome.h"
 #include "tests/support/random_graph.h"
-
-/* It has the fewest multiprocessors, and so takes large tiles soonest. */
-enum { SM = 75 };
-
-/* Checks the trial's results, and frees it. */
-static traffic run(trial *t)
-{
-    const sim_controls *sim = simulate(SM);
-    assert_true(trial_agrees(t, PLAIT_COMPILE(.device = "cuda", .separate_buffers = true)));
-    trial_free(t);
-    return traffic_so_far(sim);
-}
-
-static void assert_emits(const trial *t, const char *words)
-{
-    arena memory = {0};
-    const kernel_target target = ptx_target(SM);
-    plan *p = trial_plan(t, &target, true);
-    const cuda_code code = cuda_generate(&memory, p);
-    if (!strstr(text_string(&code.module.source), words))
-        fail_with("%s: the PTX lacks \"%s\"", t->name, words);
-    plan_free(p);
-    arena_free(&memory);
-}
 
 TEST(random_shapes_give_the_references_results)
 {
     for (int i = 0; i < seeds_chosen(sample_or_soak(32, 1600)); i++)
-        assert_int_equal(run(random_shape(seed_chosen(i))).multiplying.bank_conflicts, 0);
+        assert_int_equal(simulate_trial(random_shape(seed_chosen(i))).multiplying.bank_conflicts,
+                         0);
 }
 
 TEST(every_tile_is_right_and_free_of_bank_conflicts)
@@ -60,7 +35,7 @@ TEST(every_tile_is_right_and_free_of_bank_conflicts)
             const plait_tensor a = trial_matrix(t, shapes[i].m, 36, layout & 1);
             trial_keep(t, plait_matmul(a, trial_matrix(t, 36, shapes[i].n, layout & 2)));
             assert_emits(t, shapes[i].tile);
-            const traffic counted = run(t);
+            const traffic counted = simulate_trial(t);
             assert_true(counted.multiplying.shared_requests > 0);
             assert_int_equal(counted.multiplying.bank_conflicts, 0);
         }
@@ -69,7 +44,7 @@ TEST(every_tile_is_right_and_free_of_bank_conflicts)
 
 static void assert_streams_in_vectors(trial *t)
 {
-    const sim_traffic counted = run(t).streaming;
+    const sim_traffic counted = simulate_trial(t).streaming;
     assert_true(sector_use(counted) >= 0.95);
     /* A warp asks for 128 bytes with scalars, and for 512 with vectors. */
     assert_true(counted.bytes_used > 384 * counted.global_requests);
@@ -94,7 +69,7 @@ TEST(a_ragged_map_stays_coalesced)
 {
     trial *t = trial_new("a ragged map", PLAIT_F32, 1);
     trial_keep(t, plait_neg(trial_input(t, PLAIT_SHAPE(10007))));
-    assert_true(sector_use(run(t).streaming) >= 0.99);
+    assert_true(sector_use(simulate_trial(t).streaming) >= 0.99);
 }
 
 TEST(rows_that_start_inside_a_sector_are_read_in_whole_sectors)
@@ -105,7 +80,7 @@ TEST(rows_that_start_inside_a_sector_are_read_in_whole_sectors)
         const plait_tensor x = trial_input(t, PLAIT_SHAPE(9, lengths[i / 2]));
         const plait_tensor mean = plait_mean(x, PLAIT_AXES(1));
         trial_keep(t, plait_sub(x, plait_reshape(mean, PLAIT_SHAPE(-1, 1))));
-        assert_true(sector_use(run(t).streaming) >= 0.98);
+        assert_true(sector_use(simulate_trial(t).streaming) >= 0.98);
     }
 }
 
@@ -115,7 +90,7 @@ TEST(filters_are_transposed_in_whole_sectors)
         trial *t = trial_new("filters", PLAIT_F32, 1);
         const plait_tensor filters = trial_input(t, PLAIT_SHAPE(64, 24, side, side));
         trial_keep(t, plait_permute(filters, PLAIT_AXES(2, 3, 1, 0)));
-        assert_true(sector_use(run(t).streaming) >= 0.99);
+        assert_true(sector_use(simulate_trial(t).streaming) >= 0.99);
     }
 }
 
@@ -134,7 +109,7 @@ TEST(a_row_gathers_from_a_copy_of_its_source)
         const plait_tensor y = plait_gather(x, 1, trial_integers(t, PLAIT_I32, shape, -1, source));
         trial_keep(t, plait_sum(y, PLAIT_AXES(1)));
         assert_emits(t, "gathers from shared memory");
-        const double use = sector_use(run(t).streaming);
+        const double use = sector_use(simulate_trial(t).streaming);
         if (source > 100) /* shorter rows share their sectors */
             assert_true(use >= 0.9);
     }
@@ -151,7 +126,23 @@ TEST(a_state_is_replaced_only_after_every_warp_has_read_it)
     trial_keep(t, plait_sub(x, next));
     plait_assign(running, next);
     assert_emits(t, "streamed");
-    run(t);
+    simulate_trial(t);
+}
+
+/* The last is the gradient of Swin's table of biases. */
+TEST(many_rows_are_scattered_into_few_elements_by_warps)
+{
+    static const int64_t shapes[][4] = {{1, 256, 5, 1}, {2, 1001, 3, 7}, {3, 2401, 1, 169}};
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        const int64_t *n = shapes[i / 2], size = n[3];
+        trial *t = trial_new("a crowded scatter", i % 2 ? PLAIT_F64 : PLAIT_F32, 1);
+        t->floor = 1;
+        const plait_shape shape = PLAIT_SHAPE(n[0], n[1], n[2]);
+        const plait_tensor positions = trial_integers(t, PLAIT_I32, shape, -1, size);
+        trial_keep(t, plait_scatter_add(plait_shift(trial_input(t, shape), 1), 1, positions, size));
+        assert_emits(t, "a warp for each element");
+        simulate_trial(t);
+    }
 }
 
 TEST(computed_operands_are_zero_past_the_end_of_k)
@@ -160,7 +151,7 @@ TEST(computed_operands_are_zero_past_the_end_of_k)
     const plait_tensor a = plait_shift(trial_input(t, PLAIT_SHAPE(8, 37)), 1);
     trial_keep(t, plait_matmul(a, plait_shift(trial_input(t, PLAIT_SHAPE(37, 8)), 1)));
     assert_emits(t, "entry contract_0");
-    run(t);
+    simulate_trial(t);
 }
 
 TEST(an_extreme_against_a_constant_passes_nan_on)
@@ -175,7 +166,7 @@ TEST(an_extreme_against_a_constant_passes_nan_on)
         trial_keep_exact(t, plait_min(x, constant));
         trial_keep_exact(t, plait_min(constant, x));
     }
-    run(t);
+    simulate_trial(t);
 }
 
 /* A view of a vast iota needs wide arithmetic, and no memory. */
@@ -189,7 +180,7 @@ TEST(indices_past_32_bits_are_exact)
     trial_keep(t, plait_slice(turned, 0, 5, side * side, stride));
     assert_emits(t, "mul.hi.u64");
 
-    simulate(SM);
+    simulate(SMALLEST_CARD);
     const outcome o = outcome_of(t, PLAIT_COMPILE(.device = "cuda"));
     const trial_tensor *y = &o.after[0].at[0];
     assert_int_equal(y->count, 1000);
@@ -208,7 +199,7 @@ TEST(addresses_past_31_bits_are_exact)
     const plait_tensor input = plait_input(t->graph, "x", PLAIT_U8, PLAIT_SHAPE(bytes));
     plait_output(plait_slice(input, 0, 7, bytes, stride), "y");
 
-    simulate(SM);
+    simulate(SMALLEST_CARD);
     plait_store *store = trial_store(t);
     plait_plan *compiled = trial_compile(t, store, PLAIT_COMPILE(.device = "cuda"));
     assert_ok(plait_plan_bind(compiled, "x", x, (size_t)bytes));
@@ -233,6 +224,7 @@ int main(void)
         cmocka_unit_test(filters_are_transposed_in_whole_sectors),
         cmocka_unit_test(a_row_gathers_from_a_copy_of_its_source),
         cmocka_unit_test(a_state_is_replaced_only_after_every_warp_has_read_it),
+        cmocka_unit_test(many_rows_are_scattered_into_few_elements_by_warps),
         cmocka_unit_test(computed_operands_are_zero_past_the_end_of_k),
         cmocka_unit_test(an_extreme_against_a_constant_passes_nan_on),
         cmocka_unit_test(indices_past_32_bits_are_exact),

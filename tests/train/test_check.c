@@ -65,9 +65,9 @@ static void assert_some_case_uses(const char *target, const char *word)
 
 TEST(the_cases_reach_every_skeleton_and_fusion)
 {
-    static const char *const words[] = {"map",      "row",       "column",   "contract", "scatter",
-                                        "inline",   "recompute", "epilogue", "partials", "update",
-                                        "in_place", "sweeps",    "sibling",  "batch"};
+    static const char *const words[] = {
+        "map",      "row",    "column",   "contract", "scatter", "inline", "recompute", "epilogue",
+        "partials", "update", "in_place", "sweeps",   "sibling", "batch",  "attention"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         assert_some_case_uses("cpu", words[i]);
         assert_some_case_uses("sm_90", words[i]);
@@ -82,6 +82,7 @@ TEST(the_cases_do_what_their_names_say)
         {"column-short", "column"},      {"contract-split", "column"},
         {"contract-reduce", "partials"}, {"contract-epilogue", "epilogue"},
         {"contract-update", "update"},   {"convolution", "contract"},
+        {"attention-lse", "attention"},
     };
     for (size_t i = 0; i < COUNT_OF(promises); i++)
         if (!uses(promises[i][0], "cpu", promises[i][1]) ||

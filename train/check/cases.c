@@ -29,10 +29,10 @@ static plait_tensor with_corners(specimen *s, plait_shape shape, double low, dou
                                                 .corners = true});
 }
 
-/* Keeps y, and its gradient for each of `xs` under a random gradient of its own. */
+/* Keeps y, and its gradient for each of `xs` under a random gradient of its own. Keys are "w". */
 static void keep_with_gradients(specimen *s, plait_tensor y, const plait_tensor *xs, size_t count)
 {
-    static const char *const names[] = {"dx", "dw"};
+    static const char *const names[] = {"dx", "dw", "dv", "dbias"};
     plait_tensor gradients[COUNT_OF(names)];
     specimen_keep(s, "y", y);
     plait_grad(plait_mul(y, input(s, plait_shape_of(y))), xs, count, gradients);
@@ -294,6 +294,61 @@ static void convolution(specimen *s)
              PLAIT_CONV(.stride = 3));
 }
 
+static void convolution_grouped(specimen *s)
+{
+    convolve(s, "groups", PLAIT_SHAPE(2, 12, 9, 8), PLAIT_SHAPE(18, 4, 3, 3),
+             PLAIT_CONV(.padding = 2, .dilation = 2, .groups = 3));
+    convolve(s, "depthwise", PLAIT_SHAPE(3, 16, 9, 10), PLAIT_SHAPE(16, 1, 3, 3),
+             PLAIT_CONV(.stride = 2, .padding = 1, .groups = 16));
+    convolve(s, "wide", PLAIT_SHAPE(2, 5, 8, 7), PLAIT_SHAPE(10, 1, 7, 7),
+             PLAIT_CONV(.padding = 3, .groups = 5));
+}
+
+/* ---- Attention ---- */
+
+/* The bias is for each key, so that its gradient is computed in tiles too. */
+static void attention_masked(specimen *s)
+{
+    enum { HEADS = 2, QUERIES = 75, KEYS = 101 };
+    specimen_stage(s, "ragged");
+    plait_tensor x[4];
+    x[0] = between(s, s->dtype, PLAIT_SHAPE(HEADS, QUERIES, 13), -3, 3);
+    x[1] = input(s, PLAIT_SHAPE(HEADS, KEYS, 13));
+    x[2] = input(s, PLAIT_SHAPE(HEADS, KEYS, 21));
+    x[3] = input(s, PLAIT_SHAPE(KEYS));
+    const plait_tensor draw = input(s, PLAIT_SHAPE(QUERIES, KEYS));
+    const plait_tensor mask = plait_less(draw, plait_like(draw, 0.5));
+    const plait_tensor y = plait_attention(
+        x[0], x[1], x[2], PLAIT_ATTENTION(.bias = x[3], .mask = mask, .causal = true));
+    keep_with_gradients(s, y, x, COUNT_OF(x));
+}
+
+static void attend(specimen *s, const char *name, int64_t heads, int64_t queries, int64_t keys,
+                   int64_t width)
+{
+    specimen_stage(s, name);
+    const plait_tensor q = between(s, s->dtype, PLAIT_SHAPE(heads, queries, width), -3, 3);
+    const plait_tensor k = input(s, PLAIT_SHAPE(heads, keys, width));
+    const plait_tensor v = input(s, PLAIT_SHAPE(heads, keys, width));
+    specimen_keep(s, "y", plait_attention(q, k, v, NULL));
+}
+
+static void attention_round(specimen *s)
+{
+    attend(s, "heads", 3, 64, 128, 32);
+    attend(s, "wide", 1, 16, 80, 512);
+    attend(s, "large", 40, 256, 32, 4); /* for a large chip to take its tallest tiles */
+}
+
+/* Few queries, whose keys are dealt out in parts. */
+static void attention_lse(specimen *s)
+{
+    specimen_stage(s, "split");
+    const plait_tensor q = between(s, s->dtype, PLAIT_SHAPE(37, 12), -3, 3);
+    const plait_tensor k = input(s, PLAIT_SHAPE(2048, 12));
+    keep_with_gradients(s, plait_attention_lse(q, k, NULL), (plait_tensor[]){q, k}, 2);
+}
+
 /* ---- Indexing by data. Some indices repeat, and some are out of range. ---- */
 
 static void gather(specimen *s)
@@ -321,6 +376,7 @@ static void scatter(specimen *s)
 {
     scatter_into(s, "rows", PLAIT_SHAPE(77, 36), 0, PLAIT_I32, PLAIT_SHAPE(77, 1));
     scatter_into(s, "elements", PLAIT_SHAPE(33, 57), 1, PLAIT_I64, PLAIT_SHAPE(33, 57));
+    scatter_into(s, "crowded", PLAIT_SHAPE(3, 1001), 1, PLAIT_I32, PLAIT_SHAPE(1, 1001));
 }
 
 /* ---- Whole steps ---- */
@@ -396,6 +452,10 @@ static const check_case cases[] = {
     {"contract-reduce", contract_reduce, sums, 1, false},
     {"contract-update", contract_update, sums, 2, false},
     {"convolution", convolution, sums, 1, false},
+    {"convolution-grouped", convolution_grouped, sums, 1, false},
+    {"attention-masked", attention_masked, sums, 1, false},
+    {"attention-round", attention_round, sums, 1, false},
+    {"attention-lse", attention_lse, sums, 1, false},
     {"gather", gather, exact, 1, false},
     {"scatter", scatter, sums, 1, false},
     {"step-byol-mlp-adamw", byol_mlp, whole, 2, true},

@@ -1,4 +1,5 @@
-/* Simulates a few blocks of each kernel, on zeros, for a step that is too heavy to simulate whole. */
+/* Simulates a few blocks of each kernel, on zeros, for a step that is too heavy to simulate whole.
+ */
 #ifndef TESTS_PTX_REPORT_SAMPLE_H
 #define TESTS_PTX_REPORT_SAMPLE_H
 
