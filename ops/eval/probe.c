@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ops/eval/labelled.h"
+#include "ops/splitmix.h"
 
 enum { TEST_TILE = 1000, MAX_EPOCHS = 1 << 20 };
 
@@ -54,20 +55,11 @@ static plait_tensor penalty(const probe *p, plait_graph *graph)
     return plait_scale(plait_sum(plait_mul(weights, weights), PLAIT_ALL_AXES), p->o.l2 / 2);
 }
 
-/* SplitMix64. Its 64 bits leave a remainder by any count of rows as good as unbiased. */
-static uint64_t next_random(uint64_t *state)
-{
-    uint64_t z = *state += UINT64_C(0x9e3779b97f4a7c15);
-    z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
-    return z ^ z >> 31;
-}
-
 /* Makes `order` a random permutation, whatever it held. */
 static void shuffle(int64_t *order, int64_t count, uint64_t *state)
 {
     for (int64_t i = 0; i < count; i++) {
-        const uint64_t other = next_random(state) % (uint64_t)(i + 1);
+        const int64_t other = random_below(state, i + 1);
         order[i] = order[other];
         order[other] = i;
     }

@@ -32,6 +32,18 @@ static void note(exporter *e, const char *key, const char *value)
         accept_status(e->job.root, plait_store_set_metadata(e->staged, key, value));
 }
 
+static plait_scope at_inference(plait_graph *graph, const char *name)
+{
+    const plait_scope scope = plait_scope_new(graph, name);
+    plait_scope_set(scope, PLAIT_SCOPE_TRAINING, false);
+    return scope;
+}
+
+static plait_tensor one_image(plait_graph *graph, int64_t channels, int64_t height, int64_t width)
+{
+    return plait_input(graph, "images", PLAIT_F32, PLAIT_SHAPE(1, channels, height, width));
+}
+
 /* ---- Tensors ---- */
 
 /* PyTorch's BatchNorm insists on a count of its batches, which nothing reads. */
@@ -71,10 +83,9 @@ static plait_status settle_positions(const exporter *e)
         plait_store_describe(e->staged, STAGED ".pos_embed", &dtype, NULL) != PLAIT_OK)
         return PLAIT_OK;
     job j = job_start(plait_store_allocator(e->staged));
-    plait_backbone_options o = b->o;
-    o.drop_path = 0;
-    plait_backbone(plait_scope_new(j.graph, STAGED), b->name,
-                   plait_broadcast(plait_scalar(j.graph, dtype, 0), b->images), &o);
+    const plait_tensor blank =
+        plait_broadcast(plait_scalar(j.graph, dtype, 0), plait_shape_of(b->images));
+    plait_backbone(at_inference(j.graph, STAGED), b->name, blank, &b->o);
     job_compile(&j, e->staged, PLAIT_COMPILE(.device = "reference"));
     job_step(&j);
     return job_finish(&j);
@@ -113,15 +124,13 @@ plait_status plait_export_backbone(plait_store *store, const char *scope, const 
     exporter e = start(store);
     job *j = &e.job;
     built_backbone *b = &e.backbone;
-    *b = (built_backbone){name, plait_scope_new(j->graph, "backbone"), *PLAIT_BACKBONE(),
-                          PLAIT_SHAPE(1, image.dims[0], image.dims[1], image.dims[2])};
+    *b = (built_backbone){name, at_inference(j->graph, "backbone"), .o = *PLAIT_BACKBONE()};
     e.path_in_store = scope;
     if (job_needs(j, "scope", scope) && accept_options(j->root, &b->o, options) &&
         accept_range(j->root, PLAIT_E_SHAPE, "the image's rank", image.rank, 3, 3)) {
         b->o.masked = b->o.kept = (plait_tensor){0}; /* and so there is no mask token */
-        plait_scope_set(b->scope, PLAIT_SCOPE_TRAINING, false);
-        plait_backbone(b->scope, name, plait_input(j->graph, "images", PLAIT_F32, b->images),
-                       &b->o);
+        b->images = one_image(j->graph, image.dims[0], image.dims[1], image.dims[2]);
+        b->features = plait_backbone(b->scope, name, b->images, &b->o);
     }
     return finish(&e, path);
 }
@@ -143,14 +152,16 @@ static void note_by_channel(exporter *e, const char *key, const double each[3], 
     note(e, key, list.text);
 }
 
-static void build_encoder(exporter *e, const plait_recipe *r, const char *network)
+static built_backbone build_encoder(plait_graph *graph, const plait_recipe *r)
 {
-    plait_graph *graph = e->job.graph;
-    recipe_encode_clean(r, recipe_input(r, graph, 1), false);
-    e->backbone = (built_backbone){
-        r->backbone, plait_scope_child(plait_scope_new(graph, network), "encoder"),
-        recipe_backbone(r),
-        PLAIT_SHAPE(1, r->channels, r->crop ? r->crop : r->height, r->crop ? r->crop : r->width)};
+    const plait_scope network = at_inference(graph, "network");
+    built_backbone b = {r->backbone, plait_scope_child(network, "encoder"),
+                        .o = recipe_backbone(r)};
+    b.images =
+        one_image(graph, r->channels, r->crop ? r->crop : r->height, r->crop ? r->crop : r->width);
+    method_encode *encode = method_of(r)->encode ? method_of(r)->encode : recipe_encode;
+    b.features = encode(r, network, b.images, &b.o);
+    return b;
 }
 
 plait_status plait_recipe_export(const plait_recipe *recipe, plait_store *store,
@@ -161,12 +172,11 @@ plait_status plait_recipe_export(const plait_recipe *recipe, plait_store *store,
     short_text encoder = {""};
     if (!accept_recipe(e.job.root, &r, recipe))
         return finish(&e, path);
-    const char *result = network_name(method_of(&r)->keeps_target);
-    network = network ? network : result;
+    network = network ? network : network_name(method_of(&r)->keeps_target);
     accept_status(e.job.root, find_name("network", network, network_name, &(size_t){0}));
     short_append(&encoder, "%s.encoder", network);
     e.path_in_store = encoder.text;
-    build_encoder(&e, &r, result);
+    e.backbone = build_encoder(e.job.graph, &r);
     note(&e, "method", r.method);
     note(&e, "network", network);
     note_by_channel(&e, "mean", r.mean, r.channels);

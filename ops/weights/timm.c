@@ -55,11 +55,10 @@ static void epsilon(timm_recipe *t, double given, double timms)
 static bool has_small_stem(const built_backbone *b)
 {
     const plait_scope scope = plait_scope_new(b->scope.graph, "trial");
-    const plait_tensor zero = plait_scalar(scope.graph, PLAIT_F32, 0);
     plait_features features;
     plait_scope_set(scope, PLAIT_SCOPE_TRAINING, false);
-    plait_backbone_features(scope, b->name, plait_broadcast(zero, b->images), &b->o, &features);
-    return plait_dim(features.stages[0], 2) == b->images.dims[2];
+    plait_backbone_features(scope, b->name, b->images, &b->o, &features);
+    return plait_dim(features.stages[0], 2) == plait_dim(b->images, 2);
 }
 
 static bool batch_norms(const built_backbone *b, timm_recipe *t)
@@ -77,7 +76,7 @@ static bool resnet(const built_backbone *b, timm_recipe *t)
         short_append(&t->changes,
                      "model.conv1 = torch.nn.Conv2d(%" PRId64 ", 64, 3, padding=1, bias=False)\n"
                      "model.maxpool = torch.nn.Identity()\n",
-                     b->images.dims[1]);
+                     plait_dim(b->images, 1));
     return batch_norms(b, t) && state_dim(b, "conv1.weight", 0) == 64;
 }
 
@@ -114,7 +113,7 @@ static void patches(const built_backbone *b, timm_recipe *t)
 {
     const int64_t side = b->o.image_size;
     short_append(&t->arguments, ", \"img_size\": [%" PRId64 ", %" PRId64 "]",
-                 side ? side : b->images.dims[2], side ? side : b->images.dims[3]);
+                 side ? side : plait_dim(b->images, 2), side ? side : plait_dim(b->images, 3));
     number(t, "patch_size", state_dim(b, "patch_embed.proj.weight", 2));
     number(t, "embed_dim", b->o.width);
 }
@@ -122,7 +121,15 @@ static void patches(const built_backbone *b, timm_recipe *t)
 static bool takes_other_sizes(const built_backbone *b)
 {
     const int64_t side = b->o.image_size;
-    return side && (b->images.dims[2] != side || b->images.dims[3] != side);
+    return side && (plait_dim(b->images, 2) != side || plait_dim(b->images, 3) != side);
+}
+
+/* A graph has each computation once, so building the same again gives the same tensor. */
+static bool pools_by_mean(const built_backbone *b)
+{
+    plait_backbone_options o = b->o;
+    o.mean_pooling = true;
+    return plait_backbone(b->scope, b->name, b->images, &o).id == b->features.id;
 }
 
 static bool vit(const built_backbone *b, timm_recipe *t)
@@ -135,9 +142,10 @@ static bool vit(const built_backbone *b, timm_recipe *t)
                      b->o.registers);
     if (b->o.layer_scale > 0)
         short_append(&t->arguments, ", \"init_values\": %g", b->o.layer_scale);
-    if (!b->o.class_token)
+    const bool class_token = state_dim(b, "cls_token", 0) > 0;
+    if (!class_token)
         short_append(&t->arguments, ", \"class_token\": false");
-    if (!b->o.class_token || b->o.mean_pooling)
+    if (!class_token || pools_by_mean(b))
         short_append(&t->arguments, ", \"global_pool\": \"avg\", \"fc_norm\": false");
     if (takes_other_sizes(b))
         short_append(&t->arguments, ", \"dynamic_img_size\": true");
@@ -178,7 +186,7 @@ static const struct {
 timm_recipe describe_for_timm(const built_backbone *b)
 {
     timm_recipe t = {.arguments = {"{\"num_classes\": 0"}};
-    number(&t, "in_chans", b->images.dims[1]);
+    number(&t, "in_chans", plait_dim(b->images, 1));
     for (size_t i = 0; i < LENGTH_OF(models); i++)
         if (strcmp(b->name, models[i].ours) == 0 && models[i].describe(b, &t))
             t.model = models[i].model;

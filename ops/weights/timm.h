@@ -6,9 +6,9 @@
 
 typedef struct {
     const char *name;
-    plait_scope scope; /* that it is built under */
-    plait_backbone_options o;
-    plait_shape images; /* [1, C, H, W] */
+    plait_scope scope;        /* that it is built under */
+    plait_backbone_options o; /* but a method may have changed the norms, class token or pooling */
+    plait_tensor images, features;
 } built_backbone;
 
 typedef struct {

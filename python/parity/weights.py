@@ -219,9 +219,9 @@ class Export:
         yield Measure("f64 features", relative(plan["y"], theirs), TOLERANCES["f64"])
 
 
-def recipe_export() -> tuple[Any, Any]:
+def recipe_export(method: str) -> tuple[Any, Any]:
     """From stored pixels, by the file's own mean and deviation."""
-    recipe = plait.recipe_defaults_for("byol", "vit-tiny", channels=3, height=8, width=8)
+    recipe = plait.recipe_defaults_for(method, "vit-tiny", channels=3, height=8, width=8)
     recipe.embed_dim, recipe.depth, recipe.heads = 16, 1, 2
     images, store = torch.randint(256, (2, 3, 8, 8), dtype=torch.uint8), plait.Store()
     ours = plait.recipe_embed(recipe, store, images, plait.COMPILE(device="reference"))
@@ -264,8 +264,8 @@ ROWS: list[Any] = [
         image_size=16, intermediate_size=64, **HF_VIT)), VIT | {"epsilon": 1e-12}, 16),
     Import("DINOv2", "vit-tiny", lambda: hf.Dinov2Model(hf.Dinov2Config(image_size=16, **HF_VIT)),
            VIT | {"layer_scale": 1}, 16),
-    Import("DINOv2, registers", "vit-tiny",
-           lambda: hf.Dinov2WithRegistersModel(hf.Dinov2WithRegistersConfig(image_size=16, **HF_VIT)),
+    Import("DINOv2, registers", "vit-tiny", lambda: hf.Dinov2WithRegistersModel(
+           hf.Dinov2WithRegistersConfig(image_size=16, **HF_VIT)),
            VIT | {"layer_scale": 1, "registers": 4}, 16),
     Import("Hugging Face", "swin-tiny", lambda: hf.SwinModel(hf.SwinConfig(
         image_size=32, patch_size=2, embed_dim=8, depths=[2] * 4, num_heads=[1, 2, 4, 8],
@@ -274,10 +274,10 @@ ROWS: list[Any] = [
            lambda: hf.ConvNextModel(hf.ConvNextConfig(layer_norm_eps=1e-6, **HF_STAGED)), STAGED),
 
     # timm adapts these two in f32.
-    Same("import for grey images", grey_filters, 1e-6),
-    Same("import of more positions", lambda: positions(3), 1e-6),
-    Same("import of fewer positions", lambda: positions(10), 1e-6),
-    Same("import of a larger window", smaller_window),
+    Same("import, grey images", grey_filters, 1e-6),
+    Same("import, positions shrunk", lambda: positions(3), 1e-6),
+    Same("import, positions grown", lambda: positions(10), 1e-6),
+    Same("import, window cut", smaller_window),
 
     Export("resnet18", (1, 4, 4), {"depth": 1}, "small stem"),
     Export("resnet34", (3, 8, 8), {"depth": 1, "stem": "large"}),
@@ -290,7 +290,8 @@ ROWS: list[Any] = [
     Export("vit-base", (3, 8, 8), VIT | {"class_token": False}, "no class token"),
     Export("vit-base", (3, 8, 12), VIT | {"image_size": 8}, "other sizes"),
     Export("swin-tiny", (3, 32, 32), {"width": 8, "depth": 2}),
-    Same("export of a recipe", recipe_export, TOLERANCES["f32"]),
+    Same("export of byol", lambda: recipe_export("byol"), TOLERANCES["f32"]),
+    Same("export of mae", lambda: recipe_export("mae"), TOLERANCES["f32"]),
 ]
 # fmt: on
 
