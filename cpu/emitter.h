@@ -110,6 +110,8 @@ void emit_lanes(emitter *e, lanes *loop, const char *first, const char *count, i
 /* ---- Skeletons. Each writes a function's body and gives its number of tasks. ---- */
 
 int64_t emit_map(emitter *e);
+/* Writes nothing, and gives 0, unless the map reads a large tensor across its rows. */
+int64_t emit_transposing_map(emitter *e, sink_list stores);
 int64_t emit_row(emitter *e);
 int64_t emit_column(emitter *e);
 int64_t emit_scatter(emitter *e);

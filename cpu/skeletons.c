@@ -62,6 +62,9 @@ static sink_list sinks_of_sweep(emitter *e, int sweep, sink_kind reducing)
 
 int64_t emit_map(emitter *e)
 {
+    const int64_t tiles = emit_transposing_map(e, stores_of(e, false));
+    if (tiles)
+        return tiles;
     const int64_t points = e->k->columns, share = share_of(e, points, 1);
     lanes loop = plan_lanes(e, VAR_COLUMN, points, stores_of(e, false));
     const int64_t block = round_up(share, loop.run < share ? loop.run : LINE_COLUMNS);

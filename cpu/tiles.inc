@@ -42,7 +42,7 @@
 TILES(f32, v, 1) TILES(f32, v, 2) TILES(f32, v, 4)
 TILES(f64, h, 1) TILES(f64, h, 2) TILES(f64, h, 4)
 
-/* ---- Transposing: to[k * to_pitch + i] = from[i * from_pitch + k] ---- */
+/* ---- Transposing: to[k * to_pitch + i] = element k of row i ---- */
 
 typedef f32 quad __attribute__((vector_size(16), aligned(4), may_alias));
 
@@ -52,10 +52,10 @@ typedef f32 quad __attribute__((vector_size(16), aligned(4), may_alias));
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (i32 __attribute__((vector_size(16)))){__VA_ARGS__})
 #endif
 
-INLINE void transpose_quads(f32 *to, i64 to_pitch, const f32 *from, i64 from_pitch)
+INLINE void transpose_square_f32(f32 *to, i64 to_pitch, const f32 *const *from, i64 k)
 {
     quad x[4];
-    UNROLLED(i, 4) x[i] = *(const quad *)(from + i * from_pitch);
+    UNROLLED(i, 4) x[i] = *(const quad *)(from[i] + k);
     const quad low[] = {SHUFFLE(x[0], x[1], 0, 4, 1, 5), SHUFFLE(x[2], x[3], 0, 4, 1, 5)};
     const quad high[] = {SHUFFLE(x[0], x[1], 2, 6, 3, 7), SHUFFLE(x[2], x[3], 2, 6, 3, 7)};
     *(quad *)to = SHUFFLE(low[0], low[1], 0, 1, 4, 5);
@@ -64,23 +64,31 @@ INLINE void transpose_quads(f32 *to, i64 to_pitch, const f32 *from, i64 from_pit
     *(quad *)(to + 3 * to_pitch) = SHUFFLE(high[0], high[1], 2, 3, 6, 7);
 }
 
-APART void transpose_f32(f32 *to, i64 to_pitch, const f32 *from, i64 from_pitch, i64 rows, i64 depth)
+INLINE void transpose_square_f64(f64 *to, i64 to_pitch, const f64 *const *from, i64 k)
 {
-    const i64 even_rows = rows & -4, even_depth = depth & -4;
-    for (i64 i = 0; i < even_rows; i += 4)
-        for (i64 k = 0; k < even_depth; k += 4)
-            transpose_quads(to + k * to_pitch + i, to_pitch, from + i * from_pitch + k, from_pitch);
-    for (i64 i = 0; i < rows; i++)
-        for (i64 k = i < even_rows ? even_depth : 0; k < depth; k++)
-            to[k * to_pitch + i] = from[i * from_pitch + k];
+    UNROLLED(i, 4) UNROLLED(j, 4) to[j * to_pitch + i] = from[i][k + j];
 }
 
-APART void transpose_f64(f64 *to, i64 to_pitch, const f64 *from, i64 from_pitch, i64 rows, i64 depth)
-{
-    for (i64 i = 0; i < rows; i++)
-        for (i64 k = 0; k < depth; k++)
-            to[k * to_pitch + i] = from[i * from_pitch + k];
-}
+/* ROW is where row i starts. */
+#define TRANSPOSE(T, ROW)                                                                          \
+    const i64 even_rows = rows & -4, even_depth = depth & -4;                                      \
+    for (i64 first = 0; first < even_rows; first += 4) {                                           \
+        const T *four[4];                                                                          \
+        _Pragma("GCC unroll 4") for (i64 i = first; i < first + 4; i++) four[i - first] = ROW;     \
+        for (i64 k = 0; k < even_depth; k += 4)                                                    \
+            transpose_square_##T(to + k * to_pitch + first, to_pitch, four, k);                    \
+    }                                                                                              \
+    for (i64 i = even_depth < depth ? 0 : even_rows; i < rows; i++)                                \
+        for (i64 k = i < even_rows ? even_depth : 0; k < depth; k++)                               \
+            to[k * to_pitch + i] = (ROW)[k]
+
+#define TRANSPOSES(T)                                                                              \
+    APART void transpose_##T(T *to, i64 to_pitch, const T *from, i64 from_pitch, i64 rows,         \
+                             i64 depth) { TRANSPOSE(T, from + i * from_pitch); }                   \
+    APART void transpose_lines_##T(T *to, i64 to_pitch, const T *const *from, i64 rows,            \
+                                   i64 depth) { TRANSPOSE(T, from[i]); }
+
+TRANSPOSES(f32) TRANSPOSES(f64)
 
 /* ---- Rows of an online softmax. Each has room for a whole vector beyond its end. ---- */
 

@@ -1,8 +1,6 @@
 /* Lets independent maps share a launch, and puts the groups in their launches' order. */
 #include "fusion/planner.h"
 
-/* A larger map is not moved ahead of other kernels, since its result would then live longer. */
-enum { MOVABLE_POINTS = 1 << 17 };
 /* How far back room is looked for, which keeps planning linear. */
 enum { SEARCHED_LAUNCHES = 64 };
 

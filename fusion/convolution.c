@@ -59,7 +59,8 @@ static plait_tensor image_patches(const geometry *c, plait_tensor images)
  *
  * On a small image much of the work would be on padding: 31% of it for a 3 x 3 filter and 4 x 4
  * outputs. So outputs that meet the image through the same taps form a region, which is an unpadded
- * convolution of its own.
+ * convolution of its own. For the filters' gradient it is the other way round: taps that meet the
+ * image at the same outputs form a region. Either way no two regions add to one result.
  */
 
 enum { MOST_SPANS = 3 };
@@ -73,8 +74,27 @@ typedef struct {
     int count[CHANNELS];
 } regions;
 
-/* How many spans the side has; 0 if too many, or if some output meets only padding. */
-static int find_spans(const side *s, span *spans)
+/* Gives how many spans the side has; 0 if too many, or if one would meet only padding. */
+typedef int span_finder(const side *s, span *spans);
+
+static int spans_of_taps(const side *s, span *spans)
+{
+    int count = 0;
+    for (int64_t tap = 0; tap < s->filter; tap++) {
+        const int64_t output = ceil_div(max64(s->padding - tap, 0), s->stride);
+        const int64_t end = floor_div(s->image - 1 + s->padding - tap, s->stride) + 1;
+        const int64_t outputs = min64(end, s->output) - output;
+        if (count && spans[count - 1].output == output && spans[count - 1].outputs == outputs)
+            spans[count - 1].taps++;
+        else if (outputs < 1 || count == MOST_SPANS)
+            return 0;
+        else
+            spans[count++] = (span){output, outputs, tap, 1};
+    }
+    return count;
+}
+
+static int spans_of_outputs(const side *s, span *spans)
 {
     int count = 0;
     for (int64_t output = 0; output < s->output; count++) {
@@ -90,7 +110,7 @@ static int find_spans(const side *s, span *spans)
 }
 
 /* One region for everything, unless several save enough to pay for their launches and joining. */
-static regions choose_regions(const geometry *c, const kernel_target *target)
+static regions choose_regions(const geometry *c, const kernel_target *target, span_finder *find_spans)
 {
     regions parts = {0}, whole = {0};
     double all = 2.0 * (double)c->count * (double)c->inputs * (double)c->outputs, useful = all;
@@ -140,7 +160,9 @@ static plait_tensor region_outputs(const geometry *whole, const span *pair, plai
 static plait_tensor forward(const geometry *c, const regions *r, plait_tensor images,
                             plait_tensor filters)
 {
-    const plait_tensor weights = stored(plait_permute(filters, PLAIT_AXES(2, 3, 1, 0)));
+    /* The copy is a plain transposition. The order of its rows costs a product nothing. */
+    const plait_tensor weights = plait_permute(stored(plait_permute(filters, PLAIT_AXES(1, 2, 3, 0))),
+                                               PLAIT_AXES(1, 2, 0, 3));
     plait_tensor y = {0}, row = {0};
     for (int i = 0; i < r->count[HEIGHT]; i++) {
         for (int j = 0; j < r->count[WIDTH]; j++) {
@@ -209,9 +231,6 @@ static plait_tensor bordered(const geometry *c, plait_tensor dy, int64_t *first)
  * across * inputs], with the taps last to first. */
 static plait_tensor class_filters(const geometry *c, plait_tensor filters, const phase_class *pair)
 {
-    /* In the forward pass's copy each tap is a matrix, so a class reads only its own. */
-    filters = plait_permute(stored(plait_permute(filters, PLAIT_AXES(2, 3, 1, 0))),
-                            PLAIT_AXES(3, 2, 0, 1));
     for (int axis = WIDTH; axis >= HEIGHT; axis--) {
         const phase_class *class = &pair[axis];
         const int64_t stride = c->at[axis].stride;
@@ -219,7 +238,8 @@ static plait_tensor class_filters(const geometry *c, plait_tensor filters, const
         filters = build_range(filters, axis + 1, class->phase, end);
         filters = plait_flip(plait_window(filters, axis + 1, class->phases, stride), axis + 1);
     }
-    return plait_reshape(stored(plait_permute(filters, PLAIT_AXES(2, 4, 0, 3, 5, 1))),
+    filters = stored(plait_permute(filters, PLAIT_AXES(0, 2, 4, 3, 5, 1))); /* each output by itself */
+    return plait_reshape(plait_permute(filters, PLAIT_AXES(1, 2, 0, 3, 4, 5)),
                          PLAIT_SHAPE(pair[HEIGHT].taps * pair[WIDTH].taps * c->outputs, -1));
 }
 
@@ -301,27 +321,26 @@ static plait_tensor region_gradient(const geometry *whole, const span *pair, pla
     const geometry c = region_geometry(*whole, pair);
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
         dy = build_slice(dy, axis, pair[axis].output, pair[axis].outputs, 1);
-    plait_tensor dw = plait_matmul(plait_transpose(image_patches(&c, images)),
-                                   plait_reshape(dy, PLAIT_SHAPE(-1, c.outputs)));
-    dw = plait_reshape(dw, PLAIT_SHAPE(pair[HEIGHT].taps, pair[WIDTH].taps, c.inputs, c.outputs));
-    for (int axis = HEIGHT; axis <= WIDTH; axis++)
-        dw = build_range(dw, axis - HEIGHT, -pair[axis].tap,
-                         whole->at[axis].filter - pair[axis].tap);
-    return dw;
+    const plait_tensor dw = plait_matmul(plait_transpose(image_patches(&c, images)),
+                                         plait_reshape(dy, PLAIT_SHAPE(-1, c.outputs)));
+    return plait_reshape(dw, PLAIT_SHAPE(pair[HEIGHT].taps, pair[WIDTH].taps, c.inputs, c.outputs));
 }
 
 static plait_tensor filters_gradient(const geometry *c, const regions *r, plait_tensor images,
                                      plait_tensor dy, bool has_border)
 {
-    plait_tensor dw = {0};
+    plait_tensor dw = {0}, row = {0};
     dy = has_border ? inside_border(c, dy) : channels_last(dy);
-    for (int i = 0; i < r->count[HEIGHT]; i++)
+    for (int i = 0; i < r->count[HEIGHT]; i++) {
         for (int j = 0; j < r->count[WIDTH]; j++) {
             const span pair[] = {[HEIGHT] = r->at[HEIGHT][i], [WIDTH] = r->at[WIDTH][j]};
             const plait_tensor part = region_gradient(c, pair, images, dy);
-            dw = i || j ? plait_add(dw, part) : part;
+            row = j ? plait_concat(row, part, 1) : part;
         }
-    return plait_permute(dw, PLAIT_AXES(3, 2, 0, 1));
+        dw = i ? plait_concat(dw, row, 0) : row;
+    }
+    /* The regions are joined in their own order, so that only one tensor is then transposed. */
+    return plait_permute(stored(dw), PLAIT_AXES(3, 2, 0, 1));
 }
 
 /* ---- The pass ---- */
@@ -330,11 +349,12 @@ typedef struct {
     const plait_graph *from;
     const kernel_target *target;
     bool *passed_back; /* for each node: an images' gradient is computed from it */
+    winograd_tables tables[PLAIT_F64 + 1];
 } lowering;
 
 static plait_tensor lower(plait_graph *to, const node *old, const plait_tensor *x, void *context)
 {
-    const lowering *l = context;
+    lowering *l = context;
     const node *a = graph_node(l->from, old->in[0]), *b = graph_node(l->from, old->in[1]);
     if (old->kind < NODE_CONV || old->kind > NODE_CONV_GRAD_FILTER)
         return graph_keep(to, old, x);
@@ -343,9 +363,12 @@ static plait_tensor lower(plait_graph *to, const node *old, const plait_tensor *
                                                             : measure(old, a, old, b);
     if (c.groups > 1 || c.at[HEIGHT].dilation > 1 || c.at[WIDTH].dilation > 1)
         return lower_grouped(old->kind, &c, x);
+    if (winograd_pays(&c, l->target))
+        return lower_winograd(old->kind, &c, x, &l->tables[old->dtype]);
     if (old->kind == NODE_CONV_GRAD_IMAGES)
         return images_gradient(&c, x[0], x[1]);
-    const regions r = choose_regions(&c, l->target);
+    const regions r =
+        choose_regions(&c, l->target, old->kind == NODE_CONV ? spans_of_outputs : spans_of_taps);
     if (old->kind == NODE_CONV)
         return forward(&c, &r, x[0], x[1]);
     return filters_gradient(&c, &r, x[0], x[1], l->passed_back[old->in[1]]);
@@ -353,7 +376,7 @@ static plait_tensor lower(plait_graph *to, const node *old, const plait_tensor *
 
 plait_graph *lower_convolutions(arena *scratch, const plait_graph *g, const kernel_target *target)
 {
-    lowering l = {g, target, ARENA_NEW(scratch, bool, g->nodes.count)};
+    lowering l = {g, target, .passed_back = ARENA_NEW(scratch, bool, g->nodes.count)};
     for (node_id id = 1; id < g->nodes.count; id++)
         if (graph_node(g, id)->kind == NODE_CONV_GRAD_IMAGES)
             l.passed_back[graph_node(g, id)->in[0]] = true;

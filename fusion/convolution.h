@@ -1,4 +1,4 @@
-/* What the two lowerings of convolution share. Everything in them has its channels last. */
+/* What the lowerings of convolution share. Everything in them has its channels last. */
 #ifndef FUSION_CONVOLUTION_H
 #define FUSION_CONVOLUTION_H
 
@@ -35,5 +35,16 @@ static inline plait_tensor stored(plait_tensor x)
 
 /* Any of the three kinds of node, with groups or dilation. `x` is its operands. */
 plait_tensor lower_grouped(node_kind kind, const geometry *c, const plait_tensor *x);
+
+/* The matrices of Winograd's method, as tables of one type. Zeroed, it has none yet. */
+typedef struct {
+    plait_tensor images, filters, outputs;
+    /* A twin, so that the backward pass transforms the images again: the result is too large to keep. */
+    plait_tensor images_again;
+} winograd_tables;
+
+bool winograd_pays(const geometry *c, const kernel_target *target);
+plait_tensor lower_winograd(node_kind kind, const geometry *c, const plait_tensor *x,
+                            winograd_tables *tables);
 
 #endif

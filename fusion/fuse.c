@@ -160,14 +160,16 @@ typedef struct {
     uint32_t hosts;        /* that are not yet placed */
 } scheduler;
 
-/* The setup goes first. Then scalars: they cost nothing, and a kernel that had to wait for one
- * could not fuse. The rest keep the order in which they were declared, which keeps lifetimes short.
- */
+/* The setup goes first. Then scalars: they cost nothing, and a kernel that had to wait for one could
+ * not fuse. Then updates, which are declared last but should not keep their gradients waiting. The
+ * rest keep the order in which they were declared, which keeps lifetimes short. */
 static bool precedes(const piece *a, const piece *b)
 {
     if (a->settled != b->settled)
         return a->settled;
-    return (a->points > 1) != (b->points > 1) ? a->points == 1 : a->root < b->root;
+    if ((a->points > 1) != (b->points > 1))
+        return a->points == 1;
+    return a->urgent != b->urgent ? a->urgent : a->root < b->root;
 }
 
 static void push_ready(scheduler *s, piece *x)
@@ -358,11 +360,28 @@ static bool is_settled(const planner *p, const piece *x)
     return true;
 }
 
+static void find_urgency(const planner *p, piece *x)
+{
+    const node *n = root_of(p, x);
+    const piece_list readers = p->readers[x->root];
+    x->final = !node_is_product(n) && n->kind != NODE_SCATTER && n->kind != NODE_HOST && !n->again;
+    for (uint32_t i = 0; i < readers.count; i++)
+        x->final &= readers.at[i]->final;
+    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
+        const piece *source = p->pieces[read->source];
+        const int64_t size = source ? node_elements(root_of(p, source)) : 0;
+        x->urgent |= x->final && size > MOVABLE_POINTS && size >= node_elements(n);
+    }
+}
+
 void fuse_pieces(planner *p)
 {
     scheduler s = {p, .offered = ARENA_NEW(p->memory, const group *, p->graph->nodes.count)};
     s.placed = ARENA_NEW(p->memory, uint32_t, p->graph->nodes.count);
     count_waits(&s);
+    for (node_id id = p->graph->nodes.count - 1; id; id--)
+        if (p->pieces[id])
+            find_urgency(p, p->pieces[id]);
     for (node_id id = 1; id < p->graph->nodes.count; id++) {
         piece *x = p->pieces[id];
         if (x)

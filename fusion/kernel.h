@@ -170,6 +170,7 @@ typedef struct {
     /* Scores that are no more than this many times their operands are stored for their gradients,
      * which saves three products of eight. */
     int stored_scores;
+    bool winograd; /* large 3 x 3 convolutions may use it */
 } kernel_target;
 
 /* The most arguments and parameters of one launch, together. */

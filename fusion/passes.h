@@ -17,6 +17,8 @@ graph_pass fold_scales;
 graph_pass lower_convolutions;
 /* Moves permutations past maps and reductions, so that those work in their operands' order. */
 graph_pass choose_layouts;
+/* Lets a tensor that is stored with padding be read from there. */
+graph_pass share_padding;
 /* Leaves only sums and maxima over the middle axis of [outer, rows, columns], and splits long
  * reductions and contractions in stages. */
 graph_pass split_reductions;

@@ -38,7 +38,7 @@ static const struct {
 } rewrites[] = {
     {"simplify", simplify},      {"scores", tile_scores},
     {"fold", fold_scales},       {"convolutions", lower_convolutions},
-    {"layouts", choose_layouts}, {"split", split_reductions},
+    {"layouts", choose_layouts}, {"padding", share_padding}, {"split", split_reductions},
     {"simplify", simplify},      {"copies", add_copies},
 };
 

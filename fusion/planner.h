@@ -6,6 +6,9 @@
 #include "fusion/body.h"
 #include "fusion/plan.h"
 
+/* A larger map is not moved for the sake of sharing a launch, since tensors would live longer. */
+enum { MOVABLE_POINTS = 1 << 17 };
+
 typedef struct piece piece;
 typedef struct group group;
 
@@ -30,6 +33,8 @@ struct piece {
     uint32_t slots;       /* a bound on the arguments and parameters that it reads */
 
     bool settled;     /* it belongs to the setup */
+    bool final;       /* only maps and reductions lie between it and the results */
+    bool urgent;      /* it is final, and lets go of a large temporary */
     uint32_t waiting; /* how many pieces must still be placed before it */
     group *group;     /* once it is placed */
     bool reduced;     /* it has one result for each (outer, column) of its group */

@@ -15,6 +15,7 @@ typedef struct {
     uint8_t users; /* no more than 2 are counted */
     bool repeated; /* its elements are read several times, or by data */
     bool operand;  /* of a contraction, which reads its elements several times */
+    bool forward;  /* by a node that is no part of a gradient */
 } usage;
 
 /* What inlining a node would bring along. */
@@ -34,7 +35,7 @@ static bool repeats(const node *n, int operand)
 
 static usage use_by(const node *n, int operand, usage own)
 {
-    usage use = node_is_view(n) ? own : (usage){.users = 1};
+    usage use = node_is_view(n) ? own : (usage){.users = 1, .forward = !n->backward};
     use.repeated |= repeats(n, operand);
     if (node_is_product(n) || n->kind == NODE_SCORES)
         use.operand = n->dims[n->rank - 1 - operand] > NARROW_SIDE;
@@ -54,6 +55,7 @@ static usage *find_usages(const planner *p)
             all->users = (uint8_t)min64(2, all->users + (again ? 0 : use.users));
             all->repeated |= use.repeated;
             all->operand |= use.operand;
+            all->forward |= use.forward;
         }
     }
     return usages;
@@ -111,6 +113,9 @@ static bool deserves_root(const planner *p, const node *n, usage use, burden b)
     if (!p->fuse || (use.operand && b.cost > p->plan->target.prologue_cost))
         return true;
     if (use.repeated && b.loads && !only_widens(p, n, b))
+        return true;
+    /* What is saved for a gradient takes less room than the several tensors that it comes from. */
+    if (!n->backward && !use.forward && b.streams > 1)
         return true;
     return (use.repeated || use.users > 1) && (b.cost > RECOMPUTE_COST || b.streams > 1);
 }

@@ -58,7 +58,7 @@ plait_tensor plait_matmul(plait_tensor a, plait_tensor b)
 
     const plait_shape result = with_matrix(batch, m, columns);
     /* One matrix for the whole batch is one tall product, and so is its gradient. */
-    if (batch.rank && plait_shape_count(b_batch) == 1) {
+    if (plait_shape_count(batch) != 1 && plait_shape_count(b_batch) == 1) {
         const plait_tensor rows = plait_reshape(a, PLAIT_SHAPE(-1, k));
         return plait_reshape(plait_matmul(rows, plait_reshape(b, PLAIT_SHAPE(k, columns))), result);
     }

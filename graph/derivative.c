@@ -28,6 +28,8 @@ static plait_tensor of_map(const site *s)
 {
     const plait_tensor a = s->x[0], b = s->x[1], y = s->y, dy = s->dy;
     const bool first = s->operand == 0;
+    /* Against a bound, the result tells as much as `a` does, and is more often kept anyway. */
+    const plait_tensor tested = node_of(b)->kind == NODE_CONSTANT ? y : a;
     switch (s->n->op) {
     case OP_NEG:
         return plait_neg(dy);
@@ -47,9 +49,9 @@ static plait_tensor of_map(const site *s)
     case OP_DIV:
         return first ? plait_div(dy, b) : plait_neg(plait_mul(plait_div(dy, b), y));
     case OP_MAX:
-        return only_where(plait_less_equal(a, b), !first, dy);
+        return only_where(plait_less_equal(tested, b), !first, dy);
     case OP_MIN:
-        return only_where(plait_less_equal(b, a), !first, dy);
+        return only_where(plait_less_equal(b, tested), !first, dy);
     case OP_WHERE:
         return only_where(a, s->operand == 1, dy);
     case OP_EXP:

@@ -55,23 +55,21 @@ static plait_status parse_device(arena *memory, const char *name, int threads, d
 
 /* ---- Planning ---- */
 
-plait_status plan_of(plait_plan *compiled, const plan **result)
-{
-    plait_status status = PLAIT_OK;
-    if (!compiled->plan) {
-        const kernel_target target = cpu_target(compiled->options.threads);
-        status = plan_new(compiled->sealed, &target, compiled->options.fuse, &compiled->plan);
-    }
-    *result = compiled->plan;
-    return status;
-}
-
 static plait_status plan_for(plait_plan *p, kernel_target target)
 {
     if (target.sm && p->options.streams)
         target.streams = p->options.streams;
     target.memory = p->options.memory;
+    target.winograd &= p->options.winograd;
     return plan_new(p->sealed, &target, p->options.fuse, &p->plan);
+}
+
+plait_status plan_of(plait_plan *compiled, const plan **result)
+{
+    const plait_status status =
+        compiled->plan ? PLAIT_OK : plan_for(compiled, cpu_target(compiled->options.threads));
+    *result = compiled->plan;
+    return status;
 }
 
 static plait_status draw_up(plait_plan *p, device d)

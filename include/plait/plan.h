@@ -46,6 +46,9 @@ typedef struct {
     const char *device;
     int threads; /* CPU threads; 0 for every core that the process may use */
     bool fuse;   /* false gives every node a kernel of its own */
+    /* Lets the CPU compute large 3 x 3 convolutions with a quarter of the multiplications. Their
+     * rounding errors are then several times larger. */
+    bool winograd;
     /* For debugging: a step in which any tensor holds NaN fails with NON_FINITE, names the first
      * such node, and changes no state. It compiles and runs several times more slowly. */
     bool find_nan;
@@ -69,7 +72,7 @@ typedef struct {
 } plait_compile_options;
 
 #define PLAIT_COMPILE(...)                                                                         \
-    PLAIT_OPTIONS(plait_compile_options, .device = "auto", .fuse = true, __VA_ARGS__)
+    PLAIT_OPTIONS(plait_compile_options, .device = "auto", .fuse = true, .winograd = true, __VA_ARGS__)
 
 /* Plans the graph, generates and loads its code, and adds the states that `store` lacks. The plan
  * does not refer to the graph afterwards. With a NULL store the plan can be dumped but not run,

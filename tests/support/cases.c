@@ -179,6 +179,13 @@ CASE(slices_and_pads)
     trial_keep(t, plait_exp(plait_slice(plait_pad(x, 1, 20, 3), 1, 1, 64, 2)));
 }
 
+/* Large enough to be read in tiles, and ragged. */
+CASE(transposes)
+{
+    trial_keep(t, plait_add(plait_transpose(INPUT(530, 37)), INPUT(37, 530)));
+    trial_keep(t, plait_permute(INPUT(2, 3, 3, 21, 50), PLAIT_AXES(0, 4, 3, 1, 2)));
+}
+
 CASE(windows)
 {
     const plait_tensor x = INPUT(3, 23);
@@ -570,6 +577,7 @@ const test_case test_cases[] = {
 
     SMOOTH(reshapes),
     SMOOTH(slices_and_pads),
+    SMOOTH(transposes),
     SMOOTH(windows),
     SMOOTH(concats),
 
