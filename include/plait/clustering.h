@@ -43,7 +43,7 @@ typedef struct {
     /* A sum that is zero or not finite fails the step with SINKHORN, instead of giving NaN. The
      * rounds then run in a host node, in f64, on the whole matrix. */
     bool checked;
-    plait_tensor counted; /* optional bool [..., N]: only these rows settle the balance */
+    plait_tensor counted; /* optional bool [..., N]: the rows to balance; all if none holds */
 } plait_sinkhorn_options;
 
 #define PLAIT_SINKHORN(...)                                                                        \
@@ -54,8 +54,8 @@ typedef struct {
  * size give finite codes. */
 PLAIT_API plait_tensor plait_sinkhorn(plait_tensor scores, const plait_sinkhorn_options *options);
 
-/* The centre [K] for which softmax((scores - centre) / epsilon) is the codes of `features` [N, D].
- * Unless it is checked, the scores are computed in tiles. */
+/* The centre [K] for which softmax((scores - centre) / epsilon) is the codes of all the rows of
+ * `features` [..., D]. Unless it is checked, the scores are computed in tiles. */
 PLAIT_API plait_tensor plait_sinkhorn_centre(plait_tensor features, plait_tensor prototypes,
                                              const plait_sinkhorn_options *options);
 
@@ -134,7 +134,7 @@ typedef struct {
     size_t size;
     int rounds; /* at most; they end when no label changes */
     uint64_t seed;
-    const float *start; /* optional, [clusters, width]; else points are drawn, by the seed */
+    bool resume; /* start from what `centres` holds, not from points that the seed draws */
     /* Optional: label each point by its largest Sinkhorn code for the final centres, so that the
      * clusters have about equal sizes. Its tensors must be "none". */
     const plait_sinkhorn_options *balance;

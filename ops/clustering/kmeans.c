@@ -149,15 +149,15 @@ static plait_status balance_labels(const lloyd *l)
 
 /* ---- The call ---- */
 
-static bool prepare(lloyd *l)
+static bool prepare(lloyd *l, const float *centres)
 {
     job *j = &l->job;
     const point_set p = l->points;
-    if (!accept_points(j, p) ||
+    if (!accept_points(j, "points", p) ||
         !accept_range(j->root, PLAIT_E_PROTOTYPES, "clusters", (double)l->clusters, 2,
                       fmin((double)p.count, INT32_MAX)) ||
         !accept_range(j->root, PLAIT_E_ARGUMENT, "rounds", l->o.rounds, 0, INT32_MAX - 1) ||
-        (l->o.start && !accept_points(j, (point_set){l->o.start, l->clusters, p.width})))
+        (l->o.resume && !accept_points(j, "centres", (point_set){centres, l->clusters, p.width})))
         return false;
     l->tile = tile_rows(p.count, TILE_SCORES / (l->clusters + p.width) + 1);
     l->random = l->o.seed;
@@ -177,11 +177,11 @@ plait_status plait_kmeans(const float *points, int64_t count, int64_t width, int
     if (status)
         return status;
     l.job = job_start(l.o.allocator);
-    if (!prepare(&l))
+    if (!prepare(&l, centres))
         return job_finish(&l.job);
 
-    if (l.o.start)
-        memcpy(l.centres, l.o.start, point_bytes(l.points, clusters));
+    if (l.o.resume)
+        memcpy(l.centres, centres, point_bytes(l.points, clusters));
     else
         draw_centres(&l);
     iterate(&l);

@@ -2,19 +2,19 @@
 
 #include <inttypes.h>
 
-bool accept_points(job *j, point_set set)
+bool accept_points(job *j, const char *name, point_set set)
 {
     if (!accept_at_least(j->root, PLAIT_E_EMPTY, "count", (double)set.count, 1) ||
         !accept_at_least(j->root, PLAIT_E_FEATURE_DIM, "width", (double)set.width, 1) ||
         !accept_range(j->root, PLAIT_E_LIMIT, "count * width",
                       (double)set.count * (double)set.width, 1, (double)PLAIT_MAX_ELEMENTS) ||
-        !job_needs(j, "points", set.values))
+        !job_needs(j, name, set.values))
         return false;
     for (int64_t i = 0; i < set.count * set.width; i++)
         if (!isfinite(set.values[i]))
             return REFUSE(j->root, PLAIT_E_NON_FINITE,
-                          "element %" PRId64 " of point %" PRId64 " is %g, but must be finite",
-                          i % set.width, i / set.width, (double)set.values[i]);
+                          "%s: element %" PRId64 " of row %" PRId64 " is %g, but must be finite",
+                          name, i % set.width, i / set.width, (double)set.values[i]);
     return true;
 }
 

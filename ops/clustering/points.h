@@ -9,7 +9,7 @@ typedef struct {
     int64_t count, width;
 } point_set;
 
-bool accept_points(job *j, point_set set);
+bool accept_points(job *j, const char *name, point_set set);
 
 static inline const float *point_at(point_set set, int64_t row)
 {

@@ -29,12 +29,20 @@ static bool accept_sinkhorn(plait_scope scope, plait_sinkhorn_options *o,
                         o->tolerance > 0 ? INT32_MAX : PLAIT_MAX_SINKHORN_ROUNDS);
 }
 
+/* A bool [..., N, 1] for the rows of `x`. If none is counted, all are. */
+static plait_tensor counted_rows(plait_tensor x, plait_tensor counted)
+{
+    const plait_shape rows = with_width(x, 1);
+    if (!is_given(counted))
+        return plait_broadcast(plait_scalar(x.graph, PLAIT_BOOL, 1), rows);
+    const plait_tensor given = plait_reshape(counted, rows);
+    const plait_tensor count = plait_batch_sum(plait_cast(given, PLAIT_I32), PLAIT_AXES(-2));
+    return plait_or(given, plait_equal(count, plait_like(count, 0)));
+}
+
 static problem pose(plait_scope scope, plait_tensor scores, const plait_sinkhorn_options *o)
 {
-    const plait_shape rows = with_width(scores, 1);
-    const plait_tensor counted =
-        is_given(o->counted) ? plait_reshape(o->counted, rows)
-                             : plait_broadcast(plait_scalar(scope.graph, PLAIT_BOOL, 1), rows);
+    const plait_tensor counted = counted_rows(scores, o->counted);
     const plait_tensor nothing = plait_like(scores, -INFINITY);
     const plait_tensor local_peaks =
         plait_reduce_max(plait_where(counted, scores, nothing), PLAIT_AXES(-2));
@@ -98,11 +106,9 @@ static plait_tensor log_column_sums(plait_tensor queries, plait_tensor prototype
     const plait_tensor whole = plait_batch_gather(queries, 0);
     plait_attention_options by_column = *PLAIT_ATTENTION(.scale = 1), by_row = by_column;
     if (is_given(o->counted))
-        by_column.mask = plait_batch_gather(o->counted, 0);
+        by_column.mask = plait_transpose(plait_batch_gather(counted_rows(queries, o->counted), 0));
     for (int round = 1;; round++) {
-        const plait_tensor sums = plait_attention_lse(prototypes, whole, &by_column);
-        const plait_tensor empty = plait_equal(sums, plait_like(sums, -INFINITY));
-        const plait_tensor columns = plait_where(empty, plait_like(sums, 0), sums);
+        const plait_tensor columns = plait_attention_lse(prototypes, whole, &by_column);
         if (round == o->rounds)
             return columns;
         by_row.bias = plait_transpose(plait_neg(columns));
@@ -116,13 +122,13 @@ plait_tensor plait_sinkhorn_centre(plait_tensor features, plait_tensor prototype
 {
     const plait_scope scope = plait_scope_new(features.graph, "sinkhorn");
     plait_sinkhorn_options o;
-    if (!accept_floats(scope, "features", features, 2, 2) ||
+    if (!accept_floats(scope, "features", features, 2, PLAIT_MAX_RANK) ||
         !accept_prototypes(scope, features, prototypes) ||
         !accept_sinkhorn(scope, &o, options, features))
         return poisoned(scope);
 
     const plait_tensor factor = sharpness(scope, o.epsilon, o.schedule, features);
-    const plait_tensor queries = plait_label(plait_mul(features, factor), scope);
+    const plait_tensor queries = plait_label(plait_mul(as_matrix(features), factor), scope);
     plait_tensor logs;
     if (is_checked(&o)) {
         const plait_tensor logits = plait_matmul(queries, plait_transpose(prototypes));

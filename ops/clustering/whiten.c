@@ -98,7 +98,7 @@ plait_status plait_whiten(const float *points, int64_t count, int64_t width, int
     if (status)
         return status;
     job j = job_start(a.o.allocator);
-    if (!accept_points(&j, a.points) || !job_needs(&j, "whitened", whitened) ||
+    if (!accept_points(&j, "points", a.points) || !job_needs(&j, "whitened", whitened) ||
         !accept_at_least(j.root, PLAIT_E_BATCH, "count", (double)count, 2) ||
         !accept_range(j.root, PLAIT_E_FEATURE_DIM, "components", (double)components, 1,
                       (double)width))

@@ -88,11 +88,11 @@ static plait_status choose_policy(plait_recipe *r, const char *name)
     return status;
 }
 
-/* ImageNet's statistics for colour, and Fashion-MNIST's otherwise. */
+/* Unless the method has its own: ImageNet's statistics for colour, and else Fashion-MNIST's. */
 static void fit_pixels(plait_recipe *r)
 {
     static const double mean[] = {0.485, 0.456, 0.406}, std[] = {0.229, 0.224, 0.225};
-    for (size_t c = 0; c < LENGTH_OF(mean); c++) {
+    for (size_t c = 0; c < LENGTH_OF(mean) && r->std[c] == 0; c++) {
         r->mean[c] = r->channels == 3 ? mean[c] : 0.2860;
         r->std[c] = r->channels == 3 ? std[c] : 0.3530;
     }

@@ -13,8 +13,16 @@ METHOD(byol)
 METHOD(simsiam)
 METHOD(barlow)
 METHOD(vicreg)
+METHOD(msn)
 
 /* Clustering and distillation */
+METHOD(swav)
+METHOD(dino)
+METHOD(dinov2)
+METHOD(ibot)
+METHOD(esvit)
+METHOD(deepcluster)
+METHOD(deepercluster)
 
 /* Masked */
 METHOD(mae)
@@ -24,6 +32,7 @@ METHOD(data2vec)
 METHOD(ijepa)
 
 /* Energy-based */
+METHOD(jem)
 
 /* With labels */
 METHOD(supervised)

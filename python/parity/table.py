@@ -15,6 +15,7 @@ from lightly.utils.lars import LARS
 from torch import nn, optim
 from torch.optim.lr_scheduler import LinearLR
 
+import clustering
 import contrastive
 import convnets
 import evaluation
@@ -159,5 +160,6 @@ TABLE = [
     *convnets.ROWS,
     *evaluation.ROWS,
     *weights.ROWS,
+    *clustering.ROWS,
 ]
 # fmt: on

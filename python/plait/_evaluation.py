@@ -55,7 +55,8 @@ def kmeans(
     if first is not None and first.shape != (clusters, width):
         raise Error(Status.SHAPE, f"start is {list(first.shape)}, not {[clusters, width]}")
     centres = np.empty((max(0, min(clusters, count)), width), np.float32)  # C refuses the rest
-    labels, given = np.empty(count, np.int32), KmeansOptions(start=first, **options)
+    centres = centres if first is None else first.copy()
+    labels, given = np.empty(count, np.int32), KmeansOptions(resume=first is not None, **options)
     call("plait_kmeans", array, count, width, clusters, given, centres, labels)
     return centres, labels
 
