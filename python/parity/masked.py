@@ -17,7 +17,7 @@ from transformer import Calling, swin, swin_cells, vit, vit_blocks, vit_tokens, 
 VIT = {"embed_dim": 12, "depth": 3, "heads": 3, "patch": 4}
 DECODER = {"decoder_dim": 8, "decoder_depth": 2, "decoder_heads": 2}
 rng = np.random.default_rng(0)
-ROWS, MASKED, CODES = (3, 7, 12), rng.integers(2, size=(3, 7)), rng.integers(12, size=(3, 7))
+TOKENS, MASKED, CODES = (3, 7, 12), rng.integers(2, size=(3, 7)), rng.integers(12, size=(3, 7))
 PRESENT = (np.arange(7) < np.array([[7], [4], [5]])).astype(np.int64)
 
 
@@ -29,10 +29,14 @@ def sincos(width: int, side: int = 4) -> torch.Tensor:
     return torch.cat([x.sin(), x.cos(), y.sin(), y.cos()], 1)
 
 
+def position_table(width: int) -> torch.Tensor:
+    return F.pad(sincos(width), (0, 0, 1, 0))[None]
+
+
 def encoder(s: Step, network: str = "online", masked: bool = False) -> Any:
     net, scope = vit(16, in_chans=s.recipe.channels, depth=3), f"{network}.encoder"
     if s.recipe.positions == plait.Positions.SINCOS:
-        s.state[f"{scope}.pos_embed"] = F.pad(sincos(12), (0, 0, 1, 0))[None]
+        s.state[f"{scope}.pos_embed"] = position_table(12)
     return s.module(scope, with_mask_token(net) if masked else net)
 
 
@@ -66,7 +70,51 @@ class Decoder(Stack):
         return self.head(self.norm(self.blocks(x)))[0, context.shape[1] :]
 
 
+HF_NAMES = {
+    "vit.embeddings.patch_embeddings.projection": "encoder.patch_embed.proj",
+    "vit.embeddings.position_embeddings": "encoder.pos_embed",
+    "vit.embeddings": "encoder",
+    "vit.layernorm": "encoder.norm",
+    "vit.layers": "encoder.blocks",
+    "decoder_layers": "blocks",
+    "decoder_pred": "head",
+    "decoder_": "",
+    "layernorm_before": "norm1",
+    "layernorm_after": "norm2",
+    "attention.o_proj": "attn.proj",
+}
+
+
+def hf_weight(s: Step, name: str) -> torch.Tensor:
+    for theirs, ours in HF_NAMES.items():
+        name = name.replace(theirs, ours)
+    if name == "decoder.pos_embed":
+        return position_table(8)
+    for part, letter in enumerate("qkv"):
+        if (packed := name.replace(f"attention.{letter}_proj", "attn.qkv")) != name:
+            return s.state[f"online.{packed}"].chunk(3)[part]
+    return s.state[f"online.{name}"]
+
+
 def mae(s: Step) -> None:
+    """transformers keeps the patches with the least noise, so the mask itself serves as that."""
+    from transformers import ViTMAEConfig, ViTMAEForPreTraining  # slow, and for this row only
+
+    config = ViTMAEConfig(
+        image_size=16, patch_size=4, layer_norm_eps=1e-6, norm_pix_loss=True,
+        hidden_size=12, intermediate_size=48, num_hidden_layers=3, num_attention_heads=3,
+        decoder_hidden_size=8, decoder_intermediate_size=32, decoder_num_hidden_layers=2,
+        decoder_num_attention_heads=2,
+    )  # fmt: skip
+    net = ViTMAEForPreTraining(config).double()
+    s.state["online.encoder.pos_embed"] = position_table(12)
+    weights = {name: hf_weight(s, name) for name in net.state_dict()}
+    noise = {"noise": s.drawn("mask").double()}
+    result = torch.func.functional_call(net, weights, s.drawn("views"), noise)
+    s.minimize(result.loss, betas=(0.9, 0.95))
+
+
+def bernoulli_mae(s: Step) -> None:
     views, mask, net = s.drawn("views"), s.drawn("mask"), encoder(s)
     targets = patches(views)
     decoder, predictions = s.module("online.decoder", Decoder(targets.shape[2])), []
@@ -74,9 +122,6 @@ def mae(s: Step) -> None:
         kept = (~hidden).nonzero()[:, 0]
         context = vit_tokens(net, view[None], kept=kept[None])
         predictions.append(decoder(context, F.pad(sincos(8)[kept], (0, 0, 1, 0)), hidden))
-    if not s.settings["raw_pixels"]:
-        variance, mean = torch.var_mean(targets, 2, keepdim=True)
-        targets = (targets - mean) / (variance + 1e-6).sqrt()
     s.minimize(F.mse_loss(torch.cat(predictions), targets[mask]), betas=(0.9, 0.95))
 
 
@@ -157,19 +202,19 @@ def sequences(scope: plait.Scope, tokens: Any, positions: Any, masked: Any, pres
 
 
 # fmt: off
-TABLE = [
-    Op("smooth_l1", [ROWS], lambda x: x.smooth_l1(0.7),
+ROWS = [
+    Op("smooth_l1", [TOKENS], lambda x: x.smooth_l1(0.7),
        lambda x: F.smooth_l1_loss(x, torch.zeros_like(x), reduction="none", beta=0.7)),
-    Op("masked_loss", [ROWS, ROWS, MASKED], lambda p, t, m: p.masked_loss(t, m.cast("bool")),
+    Op("masked_loss", [TOKENS, TOKENS, MASKED], lambda p, t, m: p.masked_loss(t, m.cast("bool")),
        lambda p, t, m: F.mse_loss(p[m == 1], t[m == 1].detach())),
-    Op("masked_cross_entropy", [ROWS, CODES, MASKED],
+    Op("masked_cross_entropy", [TOKENS, CODES, MASKED],
        lambda x, c, m: x.masked_cross_entropy(c, m.cast("bool")),
        lambda x, c, m: F.cross_entropy(x[m == 1], c[m == 1])),
-    Op("data2vec_loss, sequences", [ROWS, ROWS[1:], MASKED, PRESENT],
+    Op("data2vec_loss, sequences", [TOKENS, TOKENS[1:], MASKED, PRESENT],
        sequences, Calling(Sequences()), {"net.": ""}, device="reference"),
 
     Method("mae", mae, fields=VIT | {"channels": 3}, settings=DECODER | {"raw_pixels": 0}),
-    Method("mae, Bernoulli, raw pixels", mae, fields=VIT,
+    Method("mae, Bernoulli, raw pixels", bernoulli_mae, fields=VIT,
            settings=DECODER | {"mask": "bernoulli", "raw_pixels": 1}),
     Method("simmim", simmim, fields=VIT | {"channels": 3}, settings={"mask_cell": 8}),
     Method("simmim, Swin", simmim, "swin-tiny", settings={"mask_cell": 8},

@@ -19,8 +19,10 @@ import clustering
 import contrastive
 import convnets
 import evaluation
+import masked
 import peers
 import plait
+import transformer
 import weights
 from methods import OPTIMIZERS, STEP_ROWS, FirstStep, Training, embedding
 from peers import HEAD_NAMES, EachView, undecayed
@@ -159,6 +161,8 @@ TABLE = [
     *contrastive.ROWS,
     *convnets.ROWS,
     *evaluation.ROWS,
+    *transformer.ROWS,
+    *masked.ROWS,
     *weights.ROWS,
     *clustering.ROWS,
 ]

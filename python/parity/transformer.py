@@ -133,7 +133,7 @@ def block(**options: Any) -> Block:
 SELF, CROSS = [(2, 3, 19, 8)] * 3, [(2, 3, 5, 7), (2, 3, 37, 7), (2, 3, 37, 4)]
 
 # fmt: off
-TABLE = [
+ROWS = [
     # ---- Attention ----
     attention("", SELF),
     attention(", causal", SELF, partial(plait.attention, causal=True, scale=0.7),
@@ -178,7 +178,7 @@ TABLE = [
           lambda s, x: s.backbone("swin-tiny", x, **SWIN), swin((28, 20))),
 ]
 if SOAK:
-    TABLE += [
+    ROWS += [
         layer("swin, masked, other size", [(2, 3, 12, 12), rng.integers(2, size=(2, 36))],
               lambda s, x, m: s.backbone_features("swin-tiny", x, **SWIN, image_size=32,
                                                   masked=m.cast("bool")).tokens,
