@@ -59,5 +59,7 @@ kernel_target cpu_target(int threads)
                            .parallel_work = 1 << 17,
                            .launch_flops = 1 << 22,
                            .prologue_cost = 0,
-                           .stored_scores = 2, .winograd = true};
+                           .stored_scores = 2,
+                           .winograd = 0.75,
+                           .overwrites = true};
 }

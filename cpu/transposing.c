@@ -1,6 +1,6 @@
 /* A map that reads a large tensor across its rows, such as the update of a weight whose gradient
- * lies in another order. Lane by lane, each element would cost a cache line. So the map goes tile by
- * tile, and first transposes that tensor's share into scratch memory. */
+ * lies in another order. Lane by lane, each element would cost a cache line. So the map goes tile
+ * by tile, and first transposes that tensor's share into scratch memory. */
 #include <inttypes.h>
 
 #include "cpu/emitter.h"
@@ -93,7 +93,8 @@ static void transpose_tile(emitter *e, crossing c, int64_t pitch)
 
 static int64_t emit_tiles(emitter *e, crossing c, sink_list stores)
 {
-    const int64_t block = min64(round_up(ceil_div(c.width, ceil_div(c.width, TILE_WIDTH)), 16), c.width);
+    const int64_t block =
+        min64(round_up(ceil_div(c.width, ceil_div(c.width, TILE_WIDTH)), 16), c.width);
     const int64_t down = ceil_div(c.height, TILE_HEIGHT), across = ceil_div(c.width, block);
     declare_block(e, "top", "height", FORMAT(e, "task / %" PRId64 " %% %" PRId64, across, down),
                   c.height, TILE_HEIGHT);
@@ -112,7 +113,8 @@ static int64_t emit_tiles(emitter *e, crossing c, sink_list stores)
 int64_t emit_transposing_map(emitter *e, sink_list stores)
 {
     for (value_id id = 1; id < e->k->values.count; id++) {
-        const crossing c = may_cross(e->k, &e->k->values.at[id]) ? find_crossing(e, id) : (crossing){0};
+        const crossing c =
+            may_cross(e->k, &e->k->values.at[id]) ? find_crossing(e, id) : (crossing){0};
         if (c.load)
             return emit_tiles(e, c, stores);
     }

@@ -35,8 +35,8 @@ typedef ARRAY(map_launch) map_launches;
 static map_launch *find_room(const planner *p, const map_launches *open, const group *g)
 {
     const uint32_t last = p->plan->launches.count - 1;
-    const uint32_t earliest =
-        (uint32_t)max64(earliest_launch(p, g), g->columns <= MOVABLE_POINTS ? 0 : last);
+    const bool moves = g->columns <= MOVABLE_POINTS && !root_of(p, g->members.at[0])->again;
+    const uint32_t earliest = (uint32_t)max64(earliest_launch(p, g), moves ? 0 : last);
     map_launch *found = NULL;
     for (uint32_t i = open->count, tried = 0; i-- && tried < SEARCHED_LAUNCHES; tried++)
         if (open->at[i].launch >= earliest && open->at[i].free_slots >= g->slots)

@@ -16,7 +16,8 @@ typedef struct {
     plait_dtype dtype;
     uint32_t first, last; /* its true lifetime, in list order */
     frontier uses;
-    bool in_setup; /* it is used there */
+    bool in_setup;     /* it is used there */
+    bool read_by_many; /* calls of the latest launch that reads it */
 } history;
 
 _Noreturn void check_fault(checker *c, const char *format, ...)
@@ -182,8 +183,10 @@ static void replay_call(checker *c, history *histories, const kernel *k, visit n
             h->first = now.launch;
             h->dtype = a->dtype;
         }
-        if (a->loaded)
+        if (a->loaded) {
+            h->read_by_many = h->read.happened && h->read.launch == now.launch;
             h->read = now;
+        }
         h->last = now.launch;
         h->in_setup |= now.launch < c->plan->setup_launches;
         h->uses.until[c->plan->launches.at[now.launch].stream] = now.launch + 1;
@@ -339,6 +342,30 @@ static cells cut_arena(checker *c)
     return (cells){edges, ARENA_NEW(&c->memory, uint32_t, distinct), distinct};
 }
 
+/* Whether the call that writes the newcomer is the tenant's last reader, element for element. */
+static bool is_overwritten(const checker *c, const history *histories, uint32_t tenant,
+                           uint32_t newcomer)
+{
+    const plan *p = c->plan;
+    const plan_buffer *old = &p->buffers.at[tenant], *new = &p->buffers.at[newcomer];
+    const history *h = &histories[tenant];
+    if (!p->target.overwrites || p->streams > 1 || !same_call(h->read, histories[newcomer].write) ||
+        h->read_by_many || old->offset != new->offset || h->dtype != histories[newcomer].dtype)
+        return false;
+    const plan_call *call = &p->calls.at[h->read.call];
+    const kernel *k = &p->kernels.at[call->kernel];
+    int stores = 0;
+    for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++) {
+        if (call->buffers[s->slot] != newcomer)
+            continue;
+        stores++;
+        for (const value *v = k->values.at; v < k->values.at + k->values.count; v++)
+            if (v->kind == VALUE_LOAD && call->buffers[v->slot] == tenant && v->index != s->index)
+                return false;
+    }
+    return stores == 1;
+}
+
 static void check_gone(checker *c, const history *histories, uint32_t tenant, uint32_t newcomer)
 {
     uint32_t rival = 0;
@@ -346,7 +373,8 @@ static void check_gone(checker *c, const history *histories, uint32_t tenant, ui
           "overlaps buffer %u, which is an output", tenant);
     CHECK(c, c->plan->buffers.at[tenant].kind != BUFFER_DERIVED,
           "overlaps buffer %u, which later steps need", tenant);
-    if (find_rival(c, &histories[tenant], histories[newcomer].first, &rival))
+    if (find_rival(c, &histories[tenant], histories[newcomer].first, &rival) &&
+        !is_overwritten(c, histories, tenant, newcomer))
         check_fault(c, "overlaps buffer %u, which launch %u may still be using", tenant, rival);
 }
 

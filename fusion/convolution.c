@@ -110,7 +110,8 @@ static int spans_of_outputs(const side *s, span *spans)
 }
 
 /* One region for everything, unless several save enough to pay for their launches and joining. */
-static regions choose_regions(const geometry *c, const kernel_target *target, span_finder *find_spans)
+static regions choose_regions(const geometry *c, const kernel_target *target,
+                              span_finder *find_spans)
 {
     regions parts = {0}, whole = {0};
     double all = 2.0 * (double)c->count * (double)c->inputs * (double)c->outputs, useful = all;
@@ -161,8 +162,8 @@ static plait_tensor forward(const geometry *c, const regions *r, plait_tensor im
                             plait_tensor filters)
 {
     /* The copy is a plain transposition. The order of its rows costs a product nothing. */
-    const plait_tensor weights = plait_permute(stored(plait_permute(filters, PLAIT_AXES(1, 2, 3, 0))),
-                                               PLAIT_AXES(1, 2, 0, 3));
+    const plait_tensor weights = plait_permute(
+        stored(plait_permute(filters, PLAIT_AXES(1, 2, 3, 0))), PLAIT_AXES(1, 2, 0, 3));
     plait_tensor y = {0}, row = {0};
     for (int i = 0; i < r->count[HEIGHT]; i++) {
         for (int j = 0; j < r->count[WIDTH]; j++) {
@@ -238,7 +239,8 @@ static plait_tensor class_filters(const geometry *c, plait_tensor filters, const
         filters = build_range(filters, axis + 1, class->phase, end);
         filters = plait_flip(plait_window(filters, axis + 1, class->phases, stride), axis + 1);
     }
-    filters = stored(plait_permute(filters, PLAIT_AXES(0, 2, 4, 3, 5, 1))); /* each output by itself */
+    filters =
+        stored(plait_permute(filters, PLAIT_AXES(0, 2, 4, 3, 5, 1))); /* each output by itself */
     return plait_reshape(plait_permute(filters, PLAIT_AXES(1, 2, 0, 3, 4, 5)),
                          PLAIT_SHAPE(pair[HEIGHT].taps * pair[WIDTH].taps * c->outputs, -1));
 }

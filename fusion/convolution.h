@@ -39,7 +39,8 @@ plait_tensor lower_grouped(node_kind kind, const geometry *c, const plait_tensor
 /* The matrices of Winograd's method, as tables of one type. Zeroed, it has none yet. */
 typedef struct {
     plait_tensor images, filters, outputs;
-    /* A twin, so that the backward pass transforms the images again: the result is too large to keep. */
+    /* A twin, so that the backward pass transforms the images again: the result is too large to
+     * keep. */
     plait_tensor images_again;
 } winograd_tables;
 

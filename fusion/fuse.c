@@ -160,9 +160,9 @@ typedef struct {
     uint32_t hosts;        /* that are not yet placed */
 } scheduler;
 
-/* The setup goes first. Then scalars: they cost nothing, and a kernel that had to wait for one could
- * not fuse. Then updates, which are declared last but should not keep their gradients waiting. The
- * rest keep the order in which they were declared, which keeps lifetimes short. */
+/* The setup goes first. Then scalars: they cost nothing, and a kernel that had to wait for one
+ * could not fuse. Then updates, which are declared last but should not keep their gradients
+ * waiting. The rest keep the order in which they were declared, which keeps lifetimes short. */
 static bool precedes(const piece *a, const piece *b)
 {
     if (a->settled != b->settled)

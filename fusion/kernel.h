@@ -128,7 +128,8 @@ typedef struct {
     uint32_t lse_slot; /* ... in this argument, which is [batch, m] and is used for nothing else */
 } attention_form;
 
-/* Distinct arguments never overlap. They are aligned to their element type, and no more. */
+/* Distinct arguments never overlap, but see `overwrites` below. They are aligned to their element
+ * type, and no more. */
 typedef struct {
     skeleton skeleton;
     int64_t outer, rows, columns;
@@ -170,7 +171,10 @@ typedef struct {
     /* Scores that are no more than this many times their operands are stored for their gradients,
      * which saves three products of eight. */
     int stored_scores;
-    bool winograd; /* large 3 x 3 convolutions may use it */
+    double winograd; /* it is used if it costs no more than this share of the direct convolution */
+    /* A result may be given the memory of a temporary that is loaded for the last time, and only at
+     * the stored index. The back end must then treat all arguments as if they were both. */
+    bool overwrites;
 } kernel_target;
 
 /* The most arguments and parameters of one launch, together. */

@@ -31,7 +31,8 @@ static void find_facts(const framer *f, node_id id)
     if (n->kind != NODE_COPY || graph_node(f->from, n->in[0])->kind != NODE_PAD)
         return;
     n = graph_node(f->from, n->in[0]);
-    for (int views = 0; views < MOST_VIEWS && (n->kind == NODE_PAD || n->kind == NODE_RESHAPE); views++)
+    for (int views = 0; views < MOST_VIEWS && (n->kind == NODE_PAD || n->kind == NODE_RESHAPE);
+         views++)
         n = graph_node(f->from, n->in[0]);
     facts *inside = &f->at[node_number(f->from, n)];
     if (n->kind == NODE_MAP && inside->source == SEVERAL && !inside->frame)

@@ -38,8 +38,9 @@ static const struct {
 } rewrites[] = {
     {"simplify", simplify},      {"scores", tile_scores},
     {"fold", fold_scales},       {"convolutions", lower_convolutions},
-    {"layouts", choose_layouts}, {"padding", share_padding}, {"split", split_reductions},
-    {"simplify", simplify},      {"copies", add_copies},
+    {"layouts", choose_layouts}, {"padding", share_padding},
+    {"split", split_reductions}, {"simplify", simplify},
+    {"copies", add_copies},
 };
 
 static void (*const steps[])(planner *p) = {

@@ -1,6 +1,7 @@
-/* A 3 x 3 convolution by Winograd's F(4 x 4, 3 x 3), with a quarter of the multiplications. A tile of
- * 6 x 6 pixels and a filter are each evaluated at 36 points, where convolving is multiplying, and
- * 4 x 4 outputs are interpolated from the products. All four steps are matrix products of views. */
+/* A 3 x 3 convolution by Winograd's F(4 x 4, 3 x 3), with a quarter of the multiplications. A tile
+ * of 6 x 6 pixels and a filter are each evaluated at 36 points, where convolving is multiplying,
+ * and 4 x 4 outputs are interpolated from the products. All four steps are matrix products of
+ * views. */
 #include "fusion/convolution.h"
 
 enum { TAPS = 3, TILE = 4, POINTS = TILE + TAPS - 1, GRID = POINTS * POINTS };
@@ -50,7 +51,8 @@ static plait_tensor table_of(plait_tensor like, matrix_entry *entry, int size)
     const plait_dtype dtype = plait_dtype_of(like);
     for (int i = 0; i < GRID * size * size; i++) {
         const int point = i / (size * size), column = i % (size * size);
-        const double x = entry(point / POINTS, column / size) * entry(point % POINTS, column % size);
+        const double x =
+            entry(point / POINTS, column / size) * entry(point % POINTS, column % size);
         scalar_store(dtype, data, i, scalar_of(dtype, x));
     }
     return plait_constant(like.graph, dtype, PLAIT_SHAPE(GRID, (int64_t)size * size), data);
@@ -139,9 +141,11 @@ bool winograd_pays(const geometry *c, const kernel_target *target)
         tiles *= (double)tiles_along(&c->at[axis]);
         direct *= (double)c->at[axis].output * TAPS;
     }
-    const double transforms = tiles * (double)(c->inputs + c->outputs) * PIXEL_COST + pairs * WEIGHT_COST;
-    const double cost = GRID * (2 * tiles * pairs + transforms) + LAUNCHES * (double)target->launch_flops;
-    return target->winograd && cost <= 0.75 * direct;
+    const double transforms =
+        tiles * (double)(c->inputs + c->outputs) * PIXEL_COST + pairs * WEIGHT_COST;
+    const double cost =
+        GRID * (2 * tiles * pairs + transforms) + LAUNCHES * (double)target->launch_flops;
+    return cost <= target->winograd * direct;
 }
 
 plait_tensor lower_winograd(node_kind kind, const geometry *c, const plait_tensor *x,

@@ -55,13 +55,19 @@ static plait_status parse_device(arena *memory, const char *name, int threads, d
 
 /* ---- Planning ---- */
 
-static plait_status plan_for(plait_plan *p, kernel_target target)
+plait_status plan_with_options(const plait_plan *p, kernel_target target, plan **result)
 {
     if (target.sm && p->options.streams)
         target.streams = p->options.streams;
+    if (!p->options.winograd)
+        target.winograd = 0;
     target.memory = p->options.memory;
-    target.winograd &= p->options.winograd;
-    return plan_new(p->sealed, &target, p->options.fuse, &p->plan);
+    return plan_new(p->sealed, &target, p->options.fuse, result);
+}
+
+static plait_status plan_for(plait_plan *p, kernel_target target)
+{
+    return plan_with_options(p, target, &p->plan);
 }
 
 plait_status plan_of(plait_plan *compiled, const plan **result)

@@ -34,6 +34,8 @@ struct plait_plan {
     arena dump;
 };
 
+/* Plans the graph afresh, as its options say. */
+plait_status plan_with_options(const plait_plan *p, kernel_target target, plan **result);
 /* The kernels and buffers. The reference device has none, so it shows the CPU's. */
 plait_status plan_of(plait_plan *compiled, const plan **result);
 

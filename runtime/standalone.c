@@ -303,10 +303,9 @@ plait_status plait_plan_standalone(plait_plan *p, const char *directory, const c
     if (!p || !directory || !name)
         return plait_fail(PLAIT_E_ARGUMENT,
                           "plait_plan_standalone: the plan, the directory or the name is null");
-    const kernel_target target = cpu_target(1);
     plan *planned = NULL;
     plait_status status = check_exportable(p, name);
-    if (status || (status = plan_new(p->sealed, &target, p->options.fuse, &planned)))
+    if (status || (status = plan_with_options(p, cpu_target(1), &planned)))
         return status;
     status = guard_scratch(&p->memory.allocator, write_files,
                            &(exporter){.folder = directory,

@@ -131,6 +131,18 @@ static void the_gradient_of_a_log_sum_exp_for_its_queries_needs_no_second_kernel
     plan_free(p);
 }
 
+static void a_batch_of_one_is_tiled_too(void **state)
+{
+    trial *t = *state;
+    const plait_shape shape = PLAIT_SHAPE(1, 100, 4);
+    trial_keep(t, plait_attention(trial_input(t, shape), trial_input(t, shape),
+                                  trial_input(t, shape), NULL));
+    trial_keep_gradients(t);
+    plan *p = trial_plan(t, &cramped_target, true);
+    assert_in_range(p->arena_bytes, 1, sizeof(double) * 100 * 100 / 2);
+    plan_free(p);
+}
+
 static plait_status status_of(plait_shape keys, plait_shape values, plait_dtype mask, double scale)
 {
     plait_graph *g = plait_graph_new();
@@ -166,6 +178,7 @@ int main(void)
         cmocka_unit_test(any_form_is_right_with_scores_tiled_or_stored),
         cmocka_unit_test(memory_is_linear_in_the_length),
         trial_test(the_gradient_of_a_log_sum_exp_for_its_queries_needs_no_second_kernel),
+        trial_test(a_batch_of_one_is_tiled_too),
         cmocka_unit_test(misfits_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

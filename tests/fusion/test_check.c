@@ -239,8 +239,15 @@ TEST(faults_in_streams_and_events_are_caught)
     assert_caught("needlessly for launch 2", branch(p, UPDATE), add_wait(p, SCATTER, UPDATE));
 }
 
+TEST(faults_in_the_setup_are_caught)
+{
+    assert_caught("may change unnoticed", p->setup_launches = DOUBLE + 1);
+    assert_caught("wrong side of the setup", BUFFER(SUMS).kind = BUFFER_DERIVED);
+}
+
 TEST(faults_in_the_arena_are_caught)
 {
+    assert_caught("overlaps buffer", p->target.overwrites = true, BUFFER(SUMS).offset = 0);
     assert_caught("overlaps buffer", BUFFER(SUMS).offset = 0);
     assert_caught("overlaps buffer", BUFFER(Y).offset = BYTES - PLAN_ALIGNMENT);
     assert_caught("which is an output", BUFFER(DOUBLED).kind = BUFFER_OUTPUT,
@@ -313,6 +320,7 @@ int main(void)
         cmocka_unit_test(a_sound_plan_passes),
         cmocka_unit_test(races_between_streams_are_caught),
         cmocka_unit_test(faults_in_streams_and_events_are_caught),
+        cmocka_unit_test(faults_in_the_setup_are_caught),
         cmocka_unit_test(faults_in_the_arena_are_caught),
         cmocka_unit_test(faults_in_the_order_are_caught),
         cmocka_unit_test(faults_in_addresses_are_caught),

@@ -1,4 +1,6 @@
 /* Convolutions of any geometry, as products: their results, and the work that they are spared. */
+#include <math.h>
+
 #include "cpu/cpu.h"
 #include "tests/support/check.h"
 #include "tests/support/interpreter.h"
@@ -64,6 +66,54 @@ TEST(any_geometry_is_right_whole_and_in_regions)
         trial_free(t);
     }
     assert_true(in_regions > count / 40);
+}
+
+TEST(winograd_is_right_at_any_size_and_padding)
+{
+    kernel_target target = cpu_target(1);
+    target.winograd = INFINITY;
+    for (int seed = 0; seed < sample_or_soak(20, 500); seed++) {
+        trial *t = trial_new("Winograd", PLAIT_F64, (uint64_t)seed);
+        const int64_t height = rng_between(&t->rng, 3, 13), width = rng_between(&t->rng, 3, 13);
+        const plait_tensor x = trial_input(t, PLAIT_SHAPE(2, 3, height, width));
+        const plait_tensor w = trial_input(t, PLAIT_SHAPE(4, 3, 3, 3));
+        trial_keep(t, plait_conv2d(x, w, PLAIT_CONV(.padding = seed % 4)));
+        trial_keep_gradients(t);
+        const outcome expected = outcome_of_reference(t);
+        plan *p = trial_plan(t, &target, true);
+        const outcome actual = outcome_of_interpreter(t, p);
+        assert_true(p->graph->tables.count > 0 && outcomes_close(t, &actual, &expected));
+        plan_free(p);
+        trial_free(t);
+    }
+}
+
+static double relative_error(const trial_tensor *actual, const trial_tensor *expected)
+{
+    double error = 0, norm = 0;
+    for (int64_t i = 0; i < expected->count; i++) {
+        const double truth = scalar_load(expected->dtype, expected->data, i).real;
+        error += pow(scalar_load(actual->dtype, actual->data, i).real - truth, 2);
+        norm += truth * truth;
+    }
+    return sqrt(error / norm);
+}
+
+TEST(winograd_rounds_a_little_more_and_can_be_turned_off)
+{
+    trial *t = trial_new("a large convolution", PLAIT_F32, 0);
+    const plait_tensor x = trial_between(t, PLAIT_SHAPE(4, 128, 16, 16), 0, 1);
+    trial_keep(
+        t, plait_conv2d(x, trial_input(t, PLAIT_SHAPE(128, 128, 3, 3)), PLAIT_CONV(.padding = 1)));
+    trial_keep_gradients(t);
+    const outcome quick = outcome_of(t, PLAIT_COMPILE(.device = "cpu"));
+    const outcome direct = outcome_of(t, PLAIT_COMPILE(.device = "cpu", .winograd = false));
+    for (uint32_t i = 0; i < t->outputs.count; i++) {
+        const double error = relative_error(&quick.after[0].at[i], &direct.after[0].at[i]);
+        if (error == 0 || !(error < 1e-5))
+            fail_with("output %u differs by %g", i, error);
+    }
+    trial_free(t);
 }
 
 static int64_t planned_work(const trial *t, int64_t launch_flops)
@@ -136,6 +186,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_geometry_is_right_whole_and_in_regions),
+        cmocka_unit_test(winograd_is_right_at_any_size_and_padding),
+        cmocka_unit_test(winograd_rounds_a_little_more_and_can_be_turned_off),
         cmocka_unit_test(patches_are_not_stored_after_any_number_of_shuffles),
         trial_test(a_stride_beyond_the_image_costs_nothing),
         trial_test(regions_multiply_no_padding),

@@ -6,3 +6,4 @@ $(BUILD)/tests/runtime/test_memory: TEST_LIBS += \
 
 $(BUILD)/tests/runtime/test_callback: $(call objects,tests/ptx/simulator.c) | $(BUILD)/sim/libcuda.so.1
 $(BUILD)/tests/runtime/test_memory: $(call objects,tests/ptx/simulator.c) | $(BUILD)/sim/libcuda.so.1
+$(BUILD)/tests/runtime/test_setup: $(call objects,tests/ptx/simulator.c) | $(BUILD)/sim/libcuda.so.1

@@ -1,5 +1,6 @@
 #include "tests/support/plans.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,9 @@ const kernel_target cramped_target = {.workers = 4,
                                       .chunk_rows = 8,
                                       .resident_row = 40,
                                       .parallel_work = 512,
-                                      .prologue_cost = 8};
+                                      .prologue_cost = 8,
+                                      .winograd = INFINITY,
+                                      .overwrites = true};
 
 typedef struct {
     const plan *p;

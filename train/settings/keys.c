@@ -142,6 +142,8 @@ static key keys[MOST_KEYS] = {
     {"device", KEYS_MACHINE, AT(device), TEXT, "auto, cpu, cuda, cuda:N or reference"},
     {"threads", KEYS_MACHINE, AT(threads), INTEGER(0, PLAIT_MAX_THREADS), "0 for every core"},
     {"memory", KEYS_MACHINE, AT(memory), BYTES, "the most for a step, such as 2GiB; 0 for any"},
+    {"winograd", KEYS_MACHINE, AT(winograd), FLAG,
+     "false convolves directly: slower, and rounds less"},
     {"fuse", KEYS_MACHINE, AT(fuse), FLAG, "fuse=false gives every node its own kernel"},
     {"launch", KEYS_MACHINE, AT(launch), CHOICE(launch_name), "of a step on a GPU"},
     {"streams", KEYS_MACHINE, AT(streams), INTEGER(0, PLAIT_MAX_STREAMS),

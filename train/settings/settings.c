@@ -31,6 +31,7 @@ void settings_init(settings *s)
                     .log_every = 50,
                     .device = "auto",
                     .fuse = true,
+                    .winograd = true,
                     .seconds = 3};
 }
 
@@ -124,7 +125,7 @@ plait_status settings_default_recipe(settings *s)
 plait_compile_options settings_compile_options(const settings *s)
 {
     return *PLAIT_COMPILE(.device = s->device, .threads = (int)s->threads, .fuse = s->fuse,
-                          .memory = s->memory, .trace_steps = *s->trace ? TRACED_STEPS : 0,
-                          .launch = s->launch, .streams = (int)s->streams,
-                          .separate_buffers = s->separate_buffers);
+                          .winograd = s->winograd, .memory = s->memory,
+                          .trace_steps = *s->trace ? TRACED_STEPS : 0, .launch = s->launch,
+                          .streams = (int)s->streams, .separate_buffers = s->separate_buffers);
 }

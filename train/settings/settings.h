@@ -30,7 +30,7 @@ typedef struct {
 
     value_text device;
     int64_t threads, memory;
-    bool fuse;
+    bool fuse, winograd;
     plait_launch launch;
     int64_t streams;
     bool separate_buffers;
