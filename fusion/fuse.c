@@ -5,7 +5,7 @@
 
 enum { MOST_VALUES = 1024, MOST_SLOTS = 128, MOST_REDUCTIONS = 16 };
 /* Of one tensor's readers, a group looks at no more, which keeps planning linear. */
-enum { MOST_SIBLINGS = 64 };
+enum { MOST_SIBLINGS = 64, PARTNER_DEPTH = 10 };
 
 typedef struct {
     int64_t outer, rows, columns;
@@ -113,6 +113,18 @@ static apart_reason access_obstacle(const planner *p, const group *g, const grou
     return APART_NONE;
 }
 
+/* The most that x adds to the arguments and parameters of `g`. What a member has computed, or has
+ * loaded already, needs none. */
+static uint32_t new_slots(const planner *p, const group *g, const piece *x)
+{
+    uint32_t slots = x->slots;
+    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
+        const piece *source = p->pieces[read->source];
+        slots -= (source && source->group == g) || p->loaded_by[read->source] == g;
+    }
+    return slots;
+}
+
 /* What keeps x out of `g`, supposing that it is ready. */
 static apart_reason obstacle(const planner *p, const group *g, const piece *x)
 {
@@ -136,7 +148,7 @@ static apart_reason obstacle(const planner *p, const group *g, const piece *x)
     if (reason || (reason = access_obstacle(p, g, &widened, x)))
         return reason;
     const bool full = g->values + x->draft.values.count > MOST_VALUES ||
-                      g->slots + x->slots > MOST_SLOTS ||
+                      g->slots + new_slots(p, g, x) > MOST_SLOTS ||
                       (kind == NODE_REDUCE && g->reductions == MOST_REDUCTIONS);
     return full ? APART_SIZE : APART_NONE;
 }
@@ -154,10 +166,11 @@ apart_reason reason_apart(const planner *p, const group *g, const piece *x)
 typedef struct {
     planner *p;
     piece_list ready;
-    piece_list candidates; /* for the group that is growing */
-    const group **offered; /* for each node, the last group that its readers were offered to */
-    uint32_t *placed;      /* for each node, how many of its earliest readers are */
-    uint32_t hosts;        /* that are not yet placed */
+    piece_list candidates;  /* for the group that is growing */
+    const group **offered;  /* for each node, the last group that its readers were offered to */
+    const group **searched; /* and the last that looked for partners behind it */
+    uint32_t *placed;       /* for each node, how many of its earliest readers are */
+    uint32_t hosts;         /* that are not yet placed */
 } scheduler;
 
 /* The setup goes first. Then scalars: they cost nothing, and a kernel that had to wait for one
@@ -272,6 +285,31 @@ static void offer_siblings(scheduler *s, const piece *x)
     }
 }
 
+/* Offers the ready maps that `reader` streams, directly or through maps that are not ready. */
+static void offer_sources(scheduler *s, const group *g, const piece *reader, int depth)
+{
+    const planner *p = s->p;
+    for (uint32_t i = 0; depth && reader->waiting && i < reader->reads.count; i++) {
+        piece *source = p->pieces[reader->reads.at[i].source];
+        if (!source || source->group || root_of(p, source)->kind != NODE_MAP ||
+            s->searched[source->root] == g || !streams(p, reader, source->root))
+            continue;
+        s->searched[source->root] = g;
+        if (!source->waiting)
+            ARRAY_PUSH(p->memory, s->candidates, source);
+        offer_sources(s, g, source, depth - 1);
+    }
+}
+
+/* A reader of x that still waits for other elementwise work could join if that did. */
+static void offer_partners(scheduler *s, const piece *x)
+{
+    const piece_list readers = s->p->readers[x->root];
+    for (uint32_t i = 0; i < readers.count && i < MOST_SIBLINGS; i++)
+        if (streams(s->p, readers.at[i], x->root))
+            offer_sources(s, x->group, readers.at[i], PARTNER_DEPTH);
+}
+
 static void place(scheduler *s, group *g, piece *x)
 {
     const bool reduces = root_of(s->p, x)->kind == NODE_REDUCE;
@@ -279,10 +317,13 @@ static void place(scheduler *s, group *g, piece *x)
     x->group = g;
     x->reduced = reduces || works_reduced(g, x);
     g->values += x->draft.values.count;
-    g->slots += x->slots + 1;
+    g->slots += new_slots(s->p, g, x) + 1;
+    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++)
+        s->p->loaded_by[read->source] = g;
     g->reductions += reduces;
     release_successors(s, x);
     offer_siblings(s, x);
+    offer_partners(s, x);
 }
 
 static bool join(scheduler *s, group *g, piece *x)
@@ -378,6 +419,8 @@ void fuse_pieces(planner *p)
 {
     scheduler s = {p, .offered = ARENA_NEW(p->memory, const group *, p->graph->nodes.count)};
     s.placed = ARENA_NEW(p->memory, uint32_t, p->graph->nodes.count);
+    p->loaded_by = ARENA_NEW(p->memory, const group *, p->graph->nodes.count);
+    s.searched = ARENA_NEW(p->memory, const group *, p->graph->nodes.count);
     count_waits(&s);
     for (node_id id = p->graph->nodes.count - 1; id; id--)
         if (p->pieces[id])

@@ -65,6 +65,7 @@ typedef struct {
     bool *is_root, *is_shared;
     piece **pieces; /* NULL but for roots */
     piece_list *readers;
+    const group **loaded_by; /* for each node, the last group to read it */
 
     node_id *state_nodes, *assignments; /* for each state; 0 if it has none */
     ARRAY(group *) groups;              /* in running order */
