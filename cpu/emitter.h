@@ -4,6 +4,7 @@
 #define CPU_EMITTER_H
 
 #include "cpu/cpu.h"
+#include "fusion/branches.h"
 
 enum { CACHE_LINE = 64 };
 
@@ -36,6 +37,7 @@ typedef struct {
     const char *suffix;    /* of its vector types */
     const char *first;     /* while it is written: the first position, as C */
     bool partial;          /* and whether only the first `rest` lanes, in the mask `live`, count */
+    branch **branches;     /* and each value's branch */
 } lanes;
 
 typedef struct {
@@ -89,6 +91,15 @@ const char *scalar_index(emitter *e, index_id id);
 const char *vector_index(emitter *e, index_id id);
 const char *index_type(const emitter *e);
 
+/* An index that is not steady, as the sum of a scalar and a vector. */
+typedef struct {
+    const char *shared, *own;
+} parted_index;
+
+parted_index part_index(emitter *e, index_id id);
+
+/* Whether the index has a value in it that differs between the lanes. */
+bool is_from_data(const emitter *e, const lanes *loop, index_id id);
 /* Whether the index advances by one stride through each of the loop's runs. */
 bool is_steady(const emitter *e, const lanes *loop, index_id id, int64_t *stride);
 /* Whether, run by run, the index goes up by one with the variable. */

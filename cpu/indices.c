@@ -65,11 +65,17 @@ static void find_varying(uint32_t variable, void *context)
     s->found |= variable >= VAR_VALUE && s->loop->varies[variable - VAR_VALUE];
 }
 
-bool is_steady(const emitter *e, const lanes *loop, index_id id, int64_t *stride)
+bool is_from_data(const emitter *e, const lanes *loop, index_id id)
 {
     search varying = {loop, false};
     index_visit(e->k->indices, id, find_varying, &varying);
-    return !varying.found && index_run_stride(e->k->indices, id, loop->variable, loop->run, stride);
+    return varying.found;
+}
+
+bool is_steady(const emitter *e, const lanes *loop, index_id id, int64_t *stride)
+{
+    return !is_from_data(e, loop, id) &&
+           index_run_stride(e->k->indices, id, loop->variable, loop->run, stride);
 }
 
 bool runs_along_memory(const emitter *e, index_id id, uint32_t variable, int64_t extent)
@@ -107,4 +113,22 @@ const char *vector_index(emitter *e, index_id id)
         return FORMAT(e, "(%s)((u%s)%s / %" PRId64 ")", type, type + 1,
                       vector_index(e, expr->numerator), expr->divisor);
     return FORMAT(e, "CONVERT(%s, %s)", vector_value(e, expr->variable - VAR_VALUE), type);
+}
+
+parted_index part_index(emitter *e, index_id id)
+{
+    const index_expr *expr = index_at(e->k->indices, id);
+    if (expr->kind != INDEX_SUM)
+        return (parted_index){"0", vector_index(e, id)};
+    index_term *shared = ARENA_NEW(e->memory, index_term, expr->term_count);
+    index_term *own = ARENA_NEW(e->memory, index_term, expr->term_count);
+    index_expr base = {.constant = expr->constant, .terms = shared}, rest = {.terms = own};
+    for (const index_term *t = expr->terms; t < expr->terms + expr->term_count; t++) {
+        int64_t stride = 0;
+        if (is_steady(e, e->lanes, (index_id)t->atom, &stride) && !stride)
+            shared[base.term_count++] = *t;
+        else
+            own[rest.term_count++] = *t;
+    }
+    return (parted_index){sum_of(e, &base, scalar_index), sum_of(e, &rest, vector_index)};
 }

@@ -28,13 +28,18 @@ static bool is_computed(const emitter *e, const lanes *loop, value_id id)
     return loop->needed[id] && !e->arrays[id] && e->k->values.at[id].kind != VALUE_REDUCE;
 }
 
-static void mark_needed(const emitter *e, const lanes *loop)
+static void mark_sources(const emitter *e, const lanes *loop, bool *flags)
 {
     for (const sink *s = loop->sinks.at; s < loop->sinks.at + loop->sinks.count; s++) {
-        loop->needed[source_of(e, s)] = true;
+        flags[source_of(e, s)] = true;
         if (s->kind == SINK_SCATTER)
-            loop->needed[e->k->scatter.position] = true;
+            flags[e->k->scatter.position] = true;
     }
+}
+
+static void mark_needed(const emitter *e, const lanes *loop)
+{
+    mark_sources(e, loop, loop->needed);
     for (value_id id = e->k->values.count - 1; id; id--)
         if (is_computed(e, loop, id))
             value_visit(e->k, &e->k->values.at[id], set_flag, loop->needed);
@@ -95,6 +100,21 @@ lanes plan_lanes(emitter *e, uint32_t variable, int64_t extent, sink_list sinks)
     loop.width = e->isa->vector_bytes / (half ? 8 : 4);
     loop.suffix = half ? "h" : "v";
     return loop;
+}
+
+/* Scalars are hoisted, so only vectors are skipped. A condition that is one for the whole kernel
+ * guards against something rare, and would only stand in the way. */
+static branch **plan_branches(const emitter *e, const lanes *loop)
+{
+    const uint32_t count = e->k->values.count;
+    bool *wanted = ARENA_NEW(e->memory, bool, count), *computed = ARENA_NEW(e->memory, bool, count);
+    bool *steady = ARENA_NEW(e->memory, bool, count);
+    mark_sources(e, loop, wanted);
+    for (value_id id = 1; id < count; id++) {
+        computed[id] = loop->varies[id] && is_computed(e, loop, id);
+        steady[id] = !loop->varies[id] && e->depends[id];
+    }
+    return find_branches(e->memory, e->k, (branch_request){wanted, computed, steady});
 }
 
 void hoist(emitter *e, const lanes *loop, uint32_t variables)
@@ -202,7 +222,7 @@ static void emit_vector(emitter *e, lanes *loop, bool partial)
     if (partial)
         line(e, "const i32%s live = LANE_i32%s < (i32)rest;", loop->suffix, loop->suffix);
     for (value_id id = 1; id < e->k->values.count; id++)
-        if (loop->varies[id])
+        if (loop->varies[id] && !loop->branches[id])
             vector_value(e, id);
     for (uint32_t i = 0; i < loop->sinks.count; i++)
         emit_sink(e, &loop->sinks.at[i]);
@@ -257,6 +277,7 @@ void emit_lanes(emitter *e, lanes *loop, const char *first, const char *count, i
         line(e, "%s r%u = splat_%s(%s);", type, s->value, type, identity_of(e, v));
     }
     loop->first = first;
+    loop->branches = plan_branches(e, loop);
     e->lanes = loop;
     emit_runs(e, loop, count, grain);
     e->lanes = NULL;

@@ -8,8 +8,9 @@ enum {
     TASKS_PER_THREAD = 4,
     FEWEST_POINTS = 1 << 10,
     MOST_POINTS = 1 << 15,
-    MOST_COLUMNS = 256, /* so that a task's sums stay in the first cache */
-    KEPT_COST = 16,     /* a value on a row that costs this much is not computed twice */
+    MOST_COLUMNS = 256,   /* so that a task's sums stay in the first cache */
+    MOST_STREAMED = 2048, /* columns, if each is read once: long runs suit the prefetcher */
+    KEPT_COST = 16,       /* a value on a row that costs this much is not computed twice */
     LOCAL_COLUMNS = 64,
     MOST_KEPT_ROWS = 1 << 16,
     LINE_COLUMNS = CACHE_LINE / sizeof(float),
@@ -257,7 +258,8 @@ static column_tasks open_columns(emitter *e)
     const kernel *k = e->k;
     const int64_t cuts = ceil_div(2 * (int64_t)e->threads, k->outer);
     const int64_t even = round_up(ceil_div(k->columns, cuts), LINE_COLUMNS);
-    const int64_t block = min64(k->columns, min64(even, MOST_COLUMNS));
+    const int64_t most = storing_sweep(k) ? MOST_COLUMNS : MOST_STREAMED;
+    const int64_t block = min64(k->columns, min64(even, most));
     const int64_t blocks = ceil_div(k->columns, block);
     const int64_t outers = share_of(e, k->outer, k->rows * block);
     declare_block(e, "left", "width", FORMAT(e, "task %% %" PRId64, blocks), k->columns, block);

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "cpu/emitter.h"
 
@@ -65,17 +66,27 @@ static const char *cast(emitter *e, const value *v, const char *x, const char *s
     return FORMAT(e, "(%s)%s", register_type(v->dtype), x);
 }
 
-static bool is_never_nan(const value *v)
+static bool is_bound(const value *v)
 {
-    return !is_float(v->dtype) || (v->kind == VALUE_CONSTANT && !isnan(v->constant.real));
+    return v->kind == VALUE_CONSTANT && !isnan(v->constant.real);
 }
 
-/* A maximum or minimum in which only x[0] can be NaN needs just one comparison. */
+static bool has_bound(const emitter *e, const value *v)
+{
+    return is_bound(value_at(e, v->in[0])) || is_bound(value_at(e, v->in[1]));
+}
+
+/* A maximum or minimum in which only one operand can be NaN needs just one comparison. That is
+ * cheapest with the bound first, where it can go unless a tie of zeros would show it. */
 static const char *clamp(emitter *e, const value *v, const char *const *x, const char *suffix)
 {
     const char *type = FORMAT(e, "%s%s", register_type(v->dtype), suffix);
-    return FORMAT(e, "where_%s(less_equal_%s(%s, %s), %s, %s)", type, type, x[v->op == OP_MIN],
-                  x[v->op == OP_MAX], x[1], x[0]);
+    const bool second = !is_bound(value_at(e, v->in[0]));
+    if (second && value_at(e, v->in[1])->constant.real == 0)
+        return FORMAT(e, "where_%s(less_equal_%s(%s, %s), %s, %s)", type, type, x[v->op == OP_MIN],
+                      x[v->op == OP_MAX], x[1], x[0]);
+    return FORMAT(e, "%s_%s(%s, %s)", v->op == OP_MAX ? "larger" : "smaller", type, x[second],
+                  x[!second]);
 }
 
 /* Signed overflow is undefined, so integers are added and multiplied as unsigned ones. */
@@ -103,7 +114,7 @@ static const char *operation(emitter *e, const value *v, const char *suffix)
         return cast(e, v, x[0], suffix);
     if (v->op == OP_WHERE && !varies(e, v->in[0]))
         return FORMAT(e, "%s ? %s : %s", scalar_value(e, v->in[0]), x[1], x[2]);
-    if ((v->op == OP_MAX || v->op == OP_MIN) && is_never_nan(value_at(e, v->in[1])))
+    if ((v->op == OP_MAX || v->op == OP_MIN) && is_float(v->dtype) && has_bound(e, v))
         return clamp(e, v, x, suffix);
     if (!is_float(v->dtype) && (v->op == OP_NEG || (v->op >= OP_ADD && v->op <= OP_MUL)))
         return wrapping(e, v, x, arity > 1 ? symbols[v->op] : "-", suffix);
@@ -177,12 +188,24 @@ static const char *load_mask(emitter *e, const value *v)
     return guard ? FORMAT(e, "%s & live", guard) : "live";
 }
 
+/* What the lanes share goes into the address, so that gathers which differ only in that share the
+ * rest of the work. */
+static const char *gather_near(emitter *e, const value *v)
+{
+    const parted_index at = part_index(e, v->index);
+    return FORMAT(e, "gather_near_f32v(a%u, %" PRId64 ", %s, %s)", v->slot,
+                  e->k->arguments.at[v->slot].elements, at.shared, at.own);
+}
+
 static const char *fetch(emitter *e, const value *v)
 {
     const char *suffix = e->lanes->suffix, *mask = load_mask(e, v);
     const char *type = FORMAT(e, "%s%s", memory_type(v->dtype), suffix);
     int64_t stride;
-    if (!is_steady(e, e->lanes, v->index, &stride) || (mask && stride != 1))
+    const bool steady = is_steady(e, e->lanes, v->index, &stride);
+    if (!steady && !mask && !strcmp(type, "f32v") && is_from_data(e, e->lanes, v->index))
+        return gather_near(e, v);
+    if (!steady || (mask && stride != 1))
         return FORMAT(e, "gather_%s%s(a%u, %s, %s)", e->wide ? "far_" : "", type, v->slot,
                       vector_index(e, v->index),
                       mask ? mask : FORMAT(e, "splat_i32%s(-1)", suffix));
@@ -221,10 +244,38 @@ static const char *vector_definition(emitter *e, const value *v)
     }
 }
 
+static const char *vector_type(emitter *e, value_id id)
+{
+    return FORMAT(e, "%s%s", register_type(value_at(e, id)->dtype), e->lanes->suffix);
+}
+
+/* Declares all the results of a branch. */
+static void emit_branch(emitter *e, branch *b)
+{
+    const value_id *results = b->results.at;
+    for (uint32_t i = 0; i < b->needs.count; i++)
+        vector_value(e, b->needs.at[i]);
+    for (uint32_t i = 0; i < b->results.count; i++)
+        line(e, "%s b%u = {0};", vector_type(e, results[i]), results[i]);
+    open_block(e, "if (%s%s)", b->holds ? "" : "!", scalar_value(e, b->condition));
+    b->open = true;
+    for (uint32_t i = 0; i < b->results.count; i++)
+        line(e, "b%u = %s;", results[i], vector_value(e, results[i]));
+    b->open = false;
+    close_block(e);
+    for (uint32_t i = 0; i < b->results.count; i++) {
+        line(e, "const %s v%u = b%u;", vector_type(e, results[i]), results[i], results[i]);
+        e->value_depths[results[i]] = e->depth;
+    }
+}
+
 const char *vector_value(emitter *e, value_id id)
 {
     const value *v = value_at(e, id);
-    const char *type = FORMAT(e, "%s%s", register_type(v->dtype), e->lanes->suffix);
+    const char *type = vector_type(e, id);
+    branch *home = e->lanes->branches[id];
+    if (home && !home->open && !e->value_depths[id])
+        emit_branch(e, home);
     if (!varies(e, id))
         return FORMAT(e, "splat_%s(%s%s)", type, v->dtype == PLAIT_BOOL ? "-" : "",
                       scalar_value(e, id));

@@ -38,6 +38,8 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 
 #if defined(ISA_avx2) || defined(ISA_avx512)
 #define ROOT(T, s, P, x) __asm__("vsqrtp" P " %1, %0" : "=v"(x) : "v"(x))
+#define PICK(T, I, s, P, name, op, a, b) __asm__("v" name "p" P " %2, %1, %0" : "=v"(a) : "v"(a), "v"(b))
+#define WIDEN(s, x, p) __asm__("vpmovzxbd %1, %0" : "=v"(x) : "m"(*(const u8(*)[LANES_##s])(p)))
 #ifdef ISA_avx512
 #define FLOOR(T, s, P, x) __asm__("vrndscalep" P " $9, %1, %0" : "=v"(x) : "v"(x))
 #define MASKED(T, s, P, Q, x, p, mask)                                                             \
@@ -50,8 +52,21 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 #endif
 #else
 #define ROOT(T, s, P, x) EACH_LANE(s) x[l] = sqrt_##T(x[l])
+#define PICK(T, I, s, P, name, op, a, b) a = blend_##T##s((I##s)(a op b), a, b)
+#define WIDEN(s, x, p) x = CONVERT(*(const u8##s##_memory *)(p), i32##s)
 #define FLOOR(T, s, P, x) EACH_LANE(s) x[l] = floor_##T(x[l])
 #define MASKED(T, s, P, Q, x, p, mask) EACH_LANE(s) x[l] = mask[l] ? p[l] : 0
+#endif
+
+/* Whether every lane of `at` is a place in two vectors, and those places of them. */
+#if defined(ISA_avx512)
+#define ALL_NEAR(at) !__builtin_ia32_cmpd512_mask(at & -32, (i32v){0}, 4, -1)
+#define PERMUTE(a, b, at) ({ f32v x = a; __asm__("vpermt2ps %2, %1, %0" : "+v"(x) : "v"(at), "v"(b)); x; })
+#elif defined(ISA_avx2)
+#define ALL_NEAR(at) __builtin_ia32_ptestz256((i64h)(at), (i64h)splat_i32v(-16))
+#define PERMUTE(a, b, at)                                                                          \
+    __builtin_ia32_blendvps256(__builtin_ia32_permvarsf256(a, at), __builtin_ia32_permvarsf256(b, at), \
+                               (f32v)((u32v)(at) << 28))
 #endif
 
 #ifndef __has_builtin
@@ -81,6 +96,8 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
     INLINE i32 less_equal_##T(T a, T b) { return a <= b; }                                         \
     INLINE i32 equal_##T(T a, T b) { return a == b; }                                              \
     INLINE T where_##T(i32 m, T a, T b) { return m ? a : b; }                                      \
+    INLINE T larger_##T(T a, T b) { return a > b ? a : b; }                                        \
+    INLINE T smaller_##T(T a, T b) { return a < b ? a : b; }                                       \
     INLINE T max_##T(T a, T b) { return a > b || a != a ? a : b; }                                 \
     INLINE T min_##T(T a, T b) { return a < b || a != a ? a : b; }
 
@@ -117,7 +134,6 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
 
 /* Elements of type T in memory and of type R in registers. */
 #define MEMORY(T, R, s)                                                                            \
-    INLINE R##s load_##T##s(const T *p) { return CONVERT(*(const T##s##_memory *)p, R##s); }       \
     INLINE void store_##T##s(T *p, R##s x) { *(T##s##_memory *)p = CONVERT(x, T##s); }             \
     INLINE void store_first_##T##s(T *p, R##s x, i64 count) {                                      \
         const T##s narrow = CONVERT(x, T##s);                                                      \
@@ -145,18 +161,26 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
     INLINE i32##s equal_##T##s(T##s a, T##s b) { return CONVERT(a == b, i32##s); }                 \
     INLINE T##s blend_##T##s(I##s m, T##s a, T##s b) { return (T##s)((I##s)a & m | (I##s)b & ~m); }\
     INLINE T##s where_##T##s(i32##s m, T##s a, T##s b) { return blend_##T##s(CONVERT(m, I##s), a, b); } \
-    INLINE T##s max_##T##s(T##s a, T##s b) { return blend_##T##s((I##s)(a > b | a != a), a, b); }  \
-    INLINE T##s min_##T##s(T##s a, T##s b) { return blend_##T##s((I##s)(a < b | a != a), a, b); }  \
     INLINE T##s load_where_##T##s(const T *p, i32##s m) {                                          \
         const I##s mask = CONVERT(m, I##s);                                                        \
         T##s x;                                                                                    \
         MASKED(T, s, P, Q, x, p, mask);                                                            \
         return x;                                                                                  \
     }                                                                                              \
+    INLINE T##s load_##T##s(const T *p) { return *(const T##s##_memory *)p; }                      \
     MEMORY(T, T, s) FOLD(add, T, s) FOLD(max, T, s)
+
+#define WHOLE(T, U, s, P, Q)                                                                       \
+    NUMBER(T, T, s, P, Q) INTEGER(T##s, U##s)                                                      \
+    INLINE T##s max_##T##s(T##s a, T##s b) { return blend_##T##s((T##s)(a > b), a, b); }           \
+    INLINE T##s min_##T##s(T##s a, T##s b) { return blend_##T##s((T##s)(a < b), a, b); }
 
 #define FLOAT(T, I, s, P, Q)                                                                       \
     NUMBER(T, I, s, P, Q)                                                                          \
+    INLINE T##s larger_##T##s(T##s a, T##s b) { PICK(T, I, s, P, "max", >, a, b); return a; }      \
+    INLINE T##s smaller_##T##s(T##s a, T##s b) { PICK(T, I, s, P, "min", <, a, b); return a; }     \
+    INLINE T##s max_##T##s(T##s a, T##s b) { return blend_##T##s((I##s)(a != a), a, larger_##T##s(a, b)); } \
+    INLINE T##s min_##T##s(T##s a, T##s b) { return blend_##T##s((I##s)(a != a), a, smaller_##T##s(a, b)); } \
     INLINE T##s add_##T##s(T##s a, T##s b) { return a + b; }                                       \
     INLINE I##s bitcast_##T##s(T##s x) { return (I##s)x; }                                         \
     INLINE T##s bitcast_##I##s(I##s x) { return (T##s)x; }                                         \
@@ -166,8 +190,8 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
     INLINE T##s fma_##T##s(T##s a, T##s b, T##s c) { FUSED(T, s, a, b, c); return c; }
 
 #define NARROW_TYPES(s)                                                                            \
-    FLOAT(f32, i32, s, "s", "d") NUMBER(i32, i32, s, "s", "d") INTEGER(i32##s, u32##s)             \
-    MEMORY(u8, i32, s)                                                                             \
+    FLOAT(f32, i32, s, "s", "d") WHOLE(i32, u32, s, "s", "d") MEMORY(u8, i32, s)                   \
+    INLINE i32##s load_u8##s(const u8 *p) { i32##s x; WIDEN(s, x, p); return x; }                  \
     INLINE i32##s load_where_u8##s(const u8 *p, i32##s m) {                                        \
         i32##s x;                                                                                  \
         EACH_LANE(s) x[l] = m[l] ? p[l] : 0;                                                       \
@@ -178,7 +202,21 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
     }
 
 NARROW_TYPES(v) NARROW_TYPES(h)
-FLOAT(f64, i64, h, "d", "q") NUMBER(i64, i64, h, "d", "q") INTEGER(i64h, u64h)
+FLOAT(f64, i64, h, "d", "q") WHOLE(i64, u64, h, "d", "q")
 GATHER(gather_far_f32h, f32, f32, h, i64) GATHER(gather_far_f64h, f64, f64, h, i64)
 GATHER(gather_far_i32h, i32, i32, h, i64) GATHER(gather_far_i64h, i64, i64, h, i64)
 GATHER(gather_far_u8h, u8, i32, h, i64)
+
+/* p[start + at], of `count` elements. Resampling reads neighbours, in either direction, and those
+ * are cheaper to load together and permute. */
+INLINE f32v gather_near_f32v(const f32 *p, i64 count, i64 start, i32v at) {
+#ifdef PERMUTE
+    const i32 middle = at[LANES_v / 2];
+    const i32v places = at - splat_i32v(middle) + LANES_v;
+    const i64 first = start + middle - LANES_v;
+    if (__builtin_expect(count >= 2 * LANES_v && (u64)first <= count - 2 * LANES_v, 1))
+        if (__builtin_expect(ALL_NEAR(places), 1))
+            return PERMUTE(load_f32v(p + first), load_f32v(p + first + LANES_v), places);
+#endif
+    return gather_f32v(p + start, at, splat_i32v(-1));
+}

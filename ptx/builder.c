@@ -469,6 +469,13 @@ reg ptx_variable(ptx_builder *b, reg initial)
     return variable;
 }
 
+reg ptx_outcome(ptx_builder *b, plait_dtype type)
+{
+    const reg outcome = new_register(b, type, b->depth);
+    move(b, b->depth, outcome, ptx_integer(type, 0));
+    return outcome;
+}
+
 void ptx_assign(ptx_builder *b, reg variable, reg x)
 {
     move(b, b->depth, variable, x);

@@ -74,6 +74,8 @@ void ptx_barrier(ptx_builder *b);
 
 /* A register that the next loop carries. That loop assigns it after its last use of it. */
 reg ptx_variable(ptx_builder *b, reg initial);
+/* A register that is 0 unless the next branch assigns it, and is read only after that. */
+reg ptx_outcome(ptx_builder *b, plait_dtype type);
 void ptx_assign(ptx_builder *b, reg variable, reg x);
 /* sum += x * y, for a variable that is used in no other way until the sum is complete. */
 void ptx_accumulate(ptx_builder *b, reg sum, reg x, reg y);

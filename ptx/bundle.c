@@ -1,12 +1,14 @@
 /* A kernel's body at several points at once. Each value is computed when it is first asked for. */
 #include "ptx/emitter.h"
 
+#include <string.h>
+
 bundle *bundle_new(emitter *e, int count)
 {
     bundle *u = ARENA_NEW(e->memory, bundle, 1);
     *u = (bundle){e, count, ARENA_NEW(e->memory, point, count),
                   ARENA_NEW(e->memory, reg *, e->k->values.count),
-                  ARENA_NEW(e->memory, index_id *, e->k->indices->exprs.count)};
+                  .indices = ARENA_NEW(e->memory, index_id *, e->k->indices->exprs.count)};
     for (int i = 0; i < count; i++)
         for (int variable = 0; variable < VAR_SPARE; variable++)
             u->points[i].at[variable].live = ptx_truth(true);
@@ -17,6 +19,8 @@ coordinate coordinate_within(emitter *e, index_id index, int64_t extent)
 {
     return (coordinate){index, ptx_inside(e, index, extent)};
 }
+
+static const reg *evaluate(bundle *u, value_id id);
 
 /* ---- Indices ---- */
 
@@ -31,7 +35,7 @@ static index_id locate(index_pool *to, const index_expr *variable, void *context
     const place *p = context;
     if (variable->variable < VAR_VALUE)
         return p->u->points[p->point].at[variable->variable].index;
-    const reg x = bundle_value(p->u, variable->variable - VAR_VALUE)[p->point];
+    const reg x = evaluate(p->u, variable->variable - VAR_VALUE)[p->point];
     return ptx_bind(p->u->e, x, variable->high + 1);
 }
 
@@ -68,7 +72,7 @@ static void load(bundle *u, value_id id, reg *results)
     const bool copied = ptx_window_serves(e, id);
     const uint32_t mask =
         copied || e->k->arguments.at[v->slot].stored ? UINT32_MAX : e->dependences[id];
-    const reg *guards = v->in[0] ? bundle_value(u, v->in[0]) : NULL;
+    const reg *guards = v->in[0] ? evaluate(u, v->in[0]) : NULL;
     const index_id *indices = indices_of(u, v->index);
     ptx_element *elements = ARENA_NEW(e->memory, ptx_element, u->count);
     for (int i = 0; i < u->count; i++) {
@@ -112,13 +116,121 @@ static reg compute(bundle *u, const value *v, int i)
         return ptx_inside(e, indices_of(u, v->index)[i], v->constant.integer);
     default:
         for (int j = 0; j < op_table[v->op].arity; j++)
-            in[j] = bundle_value(u, v->in[j])[i];
+            in[j] = evaluate(u, v->in[j])[i];
         return operate(e->b, v, in);
     }
 }
 
-const reg *bundle_value(bundle *u, value_id id)
+/* ---- Branches ---- */
+
+/* Whether the index stands still while a warp takes its first points. */
+static bool is_shared_by_warp(const kernel *k, index_id index, int64_t *origin)
 {
+    int64_t *along = &origin[k->skeleton == SKELETON_ROW ? VAR_ROW : VAR_COLUMN];
+    const int64_t first = index_evaluate(k->indices, index, origin);
+    bool still = true;
+    for (*along = PTX_WARP - 1; still && *along; *along /= 2)
+        still = index_evaluate(k->indices, index, origin) == first;
+    *along = 0;
+    return still;
+}
+
+typedef struct {
+    const bool *flags;
+    bool all;
+} survey;
+
+static void ask(value_id operand, void *context)
+{
+    survey *s = context;
+    s->all &= s->flags[operand];
+}
+
+/* The conditions that seldom divide a warp. One that holds for the whole kernel or not at all
+ * guards against something rare, and would only keep loads from starting early. */
+static const bool *find_steady(const emitter *e)
+{
+    const kernel *k = e->k;
+    bool *steady = ARENA_NEW(e->memory, bool, k->values.count);
+    int64_t *origin = ARENA_NEW(e->memory, int64_t, VAR_VALUE + k->values.count);
+    for (value_id id = 1; id < k->values.count; id++) {
+        const value *v = &k->values.at[id];
+        survey operands = {steady, !value_has_index(v) || is_shared_by_warp(k, v->index, origin)};
+        value_visit(k, v, ask, &operands);
+        steady[id] = operands.all || (v->kind == VALUE_REDUCE && k->skeleton == SKELETON_ROW);
+    }
+    for (value_id id = 1; id < k->values.count; id++)
+        steady[id] &= e->dependences[id] != 0;
+    return steady;
+}
+
+static void set_flag(value_id id, void *flags)
+{
+    ((bool *)flags)[id] = true;
+}
+
+/* A product's tiles are timed around their loads, so it gets no branches. */
+static branch **plan_branches(const bundle *u, const bool *wanted)
+{
+    const emitter *e = u->e;
+    const uint32_t count = e->k->values.count;
+    if (kernel_contracts(e->k))
+        return NULL;
+    bool *computed = arena_copy(e->memory, wanted, count * sizeof *wanted);
+    for (value_id id = count - 1; id; id--) {
+        computed[id] &= !u->values[id];
+        if (computed[id])
+            value_visit(e->k, &e->k->values.at[id], set_flag, computed);
+    }
+    return find_branches(e->memory, e->k, (branch_request){wanted, computed, find_steady(e)});
+}
+
+/* Whether any of the points takes the branch. Mostly they all have one condition. */
+static reg is_taken(bundle *u, const branch *taken)
+{
+    ptx_builder *b = u->e->b;
+    const reg *conditions = evaluate(u, taken->condition);
+    reg joined = conditions[0];
+    for (int i = 1; i < u->count; i++)
+        if (!ptx_same(conditions[i], conditions[i - 1]))
+            joined = ptx_binary(b, taken->holds ? OP_OR : OP_AND, joined, conditions[i]);
+    return taken->holds ? joined : ptx_not(b, joined);
+}
+
+/* Computes all the results of a branch, and forgets the rest of what was made in it. */
+static void take_branch(bundle *u, branch *taken)
+{
+    emitter *e = u->e;
+    const value_id *results = taken->results.at;
+    const int count = (int)taken->results.count * u->count;
+    for (uint32_t i = 0; i < taken->needs.count; i++)
+        evaluate(u, taken->needs.at[i]);
+    const reg condition = is_taken(u, taken);
+    reg *outside = ARENA_NEW(e->memory, reg, count);
+    for (int i = 0; i < count; i++)
+        outside[i] = ptx_outcome(e->b, e->k->values.at[results[i / u->count]].dtype);
+
+    ptx_if(e->b, condition);
+    taken->open = true;
+    for (int i = 0; i < count; i++)
+        ptx_assign(e->b, outside[i], evaluate(u, results[i / u->count])[i % u->count]);
+    taken->open = false;
+    ptx_end(e->b);
+
+    memset((void *)u->indices, 0, e->k->indices->exprs.count * sizeof *u->indices);
+    for (value_id id = 1; id < e->k->values.count; id++)
+        u->values[id] = u->branches[id] == taken ? NULL : u->values[id];
+    for (uint32_t i = 0; i < taken->results.count; i++)
+        u->values[results[i]] = outside + (size_t)i * u->count;
+}
+
+/* ---- Asking for values ---- */
+
+static const reg *evaluate(bundle *u, value_id id)
+{
+    branch *home = u->branches ? u->branches[id] : NULL;
+    if (home && !home->open && !u->values[id])
+        take_branch(u, home);
     if (u->values[id])
         return u->values[id];
     const value *v = &u->e->k->values.at[id];
@@ -131,6 +243,29 @@ const reg *bundle_value(bundle *u, value_id id)
     return u->values[id] = results;
 }
 
+/* A branch's results are right only where it was taken, so they are not kept. */
+static void evaluate_wanted(bundle *u, const bool *wanted)
+{
+    const uint32_t count = u->e->k->values.count;
+    u->branches = plan_branches(u, wanted);
+    for (value_id id = 1; id < count; id++)
+        if (wanted[id])
+            evaluate(u, id);
+    for (value_id id = 1; u->branches && id < count; id++)
+        u->values[id] = u->branches[id] ? NULL : u->values[id];
+    u->branches = NULL;
+}
+
+const reg *bundle_value(bundle *u, value_id id)
+{
+    if (u->values[id])
+        return u->values[id];
+    bool *wanted = ARENA_NEW(u->e->memory, bool, u->e->k->values.count);
+    wanted[id] = true;
+    evaluate_wanted(u, wanted);
+    return u->values[id];
+}
+
 void bundle_prefetch(bundle *u, value_id id)
 {
     const kernel *k = u->e->k;
@@ -138,7 +273,7 @@ void bundle_prefetch(bundle *u, value_id id)
     kernel_mark(k, id, needed);
     for (value_id load = 1; load <= id; load++)
         if (needed[load] && k->values.at[load].kind == VALUE_LOAD)
-            bundle_value(u, load);
+            evaluate(u, load);
 }
 
 /* ---- Stores ---- */
@@ -157,9 +292,10 @@ void bundle_store(bundle *u, bool reduced)
 {
     const kernel_store *stores = u->e->k->stores.at;
     const uint32_t count = u->e->k->stores.count;
+    bool *wanted = ARENA_NEW(u->e->memory, bool, u->e->k->values.count);
     for (uint32_t i = 0; i < count; i++)
-        if (stores[i].reduced == reduced)
-            bundle_value(u, stores[i].value);
+        wanted[stores[i].value] |= stores[i].reduced == reduced;
+    evaluate_wanted(u, wanted);
     for (uint32_t i = 0; i < count; i++)
         if (stores[i].reduced == reduced)
             store(u, &stores[i]);

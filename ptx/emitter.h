@@ -4,6 +4,7 @@
 #ifndef PTX_EMITTER_H
 #define PTX_EMITTER_H
 
+#include "fusion/branches.h"
 #include "ptx/builder.h"
 
 /* Elements of one type, from an address that is aligned for any vector. */
@@ -154,6 +155,7 @@ typedef struct {
     point *points;
     reg **values; /* for each value, a register a point. Reductions and products are given. */
     index_id **indices;
+    branch **branches; /* for each value, while some are being computed; or NULL */
 } bundle;
 
 /* Its points start at the origin. */

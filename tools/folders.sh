@@ -8,7 +8,7 @@ awk '
 BEGIN {
     may["include"] = may["graph"] = may["ops"] = may["train"] = may["examples"] = "^$"
     may["fusion"] = "^graph/"
-    may["ptx"] = may["cpu"] = "^fusion/kernel[.]h$"
+    may["ptx"] = may["cpu"] = "^fusion/(kernel|branches)[.]h$"
     may["runtime"] = "^(graph|fusion|ptx|cpu)/"
     ours = "^(include|graph|ops|fusion|ptx|cpu|runtime|train|examples|tests)/"
     methods = "(^|[^a-z])(byol|simclr|simsiam|moco|dino|swav|vicreg|xent|adamw?|lars|sgd)([^a-z]|$)"
