@@ -41,7 +41,7 @@ LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD)/generated -pthread
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CODE = -ffp-contract=off -fPIC -ffunction-sections -fvisibility=hidden
 LIBS = -ljansson -lm -ldl -pthread
-COMMAND_LIBS = -lyaml -lz
+COMMAND_LIBS = -lyaml -lpng -lz
 
 # A sanitizer brings its own allocator.
 ifdef SANITIZE

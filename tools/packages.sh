@@ -38,6 +38,7 @@ survey() {
     need libc6-dev header stdio.h
     need libjansson-dev header jansson.h
     need libjemalloc-dev header jemalloc/jemalloc.h
+    need libpng-dev header png.h
     need libyaml-dev header yaml.h
     need zlib1g-dev header zlib.h
     if [ "$task" = demo ]; then

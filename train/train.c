@@ -6,6 +6,7 @@
 
 #include "train/commands.h"
 #include "train/data/loader.h"
+#include "train/preview.h"
 #include "train/program.h"
 #include "train/progress.h"
 #include "train/run.h"
@@ -59,6 +60,16 @@ static plait_status read_data(training *t)
     if (realpath(s->data, absolute))
         snprintf(s->data, sizeof s->data, "%s", absolute);
     return loader_open(&t->batches, &t->set, s->recipe.batch, s->seed);
+}
+
+static plait_status write_preview(training *t)
+{
+    if (!*t->s->preview)
+        return PLAIT_OK;
+    loader_fetch(&t->batches, 0);
+    TRY(preview_write(t->s, &t->batches));
+    printf("the preview is in %s\n", t->s->preview);
+    return PLAIT_OK;
 }
 
 static plait_status bind_inputs(const training *t)
@@ -253,8 +264,12 @@ static plait_status test_classifier(const training *t)
 
 static plait_status train(training *t)
 {
-    TRY(choose_paths(t));
+    const bool only_preview = !settings_given(t->s, "out");
+    TRY(only_preview ? PLAIT_OK : choose_paths(t));
     TRY(read_data(t));
+    TRY(write_preview(t));
+    if (only_preview)
+        return PLAIT_OK;
     TRY(compile(t));
     TRY(open_folder(t));
     announce(t);
@@ -275,7 +290,7 @@ plait_status command_train(const char *subject, settings *s)
         return list_methods();
     TRY(run_choose_method(s, subject));
     TRY(settings_require(s, "data"));
-    TRY(settings_require(s, "out"));
+    TRY(*s->preview ? PLAIT_OK : settings_require(s, "out"));
     training t = {.s = s, .method = run_method(s)};
     plait_status status = train(&t);
     if (t.metrics)

@@ -24,9 +24,9 @@ plait_tensor chance(plait_tensor u, double probability)
 
 plait_tensor round_even(plait_tensor x)
 {
-    /* A sum this large has no bits left for a fraction. */
-    const double large = plait_dtype_of(x) == PLAIT_F32 ? 0x1.8p23 : 0x1.8p52;
-    return plait_shift(plait_shift(x, large), -large);
+    const plait_tensor up = plait_floor(plait_shift(x, 0.5));
+    const plait_tensor even = plait_scale(plait_floor(plait_scale(up, 0.5)), 2);
+    return plait_where(plait_equal(plait_sub(up, x), plait_like(x, 0.5)), even, up);
 }
 
 plait_tensor pick(plait_tensor x, int axis, int64_t position)

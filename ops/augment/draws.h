@@ -10,7 +10,7 @@ plait_tensor between(plait_tensor u, double low, double high);
 plait_tensor whole_below(plait_tensor u, plait_tensor count);
 /* True with that probability. */
 plait_tensor chance(plait_tensor u, double probability);
-/* To the nearest whole number, and halves to the even one. For |x| below 2^22. */
+/* To the nearest whole number, and halves to the even one. */
 plait_tensor round_even(plait_tensor x);
 /* Element `position` of `axis`, which stays with size 1. */
 plait_tensor pick(plait_tensor x, int axis, int64_t position);

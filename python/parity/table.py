@@ -15,6 +15,7 @@ from lightly.utils.lars import LARS
 from torch import nn, optim
 from torch.optim.lr_scheduler import LinearLR
 
+import augmentation
 import clustering
 import contrastive
 import convnets
@@ -158,6 +159,7 @@ TABLE = [
     *(Training(method, "mlp", "adamw") for method in METHODS),
     *(FirstStep(method, backbone) for method in METHODS for backbone in BACKBONES),
     *STEP_ROWS,
+    *augmentation.ROWS,
     *contrastive.ROWS,
     *convnets.ROWS,
     *evaluation.ROWS,

@@ -129,8 +129,8 @@ TEST(a_fine_checkerboard_shrinks_to_grey)
     example *e = example_new(PLAIT_F32);
     const plait_tensor image =
         plait_constant(e->graph, PLAIT_U8, PLAIT_SHAPE(1, 1, LARGE, LARGE), board);
-    const plait_augment_options *options =
-        PLAIT_AUGMENT(WHOLE, NO_JITTER, .crop = PLAIT_CROP_RESIZED, .height = SMALL, .width = SMALL);
+    const plait_augment_options *options = PLAIT_AUGMENT(
+        WHOLE, NO_JITTER, .crop = PLAIT_CROP_RESIZED, .height = SMALL, .width = SMALL);
     const double *y = computed(e, plait_augment(image, 1, options));
     for (int i = 0; i < SMALL * SMALL; i++)
         assert_near(y[i] * UINT8_MAX, 127.5, 2);
@@ -203,7 +203,8 @@ TEST(steps_are_drawn_with_their_probabilities)
     assert_in_range(changed(example_read(e, "y"), 2, 0.75), 655, 745);
     example_free(e);
 
-    e = views_of(0.75, 0.25, 1, PLAIT_AUGMENT(WHOLE, .flip = 0, .jitter = 0.8, .random_order = true));
+    e = views_of(0.75, 0.25, 1,
+                 PLAIT_AUGMENT(WHOLE, .flip = 0, .jitter = 0.8, .random_order = true));
     assert_in_range(changed(example_read(e, "y"), 0, 0.75), 760, 840);
     example_free(e);
 }
@@ -213,8 +214,8 @@ TEST(each_channel_may_have_its_own_gain)
     example *e = example_new(PLAIT_F64);
     const plait_tensor grey =
         plait_broadcast(plait_scalar(e->graph, PLAIT_F64, 0.5), PLAIT_SHAPE(COPIES, 3, 1, 1));
-    const plait_augment_options *options = PLAIT_AUGMENT(.dtype = PLAIT_F64, .contrast = 0,
-                                                         .channel_gains = true, .grey = 0.2);
+    const plait_augment_options *options =
+        PLAIT_AUGMENT(.dtype = PLAIT_F64, .contrast = 0, .channel_gains = true, .grey = 0.2);
     const double *y = computed(e, plait_augment(grey, 1, options));
     int coloured = 0;
     for (int i = 0; i < COPIES; i++, y += 3) {
@@ -231,10 +232,11 @@ TEST(a_random_crop_reaches_every_offset_and_the_padding)
         PLAIT_AUGMENT(NO_JITTER, .crop = PLAIT_CROP_RANDOM, .padding = 1, .height = 3, .flip = 0);
     example *e = views_of(0.25, 0.75, 1, options);
     const double *y = example_read(e, "y");
+    static const double rights[] = {0.25, 0.75, 0};
     int seen[3] = {0};
     for (int i = 0; i < COPIES; i++, y += 6) {
         const int offset = y[2] == 0 ? 0 : y[2] == 0.25 ? 1 : 2;
-        assert_true(y[3] == (double[]){0.25, 0.75, 0}[offset] && y[0] + y[1] + y[4] + y[5] == 0);
+        assert_true(y[3] == rights[offset] && y[0] + y[1] + y[4] + y[5] == 0);
         seen[offset]++;
     }
     for (int offset = 0; offset < 3; offset++)
@@ -317,7 +319,8 @@ TEST(labels_are_mixed_as_much_as_the_pixels)
         const double *shares = example_read(e, "shares");
         for (int i = 0; i < SAMPLES; i++) {
             assert_near(means[i], example_read(e, "labels")[i], 1e-12);
-            assert_near(means[i], shares[i] * i + (1 - shares[i]) * (i ? i - 1 : SAMPLES - 1), 1e-12);
+            assert_near(means[i], shares[i] * i + (1 - shares[i]) * (i ? i - 1 : SAMPLES - 1),
+                        1e-12);
         }
         assert_memory_not_equal(shares, shares + 1, sizeof(double[SAMPLES - 1]));
         example_free(e);

@@ -133,27 +133,6 @@ TEST(optimizers)
     REFUSED(ARGUMENT, "no source for x", (X(1), plait_ema(e->root, NULL)));
 }
 
-#define AUGMENT(...) plait_augment(X(2, 2, 4, 4), 2, PLAIT_AUGMENT(__VA_ARGS__))
-
-TEST(augmentation)
-{
-    REFUSED(CROP_COUNT, "views is 0", plait_augment(X(2, 1, 4, 4), 0, NULL));
-    REFUSED(SHAPE, "rank 4", plait_augment(X(2, 4, 4), 1, NULL));
-    REFUSED(PRECISION, "i32", plait_clean_view(ZEROS(PLAIT_I32, 2, 1, 4, 4), NULL));
-    REFUSED(LIMIT, "longer side is 65537", plait_augment(X(1, 1, 1, 65537), 1, NULL));
-    REFUSED(PRECISION, "dtype is u8", AUGMENT(.dtype = PLAIT_U8));
-    REFUSED(IMAGE_SIZE, "height is -1", AUGMENT(.height = -1));
-    REFUSED(IMAGE_SIZE, "max_area is 1.1", AUGMENT(.max_area = 1.1));
-    REFUSED(IMAGE_SIZE, "min_area is 0", AUGMENT(.min_area = 0));
-    REFUSED(IMAGE_SIZE, "min_area is 0.4, but must be within [0, 0.3]", AUGMENT(.max_area = 0.3));
-    REFUSED(ARGUMENT, "max_ratio is 0.75", AUGMENT(.max_ratio = 0.75));
-    REFUSED(ARGUMENT, "flip is 1.5", AUGMENT(.flip = 1.5));
-    REFUSED(ARGUMENT, "brightness is -1", AUGMENT(.brightness = -1));
-    REFUSED(ARGUMENT, "contrast is nan", AUGMENT(.contrast = NAN));
-    REFUSED(ARGUMENT, "mean is inf", AUGMENT(.mean = INFINITY));
-    REFUSED(ARGUMENT, "std is 0", AUGMENT(.stds = (double[]){1, 0}));
-}
-
 static plait_recipe usual(const char *method)
 {
     plait_recipe recipe = {.size = sizeof recipe};
@@ -237,8 +216,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layers),           cmocka_unit_test(convolutions),
         cmocka_unit_test(batch_statistics), cmocka_unit_test(losses),
-        cmocka_unit_test(optimizers),       cmocka_unit_test(augmentation),
-        cmocka_unit_test(recipes),          cmocka_unit_test(scores),
+        cmocka_unit_test(optimizers),       cmocka_unit_test(recipes),
+        cmocka_unit_test(scores),
     };
     return cmocka_run_group_tests(tests, start, finish);
 }

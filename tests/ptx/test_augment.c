@@ -1,4 +1,4 @@
-/* Augmentation and masks give the same on the CPU and on the simulated GPU. */
+/* Augmentation and masks give the same on the simulated GPU as elsewhere. */
 #include "tests/ptx/simulator.h"
 #include "tests/support/check.h"
 #include "tests/support/outcome.h"
@@ -52,7 +52,9 @@ TEST(masks)
     const plait_patch_grid grid = {1, 3, 6, 6};
     trial_keep_exact(t, plait_mask_exact(t->scope, grid, 0.75).kept);
     trial_keep_exact(t, plait_mask_blocks(t->scope, grid, NULL));
-    assert_same_on_both(t);
+    simulate(90);
+    assert_true(trial_agrees(t, PLAIT_COMPILE(.device = "cuda")));
+    trial_free(t);
 }
 
 TEST(the_number_of_threads_changes_no_bit)

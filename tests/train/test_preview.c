@@ -8,7 +8,7 @@
 
 enum { GAP = 4, ROWS = 8 };
 
-#define SMALL "--data toy --batch 8 --device reference "
+#define SMALL "--data . --batch 8 --device reference "
 #define MLP "--backbone mlp hidden=8 projection=8 "
 
 typedef struct {

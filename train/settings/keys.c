@@ -85,6 +85,7 @@ static key keys[MOST_KEYS] = {
     {"folds", KEYS_EVAL, AT(folds), INTEGER(2, MOST), "also cross-validate the probe"},
     {"force", KEYS_OUTPUT, AT(force), FLAG, "replace the run that the folder holds"},
     {"trace", KEYS_OUTPUT, AT(trace), TEXT, "a JSON file of kernel times, for Perfetto"},
+    {"preview", KEYS_OUTPUT, AT(preview), TEXT, "a PNG file of what the network sees"},
     {"config", KEYS_CONFIG, AT(config), TEXT, "a YAML file of keys; the command line wins"},
 
     {"epochs", KEYS_RUN, AT(epochs), INTEGER(0, MOST_EPOCHS), "the run's length in epochs"},

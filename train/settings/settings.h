@@ -20,7 +20,7 @@ typedef struct {
     int64_t limit;
 
     int64_t epochs, log_every;
-    value_text out, config, trace;
+    value_text out, config, trace, preview;
     bool force, list;
 
     value_text init, init_prefix;
