@@ -26,7 +26,7 @@ typedef struct {
     void *context;
     /* The device chosen, whether code came from the cache, and warnings. */
     void (*log)(void *context, plait_log_level level, const char *message);
-    /* `task` is "compile", "knn", "probe", "embed" or "calibrate"; the others compile too. `done`
+    /* `task` is "compile", or one such as "knn", "probe" or "embed", which compile too. `done`
      * goes from 0 to `total`, and may repeat. False stops the call, which fails with CANCELLED. */
     bool (*progress)(void *context, const char *task, int64_t done, int64_t total);
 } plait_hooks;
@@ -72,7 +72,8 @@ typedef struct {
 } plait_compile_options;
 
 #define PLAIT_COMPILE(...)                                                                         \
-    PLAIT_OPTIONS(plait_compile_options, .device = "auto", .fuse = true, .winograd = true, __VA_ARGS__)
+    PLAIT_OPTIONS(plait_compile_options, .device = "auto", .fuse = true, .winograd = true,         \
+                  __VA_ARGS__)
 
 /* Plans the graph, generates and loads its code, and adds the states that `store` lacks. The plan
  * does not refer to the graph afterwards. With a NULL store the plan can be dumped but not run,
