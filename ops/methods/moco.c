@@ -29,7 +29,7 @@ const method moco_method = {
     .name = "moco",
     .about = "pick out a moving average's key against a queue of earlier keys",
     .step = step,
-    .small = SMALL_IMAGES(.temperature = 0.1),
+    .small = SMALL_IMAGES(),
     .large = LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_SGD, .lr = 0.03, .temperature = 0.2,
                           .momentum = 0.999, .augmentation = "moco"),
     .settings = {QUEUE_SETTINGS(4096),

@@ -250,7 +250,9 @@ def mocov3_step(s: Step) -> None:
     def project(network: str) -> Tensor:
         small = s.recipe.backbone == "tiny-conv"
         encoder = s.encoder(network) if small else s.module(f"{network}.encoder", VIT())
-        return each_view(s, encoder, mlp(s, f"{network}.projector", heads.SimSiamProjectionHead, THREE))
+        return each_view(
+            s, encoder, mlp(s, f"{network}.projector", heads.SimSiamProjectionHead, THREE)
+        )
 
     def predictor(inputs: int, hidden: int, outputs: int) -> nn.Module:
         head = heads.BYOLPredictionHead(inputs, hidden, outputs)
@@ -319,8 +321,8 @@ VIT = partial(vit, 16, in_chans=1, embed_dim=16, depth=1, num_heads=2)
 ROWS = [
     Op("head, ending in BatchNorm", [TALL], lambda s, x: s.head(x, 7, 4, layers=3, ending="norm"),
        heads.SimSiamProjectionHead(5, 7, 4), THREE),
-    Op("head, ending in affine BatchNorm", [TALL], lambda s, x: s.head(x, 7, 4, ending="affine_norm"),
-       heads.SimCLRProjectionHead(5, 7, 4), THREE),
+    Op("head, ending in affine BatchNorm", [TALL],
+       lambda s, x: s.head(x, 7, 4, ending="affine_norm"), heads.SimCLRProjectionHead(5, 7, 4), THREE),
     Op("head, GELU on cells", [CELLS], lambda s, x: s.head(x, 7, 4, batch_norm=False, gelu=True),
        timm.layers.Mlp(5, 7, 4)),
     Same("queue", queues, tolerance=1e-6),
@@ -334,7 +336,8 @@ ROWS = [
             plait.GROUP(scope=layer / "bias", lr_factor=curve)]), optim.AdamW, thaw),
 
     Op("smoothed_cross_entropy", [TALL, rng.integers(5, size=12)],
-       lambda x, y: x.smoothed_cross_entropy(y, 0.2), partial(F.cross_entropy, label_smoothing=0.2)),
+       lambda x, y: x.smoothed_cross_entropy(y, 0.2),
+       partial(F.cross_entropy, label_smoothing=0.2)),
     Op("ntxent_loss, in tiles", [(1030, 5)],
        lambda z: z.ntxent_loss(0.05), lambda z: NTXentLoss(0.05)(*z.chunk(2))),
     Op("infonce_loss", [TALL, TALL],
