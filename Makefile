@@ -103,7 +103,7 @@ $(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libplait.a
 
 demo methods:
 	@CC='$(CC)' tools/packages.sh demo
-	+@$(submake) $(BUILD)/plait >&2
+	+@$(submake) --silent $(BUILD)/plait >&2
 	@PLAIT_BUILD=$(abspath $(BUILD)) ONLY='$(ONLY)' tools/$@.sh $(KEYS)
 
 # The bundle's command takes nothing but glibc and the driver from the machine that it runs on.

@@ -70,7 +70,7 @@ measure() {
     if [ ! -s "$row" ]; then
         before=$(untrained_score "$run/untrained")
         train "$1" $flags --out "$run/trained" >"$run/log"
-        tail -n 1 "$run/log" | sed "s/^/$1: /" >&2
+        sed -n "s/^\(trained for.* s\);.*/$1: \1/p" "$run/log" >&2
         after=$(score "$run/trained")
         backbone=$(sed -n 's/^backbone: //p' "$run/trained/config.yaml")
         format_row "$1" "$backbone" "$flags${keys:+ $keys}" "$before" "$after" >"$row"

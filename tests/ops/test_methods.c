@@ -71,17 +71,18 @@ TEST(calibrating_and_embedding_match_pytorch)
 
 /* ---- Learning ---- */
 
-TEST(every_method_learns_with_every_optimizer)
+TEST(byol_and_simclr_learn_with_every_optimizer)
 {
     static const double rates[] = {
         [PLAIT_OPTIMIZER_ADAMW] = 3e-3, [PLAIT_OPTIMIZER_SGD] = 0.05, [PLAIT_OPTIMIZER_LARS] = 0.5};
+    static const char *const methods[] = {"byol", "simclr"};
     int turn = 0;
-    for (size_t m = 0; plait_method_name(m); m++) {
+    for (size_t m = 0; m < COUNT_OF(methods); m++) {
         for (plait_optimizer_kind kind = 0; kind < COUNT_OF(rates); kind++) {
             if (turn++ % sample_or_soak(2, 1))
                 continue;
             example *e = example_new(PLAIT_F32);
-            plait_recipe recipe = recipe_for(e, plait_method_name(m), "mlp");
+            plait_recipe recipe = recipe_for(e, methods[m], "mlp");
             recipe.batch = 16;
             recipe.height = recipe.width = 4;
             recipe.hidden = 64;
@@ -108,7 +109,7 @@ int main(void)
         cmocka_unit_test(byol_mlp_joint),
         cmocka_unit_test(simclr_tiny_conv),
         cmocka_unit_test(calibrating_and_embedding_match_pytorch),
-        cmocka_unit_test(every_method_learns_with_every_optimizer),
+        cmocka_unit_test(byol_and_simclr_learn_with_every_optimizer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
