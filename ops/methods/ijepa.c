@@ -60,7 +60,7 @@ const method ijepa_method = {
     .step = step,
     .encode = encode_mean,
     .keeps_target = true,
-    .small = SMALL_MASKED(.positions = PLAIT_POSITIONS_SINCOS),
+    .small = SMALL_MASKED(.momentum = 0.996),
     .large = LARGE_MASKED(.positions = PLAIT_POSITIONS_SINCOS, .lr = 1e-3 / 8, .min_area = 0.3),
     .lr_per_256 = true,
     .settings =

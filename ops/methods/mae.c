@@ -52,7 +52,7 @@ const method mae_method = {
     .about = "encode a few patches, and decode the pixels of the others",
     .step = step,
     .encode = encode_mean,
-    .small = SMALL_MASKED(.positions = PLAIT_POSITIONS_SINCOS),
+    .small = SMALL_MASKED(),
     .large = LARGE_MASKED(.positions = PLAIT_POSITIONS_SINCOS, .lr = 1.5e-4),
     .lr_per_256 = true,
     .settings =

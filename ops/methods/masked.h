@@ -5,11 +5,12 @@
 #include "ops/layers/transformer.h"
 #include "ops/methods/method.h"
 
-/* A method's defaults. For small images the encoder is a very small ViT. */
+/* A method's defaults. For small images the encoder is a very small ViT. Its positions are fixed:
+ * until learned ones have grown all masked tokens look alike, which takes most of a short run. */
 #define SMALL_MASKED(...)                                                                          \
     SMALL_IMAGES(.backbone = "vit-tiny", .embed_dim = 96, .depth = 2, .heads = 3, .patch = 7,      \
-                 .batch = 64, .augmentation = "none", .lr = 2e-3, .warmup = 0.1,                   \
-                 .weight_decay = 0.05, __VA_ARGS__)
+                 .positions = PLAIT_POSITIONS_SINCOS, .batch = 64, .augmentation = "none",         \
+                 .lr = 2e-3, .warmup = 0.1, .weight_decay = 0.05, __VA_ARGS__)
 #define LARGE_MASKED(...)                                                                          \
     LARGE_IMAGES(.backbone = "vit-base", .augmentation = "mae", .warmup = 0.05,                    \
                  .weight_decay = 0.05, __VA_ARGS__)

@@ -35,7 +35,7 @@ def position_table(width: int) -> torch.Tensor:
 
 def encoder(s: Step, network: str = "online", masked: bool = False) -> Any:
     net, scope = vit(16, in_chans=s.recipe.channels, depth=3), f"{network}.encoder"
-    if s.recipe.positions == plait.Positions.SINCOS:
+    if plait.Positions(s.recipe.positions) == plait.Positions.SINCOS:
         s.state[f"{scope}.pos_embed"] = position_table(12)
     return s.module(scope, with_mask_token(net) if masked else net)
 
@@ -219,7 +219,7 @@ ROWS = [
     Method("simmim", simmim, fields=VIT | {"channels": 3}, settings={"mask_cell": 8}),
     Method("simmim, Swin", simmim, "swin-tiny", settings={"mask_cell": 8},
            fields={"embed_dim": 4, "depth": 2, "heads": 2, "patch": 2, "height": 24, "width": 24}),
-    Method("beit", beit, fields=VIT | {"channels": 3}),
+    Method("beit", beit, fields=VIT | {"channels": 3, "positions": "learned"}),
     Method("data2vec", data2vec, fields=VIT, settings={"top_blocks": 2}),
     Method("ijepa", ijepa, fields=VIT, settings=DECODER),
     Method("ijepa, L2", ijepa, fields=VIT, settings=DECODER | {"distance": "l2", "targets": 2}),
