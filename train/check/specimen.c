@@ -83,14 +83,17 @@ static double uniform(uint64_t *state, double low, double high)
 
 /* Moves a state a little from its initial value. A gradient that should be zero is rounding noise,
  * which AdamW would blow up from moments of zero; and a target that equals its source would hide a
- * mix-up of the two. */
+ * mix-up of the two. Labels of -1, which clustering has yet to set, become 0 and 1 in turn. */
 static plait_status nudge(plait_store *store, const char *name, uint64_t seed)
 {
     values v;
     plait_status status = values_of_state(&v, store, name);
-    if (status == PLAIT_OK && values_are_real(&v)) {
+    if (status == PLAIT_OK && (values_are_real(&v) || v.dtype == PLAIT_I32)) {
         for (int64_t i = 0; i < v.count; i++)
-            values_put(&v, i, values_get(&v, i) + uniform(&seed, 1e-3, 2e-3));
+            if (values_are_real(&v))
+                values_put(&v, i, values_get(&v, i) + uniform(&seed, 1e-3, 2e-3));
+            else if (values_get(&v, i) == -1)
+                values_put(&v, i, (double)(i % 2));
         status = plait_store_write(store, name, v.dtype, v.shape, v.data, v.bytes);
     }
     free(v.data);
