@@ -40,22 +40,6 @@ static plait_tensor shortcut(plait_scope block, plait_tensor x, unit_style style
                       (unit){"0", "1", channels, .stride = stride});
 }
 
-static void join_backward(plait_tensor dy, const plait_tensor *inputs, const plait_tensor *saved,
-                          plait_tensor *dxs)
-{
-    (void)inputs;
-    const plait_tensor zero = plait_like(dy, 0);
-    dxs[0] = plait_where(plait_less_equal(saved[0], zero), zero, dy);
-}
-
-/* ReLU of the sum. Its gradient reads the result, which the next block needs anyway, so the sum is
- * never stored. */
-static plait_tensor join(plait_tensor branch, plait_tensor skipped)
-{
-    const plait_tensor sum = plait_add(branch, skipped), y = plait_relu(sum);
-    return plait_custom_gradient(y, &(plait_gradient_rule){join_backward, {sum}, {y}});
-}
-
 static plait_tensor stem(plait_scope scope, plait_tensor x, unit_style style,
                          const plait_backbone_options *o)
 {
@@ -80,7 +64,7 @@ static void resnet(plait_scope scope, plait_tensor x, const plait_backbone_optio
             const int stride = stage > 0 && i == 0 ? 2 : 1;
             plait_tensor y = branch(block, x, style, (int64_t)o->width << stage, stride);
             y = plait_drop_path(block, y, next_drop_rate(&drops));
-            x = join(y, shortcut(block, x, style, plait_dim(y, 1), stride));
+            x = plait_relu(plait_add(y, shortcut(block, x, style, plait_dim(y, 1), stride)));
         }
         add_stage(features, x);
     }
