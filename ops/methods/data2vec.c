@@ -28,7 +28,7 @@ const method data2vec_method = {
     .about = "predict a moving average's last blocks at masked patches",
     .step = step,
     .encode = encode_mean,
-    .small = SMALL_MASKED(.momentum = 0.998),
+    .small = SMALL_MASKED(.lr = 1e-3, .momentum = 0.995),
     .large = LARGE_MASKED(.lr = 2e-3 / 8, .momentum = 0.9998, .drop_path = 0.2, .min_area = 0.08,
                           .jitter = 0.4),
     .lr_per_256 = true,

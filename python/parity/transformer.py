@@ -38,7 +38,9 @@ class Calling(nn.Module):
             if weight.ndim == 1 and not name.endswith("bias"):
                 nn.init.uniform_(weight, 0.5, 1.5)
             else:
-                nn.init.normal_(weight, 0, 1 / weight[0].numel() ** 0.5 if "weight" in name else 0.3)
+                nn.init.normal_(
+                    weight, 0, 1 / weight[0].numel() ** 0.5 if "weight" in name else 0.3
+                )
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         return self.call(self.net, *inputs)
@@ -92,7 +94,9 @@ def swin_cells(net: Any, images: Any, masked: Any = None) -> torch.Tensor:
 def mean_of_kept(net: Any, images: torch.Tensor, kept: torch.Tensor) -> torch.Tensor:
     """Each image by itself, which needs no padding."""
     pairs = zip(images, kept, strict=True)
-    return torch.cat([vit_tokens(net, x[None], kept=k[k >= 0][None])[:, 1:].mean(1) for x, k in pairs])
+    return torch.cat(
+        [vit_tokens(net, x[None], kept=k[k >= 0][None])[:, 1:].mean(1) for x, k in pairs]
+    )
 
 
 def wholly_in_f64(net: Any, images: torch.Tensor) -> torch.Tensor:
