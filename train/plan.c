@@ -7,12 +7,14 @@
 #include "train/support.h"
 #include "train/workloads/workload.h"
 
-static bool is_workload(const char *name)
+/* Some losses' workloads have their methods' names. */
+static bool means_workload(const char *name, const settings *s)
 {
-    for (size_t i = 0; name && workload_name(i); i++)
-        if (strcasecmp(name, workload_name(i)) == 0)
-            return true;
-    return false;
+    size_t position;
+    if (!name || names_find("workload", name, workload_name, &position) != PLAIT_OK)
+        return false;
+    return s->workload || s->backward ||
+           names_find("method", name, plait_method_name, &position) != PLAIT_OK;
 }
 
 static plait_status build_workload(plait_graph *graph, const char *name, settings *s)
@@ -41,6 +43,8 @@ static plait_status build_method(plait_graph *graph, const char *method, setting
     size_t position;
     if (method)
         TRY(names_find("method or workload", method, method_or_workload_name, &position));
+    if (s->workload)
+        TRY(names_find("workload", method ? method : "", workload_name, &position));
     if (s->backward)
         return plait_fail(PLAIT_E_ARGUMENT, "backward is for workloads that are losses");
     TRY(run_choose_method(s, method));
@@ -75,7 +79,7 @@ static plait_status show(program *p, const char *subject, settings *s)
 {
     plait_compile_options options = settings_compile_options(s);
     TRY(choose_target(s, &options.device));
-    TRY((is_workload(subject) ? build_workload : build_method)(p->graph, subject, s));
+    TRY((means_workload(subject, s) ? build_workload : build_method)(p->graph, subject, s));
     TRY(plait_compile(p->graph, NULL, &options, &p->plan));
     if (*s->emit)
         TRY(plait_plan_emit(p->plan, s->emit));

@@ -43,8 +43,14 @@ static size_t planned_kernels(const char *folder, const char *words)
 
 static void every_method_and_workload_plans(void **state)
 {
-    for (size_t i = 0; method_or_workload_name(i); i++)
-        assert_true(planned_kernels(*state, method_or_workload_name(i)) > 0);
+    for (size_t i = 0; plait_method_name(i); i++)
+        assert_true(planned_kernels(*state, plait_method_name(i)) > 0);
+    for (size_t i = 0; workload_name(i); i++) {
+        char words[64];
+        snprintf(words, sizeof words, "%s --workload", workload_name(i));
+        assert_true(planned_kernels(*state, words) > 0);
+    }
+    assert_true(planned_kernels(*state, "barlow") > planned_kernels(*state, "barlow --workload"));
     assert_true(planned_kernels(*state, "byol fuse=false") > 2 * planned_kernels(*state, "byol"));
 }
 

@@ -153,6 +153,7 @@ static key keys[MOST_KEYS] = {
      "allocate each GPU buffer apart, for memory checkers"},
 
     {"target", KEYS_DUMP, AT(target), TEXT, "cpu, or a GPU architecture such as sm_90"},
+    {"workload", KEYS_DUMP, AT(workload), FLAG, "the workload, where a method has its name"},
     {"format", KEYS_DUMP, AT(format), CHOICE(format_name), "of the dump"},
     {"emit", KEYS_DUMP | KEYS_EMIT, AT(emit), TEXT, "a folder for the generated .c or .ptx files"},
     {"standalone", KEYS_DUMP, AT(standalone), TEXT,

@@ -37,6 +37,7 @@ typedef struct {
 
     value_text target, emit, standalone;
     plait_format format;
+    bool workload;
 
     double seconds;
     int64_t length;
