@@ -86,11 +86,33 @@ void arguments_describe(FILE *out, unsigned groups)
                      k->type.names ? names_join(k->type.names).text : "");
 }
 
+/* Of the method's own setting at `position`. */
+static void format_default(const char *method, const plait_task *task, size_t position,
+                           value_word text)
+{
+    plait_recipe recipe = {.size = sizeof recipe};
+    (void)plait_recipe_defaults_for(method, NULL, task, &recipe);
+    const plait_setting usual = recipe.settings[position];
+    if (usual.choice)
+        snprintf(text, sizeof(value_word), "%s", usual.choice);
+    else
+        snprintf(text, sizeof(value_word), "%g", usual.value);
+}
+
 void arguments_describe_method(FILE *out, const char *method)
 {
+    const plait_task *imagenet =
+        PLAIT_TASK(.channels = 3, .height = 224, .width = 224, .image_count = 1281167);
+    if (plait_method_setting(method, 0))
+        fputs("Its own keys, with their defaults for [small, large] images:\n", out);
     const char *name;
     for (size_t i = 0; (name = plait_method_setting(method, i)); i++) {
         const own_setting own = own_describe(method, name);
-        describe(out, name, own.kind, own.about, own.choices.text);
+        value_word small, large;
+        value_text help;
+        format_default(method, PLAIT_TASK(), i, small);
+        format_default(method, imagenet, i, large);
+        snprintf(help, sizeof help, "[%s, %s] %s", small, large, own.about);
+        describe(out, name, own.kind, help, own.choices.text);
     }
 }
