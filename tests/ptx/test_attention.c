@@ -82,7 +82,7 @@ TEST(gradients_are_right_in_tall_tiles)
 {
     for (int i = 0; i < sample_or_soak(1, 2); i++) {
         trial *t = new_trial("many heads", i ? PLAIT_F64 : PLAIT_F32);
-        attend(t, (sizes){72, 61, 60, 5, 4}, 0, PLAIT_ATTENTION(.causal = true));
+        attend(t, (sizes){72, 61, i ? 30 : 60, 5, 4}, 0, PLAIT_ATTENTION(.causal = true));
         trial_keep_gradients(t);
         assert_emits(t, "64 queries");
         assert_right(t);
