@@ -156,6 +156,7 @@ static void sort_descending(const problem *p)
     }
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): they are written through `p` */
 bool symmetric_eigen(double *matrix, int64_t n, bool vectors, double *values, double *scratch)
 {
     const problem p = {matrix, n, vectors, values, scratch};

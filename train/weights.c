@@ -56,7 +56,7 @@ plait_status weights_adopt_settings(settings *s)
 enum { MOST_OUTSIDE_LISTED = 4 };
 
 typedef struct {
-    size_t loaded, outside;
+    size_t loaded, missing, outside;
     value_text some_outside;
 } tally;
 
@@ -64,6 +64,7 @@ static void report(void *context, plait_weight_fate fate, const char *name, cons
 {
     tally *t = context;
     t->loaded += fate == PLAIT_WEIGHT_LOADED || fate == PLAIT_WEIGHT_ADAPTED;
+    t->missing += fate == PLAIT_WEIGHT_MISSING;
     const size_t used = strlen(t->some_outside);
     if (fate == PLAIT_WEIGHT_ADAPTED)
         printf("init: adapted %s: %s\n", name, detail);
@@ -79,9 +80,13 @@ static plait_status load_encoder(const program *p, settings *s)
 {
     tally t = {0};
     const plait_scope encoder = plait_scope_child(plait_scope_new(p->graph, "online"), "encoder");
-    TRY(plait_import_weights(encoder, p->store, s->init,
+    const plait_status status =
+        plait_import_weights(encoder, p->store, s->init,
                              PLAIT_IMPORT(.prefix = s->init_prefix, .partial = s->init_partial,
-                                          .context = &t, .report = report)));
+                                          .context = &t, .report = report));
+    if (status == PLAIT_E_FORMAT && t.missing)
+        return plait_fail(status, "%s. To load the rest, give --init-partial", plait_last_error());
+    TRY(status);
     if (t.outside)
         printf("init: %zu unexpected outside its backbone:%s%s\n", t.outside, t.some_outside,
                t.outside > MOST_OUTSIDE_LISTED ? " ..." : "");

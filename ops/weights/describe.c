@@ -15,12 +15,13 @@ static int size_in(const plait_store *file, const char *name, int axis)
 
 static plait_weights_info describe(const plait_store *file)
 {
+    const bool resnet = size_in(file, "layer1.0.conv1.weight", 0) > 0;
     const int kernel = size_in(file, "conv1.weight", KERNEL_AXIS);
     const int patch = size_in(file, "patch_embed.proj.weight", KERNEL_AXIS);
     const plait_stem stem = kernel == LARGE_KERNEL ? PLAIT_STEM_LARGE : PLAIT_STEM_SMALL;
     return (plait_weights_info){
         .size = sizeof(plait_weights_info),
-        .stem = kernel ? stem : PLAIT_STEM_AUTO,
+        .stem = resnet && kernel ? stem : PLAIT_STEM_AUTO,
         .patch = patch ? patch : size_in(file, "stem.0.weight", KERNEL_AXIS),
         .registers = size_in(file, "reg_token", 1),
         .layer_scale = size_in(file, "blocks.0.ls1.gamma", 0) > 0,

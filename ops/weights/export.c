@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "ops/job.h"
-#include "ops/methods/method.h"
+#include "ops/methods/masked.h"
 #include "ops/weights/layouts.h"
 #include "ops/weights/timm.h"
 #include "ops/weights/values.h"
@@ -130,7 +130,7 @@ plait_status plait_export_backbone(plait_store *store, const char *scope, const 
         accept_range(j->root, PLAIT_E_SHAPE, "the image's rank", image.rank, 3, 3)) {
         b->o.masked = b->o.kept = (plait_tensor){0}; /* and so there is no mask token */
         b->images = one_image(j->graph, image.dims[0], image.dims[1], image.dims[2]);
-        b->features = plait_backbone(b->scope, name, b->images, &b->o);
+        plait_backbone(b->scope, name, b->images, &b->o);
     }
     return finish(&e, path);
 }
@@ -160,7 +160,8 @@ static built_backbone build_encoder(plait_graph *graph, const plait_recipe *r)
     b.images =
         one_image(graph, r->channels, r->crop ? r->crop : r->height, r->crop ? r->crop : r->width);
     method_encode *encode = method_of(r)->encode ? method_of(r)->encode : recipe_encode;
-    b.features = encode(r, network, b.images, &b.o);
+    encode(r, network, b.images, &b.o);
+    b.o.mean_pooling = encode == encode_mean;
     return b;
 }
 

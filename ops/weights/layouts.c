@@ -157,6 +157,7 @@ static const naming_rule *const namings[] = {
     hugging_face_dinov2,
     hugging_face_swin,
     hugging_face_convnext,
+    NULL,
 };
 
 /* ---- Translating ---- */
@@ -240,7 +241,8 @@ static void translate(const layout *l, const char *name, origin *o)
     static const char *const parts[MOST_PARTS] = {"query", "key", "value"};
     o->count = 0;
     for (bool more = true; more && o->count < MOST_PARTS; o->count++) {
-        translation t = {strcpy(o->names[o->count], l->prefix), parts[o->count], false};
+        memcpy(o->names[o->count], l->prefix, strlen(l->prefix) + 1);
+        translation t = {o->names[o->count], parts[o->count], false};
         for (const char *rest = name; *rest;)
             rest = translate_piece(&t, l->rules, rest, rest == name);
         more = t.has_parts;
@@ -269,7 +271,7 @@ plait_shape shape_in_any_layout(const plait_store *file, const char *name)
 {
     plait_shape shape = PLAIT_SCALAR;
     size_t shortest = SIZE_MAX;
-    for (size_t naming = 0; naming < LENGTH_OF(namings); naming++) {
+    for (size_t naming = 0; namings[naming]; naming++) {
         origin bare;
         translate(&(layout){namings[naming], ""}, name, &bare);
         const char *candidate;
@@ -352,7 +354,7 @@ plait_status choose_layout(const plait_store *file, plait_scope backbone, const 
     size_t states = 0;
     for (size_t cursor = 0; plait_scope_next_state(backbone, &cursor, &state);)
         states++;
-    for (size_t i = 0; i < LENGTH_OF(namings); i++)
+    for (size_t i = 0; namings[i]; i++)
         for (size_t cursor = 0; plait_scope_next_state(backbone, &cursor, &state);)
             propose_prefixes(&c, namings[i], &state, prefix ? prefix : "");
     *best = c.best;

@@ -124,14 +124,6 @@ static bool takes_other_sizes(const built_backbone *b)
     return side && (plait_dim(b->images, 2) != side || plait_dim(b->images, 3) != side);
 }
 
-/* A graph has each computation once, so building the same again gives the same tensor. */
-static bool pools_by_mean(const built_backbone *b)
-{
-    plait_backbone_options o = b->o;
-    o.mean_pooling = true;
-    return plait_backbone(b->scope, b->name, b->images, &o).id == b->features.id;
-}
-
 static bool vit(const built_backbone *b, timm_recipe *t)
 {
     patches(b, t);
@@ -145,7 +137,7 @@ static bool vit(const built_backbone *b, timm_recipe *t)
     const bool class_token = state_dim(b, "cls_token", 0) > 0;
     if (!class_token)
         short_append(&t->arguments, ", \"class_token\": false");
-    if (!class_token || pools_by_mean(b))
+    if (!class_token || b->o.mean_pooling)
         short_append(&t->arguments, ", \"global_pool\": \"avg\", \"fc_norm\": false");
     if (takes_other_sizes(b))
         short_append(&t->arguments, ", \"dynamic_img_size\": true");

@@ -7,8 +7,8 @@
 typedef struct {
     const char *name;
     plait_scope scope;        /* that it is built under */
-    plait_backbone_options o; /* but a method may have changed the norms, class token or pooling */
-    plait_tensor images, features;
+    plait_backbone_options o; /* a method may have dropped the norms or the class token */
+    plait_tensor images;
 } built_backbone;
 
 typedef struct {

@@ -77,7 +77,8 @@ static void a_run_starts_from_a_file_and_takes_its_settings(void **state)
 
     plait_fails(*state, "train byol" VIT "--init out patch=4 --out d", 1,
                 "WEIGHT_SHAPE: out: patch_embed.proj.weight is [4,1,6,6]");
-    plait_fails(*state, "train byol" VIT "--init out layer_scale=1 --out d", 1, "ls1.gamma");
+    plait_fails(*state, "train byol" VIT "--init out layer_scale=1 --out d", 1,
+                "ls2.gamma. To load the rest");
     assert_int_equal(access(path_in(*state, "d").text, F_OK), -1);
     assert_contains(
         plait_succeeds(*state, "train byol" VIT "--init out layer_scale=1 --init-partial --out d"),
