@@ -1,5 +1,6 @@
 """Augmentation beside torchvision and Pillow, and random draws beside SciPy and torchvision."""
 
+import colorsys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -70,13 +71,14 @@ class Levels:
 
     name: str
     both: Callable[[], tuple[Any, Any]]  # ours in [0, 1], and theirs
-    differing: float  # the largest share of any one image
+    differing: float  # the largest share of any one image that may be further off than ...
+    slack: int = 1  # ... this; a second operation can double the first one's rounding
 
     def measures(self) -> Iterator[Measure]:
         ours, theirs = self.both()
         gaps = np.abs(np.round(ours * 255) - np.asarray(theirs, float))
         yield Measure("share that differs", (gaps > 0).mean(), 0.01)
-        yield Measure("by over 1, at worst", (gaps > 1).mean((1, 2, 3)).max(), self.differing)
+        yield Measure("by more", (gaps > self.slack).mean((1, 2, 3)).max(), self.differing)
 
 
 @dataclass
@@ -114,6 +116,11 @@ def jittered(x: torch.Tensor, amounts: list[float], places: list[float]) -> torc
     for step in np.argsort(places):
         x = JITTER[step](x, amounts[step])
     return x
+
+
+def turned(x: torch.Tensor, turns: float) -> torch.Tensor:
+    hue, saturation, value = np.vectorize(colorsys.rgb_to_hsv)(*x.numpy())
+    return torch.tensor(np.stack(np.vectorize(colorsys.hsv_to_rgb)((hue + turns) % 1, saturation, value)))
 
 
 def jitter_row(name: str, images: np.ndarray) -> Step:
@@ -237,7 +244,7 @@ def crop_boxes(height: int, width: int, least: float) -> tuple[np.ndarray, np.nd
 
 
 def cutmix_shares() -> tuple[np.ndarray, list[float]]:
-    ours = run(lambda g: plait.random_cutmix(g / "mix", blank(g, 16, 32), None, 1).shares)
+    ours = run(lambda g: (g / "mix").random_cutmix(blank(g, 16, 32), blank(g, 1, 1), 1).shares)
     peer, image = v2.CutMix(), [torch.zeros(1, 1, 16, 32)]
     return ours, [peer.make_params(image)["lam_adjusted"] for _ in range(DRAWS)]
 
@@ -275,7 +282,8 @@ ROWS = [
          RED_WEIGHT),
     Step("adjust_saturation", plait.adjust_saturation, tv.adjust_saturation, [PIXELS, FACTORS],
          RED_WEIGHT),
-    Step("adjust_hue", plait.adjust_hue, tv.adjust_hue, [PIXELS, TURNS]),
+    Step("adjust_hue", plait.adjust_hue, tv.adjust_hue, [PIXELS, TURNS], 1e-6),  # theirs is in f32
+    Step("adjust_hue beside colorsys", plait.adjust_hue, turned, [PIXELS, TURNS]),
     jitter_row("color_jitter, all 24 orders", PIXELS),
     jitter_row("color_jitter, one channel", GREY),
     Step("greyscale", plait.greyscale, lambda x: tv.rgb_to_grayscale(x, 3), [PIXELS],
@@ -291,7 +299,7 @@ ROWS = [
         run(lambda g: g.constant(PIXELS).cutmix(g.constant(BOXES[[2] * 4]))),
         mixed(v2.CutMix(), {"box": BOXES[2].tolist()}))),
     Same("augment, BYOL's policy", byol_pipeline, 3 * RED_WEIGHT),
-    *(Levels(f"augment, {kind} operations", partial(automatic, kind), 0.05)
+    *(Levels(f"augment, {kind} operations", partial(automatic, kind), 0.05, 2)
       for kind in ("random", "imagenet", "cifar10", "svhn")),
 
     Distribution("random resized crops", partial(crop_boxes, 50, 70, 0.08)),
