@@ -105,7 +105,7 @@ TEST(folds_are_stratified_and_in_order)
 /* Rows on three axes in turn, one of which is longer: all three scores have closed forms. */
 TEST(geometry_counts_each_row_once_across_tiles)
 {
-    enum { EACH = 685, COUNT = 3 * EACH };
+    enum { EACH = 343, COUNT = 3 * EACH }; /* two tiles, which overlap */
     for (int row = 0; row <= COUNT; row++)
         for (int i = 0; i < WIDTH; i++)
             features[row][i] = i != row % 3 ? 0 : i ? 1 : 2;
