@@ -86,7 +86,11 @@ void build_sinkhorn(workload *w)
 {
     const plait_tensor codes = plait_sinkhorn(rows(w, "scores", DRAW_COSINES), NULL);
     plait_output(codes, "codes");
-    workload_report(w, plait_slice(plait_slice(codes, 0, 0, 1, 1), 1, 0, 1, 1), "first_code");
+    /* A sum reads the codes as they are made. A slice would keep their operands alive for later. */
+    const plait_tensor column = plait_iota(w->graph, PLAIT_I32, plait_dim(codes, 1));
+    const plait_tensor first =
+        plait_where(plait_equal(column, plait_like(column, 0)), codes, plait_like(codes, 0));
+    workload_report(w, plait_slice(plait_sum(first, PLAIT_AXES(1)), 0, 0, 1, 1), "first_code");
 }
 
 void build_attention(workload *w)
