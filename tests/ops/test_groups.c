@@ -117,8 +117,8 @@ TEST(bad_groups_are_refused)
                    .groups = (plait_parameter_group[]){PLAIT_GROUP(e->net), PLAIT_GROUP(e->net)});
     assert_refused("accumulate", .accumulate = 0);
     assert_refused("frozen_steps is -1", ONE_GROUP(e->net, .frozen_steps = -1));
-    assert_refused("lr_factor is not a valid", ONE_GROUP(e->net, .lr_factor = {e->graph}));
-    assert_refused("decay_schedule is not a valid", .decay_schedule = {e->graph});
+    assert_refused("lr_factor is not a valid", ONE_GROUP(e->net, .lr_factor = {e->graph, 0}));
+    assert_refused("decay_schedule is not a valid", .decay_schedule = {e->graph, 0});
     assert_refused("clip_each is -1", .clip_each = -1);
     assert_refused("clip_all is nan", .clip_all = NAN);
 }
