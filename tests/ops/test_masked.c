@@ -101,6 +101,30 @@ TEST(data2vec_targets_ignore_each_blocks_scale)
     example_free(e);
 }
 
+TEST(data2vec_learns_on_frames)
+{
+    enum { COUNT = 4, LENGTH = 10, WIDTH = 8 };
+    example *e = example_new(PLAIT_F32);
+    const plait_scope teacher = plait_scope_copy(e->net, "teacher");
+    const plait_tensor frames = patterned(e, "frames", PLAIT_SHAPE(COUNT, LENGTH, 3));
+    const plait_tensor tokens =
+        plait_linear(plait_scope_child(e->net, "embed"), frames, WIDTH, NULL);
+    const plait_tensor spans = plait_mask_blocks(e->net, (plait_patch_grid){1, COUNT, 1, LENGTH},
+                                                 PLAIT_BLOCK_MASK(.ratio = 0.5));
+    const plait_tensor positions = patterned(e, "positions", PLAIT_SHAPE(LENGTH, WIDTH));
+    const plait_tensor loss =
+        plait_data2vec_loss(e->net, teacher, tokens, spans,
+                            PLAIT_DATA2VEC(.depth = 2, .heads = 2, .positions = positions));
+    plait_minimize(loss, PLAIT_ADAMW(.lr = 0.02));
+    plait_ema(teacher, PLAIT_EMA(.momentum = 0.999));
+    plait_output(loss, "loss");
+    example_step(e, 1);
+    const double first = *example_read(e, "loss");
+    example_step(e, 40);
+    assert_true(*example_read(e, "loss") < 0.5 * first);
+    example_free(e);
+}
+
 static plait_tensor on_sequences(example *e, plait_tensor masked, const plait_data2vec_options *o)
 {
     return plait_data2vec_loss(e->net, plait_scope_copy(e->net, "teacher"), X(2, 5, 12), masked, o);
@@ -241,6 +265,7 @@ int main(void)
         cmocka_unit_test(a_masked_code_out_of_range_gives_nan),
         cmocka_unit_test(the_nearest_code_is_not_the_longest),
         cmocka_unit_test(data2vec_targets_ignore_each_blocks_scale),
+        cmocka_unit_test(data2vec_learns_on_frames),
         cmocka_unit_test(bad_losses_are_refused),
         cmocka_unit_test(bad_methods_are_refused),
         cmocka_unit_test(ijepa_never_sees_a_target_and_can_aim_at_every_patch),
