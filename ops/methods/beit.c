@@ -57,7 +57,8 @@ static void store_codebook(job *j, plait_store *store, plait_dtype dtype, plait_
 
 static plait_status fit_codebook(const plait_recipe *r, plait_store *store,
                                  const plait_compile_options *options, const uint8_t *images,
-                                 int64_t epoch, int64_t *order)
+                                 int64_t epoch,
+                                 int64_t *order) /* NOLINT(readability-non-const-parameter) */
 {
     (void)order;
     if (epoch > 0 || !recipe_flag(r, "fit_codebook"))

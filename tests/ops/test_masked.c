@@ -202,8 +202,8 @@ TEST(bad_methods_are_refused)
     REFUSED(EMBED_DIM, "width is 30", STEP("mae", NULL, "decoder_dim", .value = 30));
     REFUSED(HEAD_COUNT, "decoder_heads is 0", STEP("ijepa", NULL, "decoder_heads", .value = 0));
     REFUSED(HEAD_SPLIT, "heads is 5", STEP("mae", NULL, "decoder_heads", .value = 5));
-    REFUSED(ARGUMENT, "simmim needs one with patches", STEP("simmim", "resnet18", NULL));
-    REFUSED(ARGUMENT, "data2vec needs a ViT", STEP("data2vec", "swin-tiny", NULL));
+    REFUSED(ARGUMENT, "simmim needs one with patches", STEP("simmim", "resnet18", .name = NULL));
+    REFUSED(ARGUMENT, "data2vec needs a ViT", STEP("data2vec", "swin-tiny", .name = NULL));
 }
 
 TEST(ijepa_never_sees_a_target_and_can_aim_at_every_patch)
