@@ -14,6 +14,7 @@ keys=$*
 # What a method is given besides its defaults.
 flags_of() {
     case $1 in
+    msn | ibot | dinov2 | esvit | jem) echo '--epochs 1' ;;
     *) echo '--epochs 3' ;;
     esac
 }

@@ -97,14 +97,16 @@ plait_tensor dino_image_loss(const plait_recipe *recipe, const distillation *d)
                                  split_views(recipe, targets), recipe->temperature);
 }
 
-/* Only as many patches go through the heads as a view can have masked. */
+/* Only as many patches go through the heads as a view can have masked. Others, which have no loss,
+ * fill the list up: zeros would distort a head's BatchNorm. */
 plait_tensor dino_patch_loss(const plait_recipe *recipe, const distillation *d)
 {
     const double most = recipe_real(recipe, "max_mask_ratio") * (double)plait_dim(d->mask, 1);
     const plait_tensor list = plait_mask_list(d->mask, (int64_t)fmax(ceil(most), 1));
     const plait_tensor counted = plait_less_equal(plait_like(list, 0), list);
     const plait_shape column = PLAIT_SHAPE(plait_dim(list, 0), -1, 1);
-    const plait_tensor patches = plait_reshape(list, column);
+    const plait_tensor spare = plait_iota(list.graph, PLAIT_I32, plait_dim(list, 1));
+    const plait_tensor patches = plait_reshape(plait_where(counted, list, spare), column);
 
     const char *head = recipe_flag(recipe, "shared_head") ? "projector" : "patch_projector";
     const projection student =

@@ -45,10 +45,14 @@ def cross_entropy(logits: Tensor, probabilities: Tensor) -> Tensor:
 # ---- The parts ----
 
 
-def frozen(name: str, inputs: Any, ours: Any, theirs: Any) -> Op:
+def frozen(name: str, inputs: Any, ours: Any, theirs: Any, device: str = "reference") -> Op:
     """For a result without a gradient: the last input weighs it, so that there is one to find."""
     return Op(
-        name, inputs, lambda *x: ours(*x[:-1]) * x[-1], lambda *x: theirs(*x[:-1]).detach() * x[-1]
+        name,
+        inputs,
+        lambda *x: ours(*x[:-1]) * x[-1],
+        lambda *x: theirs(*x[:-1]).detach() * x[-1],
+        device=device,
     )
 
 
@@ -83,7 +87,11 @@ def tiled_dino_loss(z: Any, c: Any, zt: Any, ct: Any, centre: Any) -> Any:
 def kmeans(what: str) -> tuple[Any, Any]:
     centres, labels = plait.kmeans(BLOBS, 7, start=BLOBS[:7], rounds=5, compile=CPU)
     theirs = KMeans(7, init=BLOBS[:7], max_iter=5, tol=0).fit(BLOBS.astype(np.float64))
-    return (labels, theirs.labels_) if what == "labels" else (centres - 30, theirs.cluster_centers_ - 30)
+    return (
+        (labels, theirs.labels_)
+        if what == "labels"
+        else (centres - 30, theirs.cluster_centers_ - 30)
+    )
 
 
 def whiten() -> tuple[Any, Any]:
@@ -99,7 +107,9 @@ def crops(s: Step) -> list[Tensor]:
     return [view for name in names for view in s.drawn(name).split(s.recipe.batch)]
 
 
-def transformer_tokens(s: Step, network: str, x: Tensor, masked: Any = None, kept: Any = None) -> Any:
+def transformer_tokens(
+    s: Step, network: str, x: Tensor, masked: Any = None, kept: Any = None
+) -> Any:
     """timm's ViT, but for the positions, which timm resamples in f32."""
     r, side = s.recipe, s.recipe.height // s.recipe.patch
     net = vit(r.height, in_chans=1, dynamic_img_size=True, init_values=r.layer_scale or None,
@@ -111,7 +121,11 @@ def transformer_tokens(s: Step, network: str, x: Tensor, masked: Any = None, kep
     x = patches.flatten(1, 2) + grid.flatten(2).mT
     if kept is not None:
         x = x.take_along_dim(kept.long()[..., None], 1)
-    first = torch.cat([net.cls_token, net.reg_token], 1) if r.registers else net.cls_token + table[:, :1]
+    first = (
+        torch.cat([net.cls_token, net.reg_token], 1)
+        if r.registers
+        else net.cls_token + table[:, :1]
+    )
     x = net.norm(net.blocks(torch.cat([first.expand(len(x), -1, -1), x], 1)))
     return x[:, 0], x[:, 1 + r.registers :]
 
@@ -155,8 +169,8 @@ def epoch_of(s: Step) -> int:
 
 def lightly_dino(s: Step) -> DINOLoss:
     o = s.settings
-    return DINOLoss(int(o["prototypes"]), o["first_teacher_temperature"], o["teacher_temperature"],
-                    int(o["temperature_epochs"]), s.recipe.temperature, o["centre_momentum"])  # fmt: skip
+    ramp = o["first_teacher_temperature"], o["teacher_temperature"], int(o["temperature_epochs"])
+    return DINOLoss(int(o["prototypes"]), *ramp, s.recipe.temperature, o["centre_momentum"])
 
 
 def teacher_temperature(s: Step) -> float:
@@ -174,7 +188,9 @@ def image_loss(s: Step, pooled: list[Tensor], teacher_pooled: list[Tensor]) -> T
     teacher = [dino_head(s, "target", "projector")(y) for y in teacher_pooled]
     if s.settings["balance"] == "sinkhorn":
         codes = sinkhorn(torch.cat(teacher), 3, teacher_temperature(s)).split(s.recipe.batch)
-        return other_views(student, codes, lambda x, p: F.cross_entropy(x / s.recipe.temperature, p))
+        return other_views(
+            student, codes, lambda x, p: F.cross_entropy(x / s.recipe.temperature, p)
+        )
     loss = lightly_dino(s)
     loss.center = s.state["image.centre"].view(1, 1, -1)
     value = loss(teacher, student, epoch_of(s))
@@ -223,7 +239,9 @@ def dino_update(s: Step, loss: Tensor) -> None:
     def group(_: str, settings: dict[str, Any]) -> None:
         settings["weight_decay"] *= cosine(s.number, s.recipe.steps, 1, s.settings["decay_growth"])
 
-    s.minimize(loss, frozen_prototypes(s), lambda w: nn.utils.clip_grad_norm_(w, s.settings["clip"]), group)
+    s.minimize(
+        loss, frozen_prototypes(s), lambda w: nn.utils.clip_grad_norm_(w, s.settings["clip"]), group
+    )
     s.ema()
 
 
@@ -266,7 +284,9 @@ def msn(s: Step) -> None:
         y = encode(s, network, x, **masks)[0]
         head = MSNProjectionHead(y.shape[1], r.hidden, r.projection)
         names = {"0.": "fc1.", "1.": "bn1.", "3.": "fc2.", "4.": "bn2.", "6.": "fc3."}
-        return s.module(f"{network}.projector", head, {f"layers.{i}": n for i, n in names.items()})(y)
+        return s.module(f"{network}.projector", head, {f"layers.{i}": n for i, n in names.items()})(
+            y
+        )
 
     z = [project("online", anchor, kept=s.drawn("kept")), *(project("online", x) for x in local)]
     inputs = (torch.cat(z), project("target", whole), s.state["online.prototypes.weight"],
@@ -352,13 +372,18 @@ CROPS = {"local_views": 2, "local_crop": 8, "image_count": 4, "momentum": 0.9}
 VIT = CROPS | {"embed_dim": 12, "depth": 2, "heads": 3, "patch": 4}
 SWIN = CROPS | {"embed_dim": 4, "depth": 1, "heads": 2, "patch": 2, "height": 32, "width": 32}
 UPDATE = {"prototypes": 7, "decay_growth": 10, "clip": 0.5}
-DINO = UPDATE | {"teacher_temperature": 0.07, "temperature_epochs": 3, "frozen_epochs": 1, "head_norm": 0}
+DINO = UPDATE | {
+    "teacher_temperature": 0.07,
+    "temperature_epochs": 3,
+    "frozen_epochs": 1,
+    "head_norm": 0,
+}
 MASKS = DINO | {"mask_probability": 0.7, "patch_weight": 0.8}
 
 # fmt: off
 ROWS = [
     frozen("sinkhorn", [COSINES, COSINES.shape], plait.sinkhorn,
-           lambda x: torch.stack([sinkhorn(m) for m in x])),
+           lambda x: torch.stack([sinkhorn(m) for m in x]), "cpu"),
     frozen("sinkhorn, to a tolerance", [COSINES[0], (6, 11)],
            lambda x: x.sinkhorn(epsilon=0.2, rounds=1000, tolerance=1e-12),
            lambda x: sinkhorn(x, 1000, 0.2)),
@@ -374,7 +399,8 @@ ROWS = [
        lambda x, t, c: plait.dino_loss(x, t, centre=c),
        lambda x, t, c: dino_loss(x.expand(2, -1, -1), t[None], c)),
     Op("multi_crop_loss", [(5, 3, 8), (37, 8), (2, 3, 8), (37, 8), rng.uniform(-0.1, 0.1, 37)],
-       tiled_dino_loss, lambda z, c, zt, ct, centre: dino_loss(cosines(z, c), cosines(zt, ct), centre)),
+       tiled_dino_loss,
+       lambda z, c, zt, ct, centre: dino_loss(cosines(z, c), cosines(zt, ct), centre)),
     Op("koleo_loss", [(9, 5)], plait.koleo_loss, lambda x: KoLeoLoss()(x)),
     Same("kmeans, labels", lambda: kmeans("labels")),
     Same("kmeans, centres", lambda: kmeans("centres"), tolerance=1e-4),

@@ -153,6 +153,30 @@ TEST(deepcluster_labels_samples_evenly_and_resets_its_classifier)
     example_free(r.e);
 }
 
+/* The largest cluster, when the images of a kind differ a little. */
+static int largest_cluster(bool balanced)
+{
+    run r;
+    plait_recipe recipe = tiny("deepcluster", NULL);
+    assert_ok(plait_recipe_set(&recipe, (plait_setting){"balanced", .value = balanced}));
+    assert_ok(plait_recipe_set(&recipe, (plait_setting){"components", .value = 4}));
+    start_run(&r, recipe);
+    for (int i = 0; i < IMAGES; i++)
+        memset(r.images[i], 10 * i * i / IMAGES, (size_t)i * i / 4);
+    start_epoch(&r, 0);
+    const double *labels = example_read(r.e, "clusters.labels");
+    int sizes[4] = {0}, largest = 0;
+    for (int i = 0; i < IMAGES; i++)
+        largest = (int)fmax(largest, ++sizes[(int)labels[i]]);
+    example_free(r.e);
+    return largest;
+}
+
+TEST(balanced_labels_even_the_clusters_out)
+{
+    assert_in_range(largest_cluster(true), IMAGES / 4, largest_cluster(false) - 1);
+}
+
 TEST(deepercluster_splits_each_coarse_cluster)
 {
     run r;
@@ -170,6 +194,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_settings_are_refused_by_name),
         cmocka_unit_test(deepcluster_labels_samples_evenly_and_resets_its_classifier),
+        cmocka_unit_test(balanced_labels_even_the_clusters_out),
         cmocka_unit_test(deepercluster_splits_each_coarse_cluster),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
