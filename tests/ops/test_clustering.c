@@ -108,7 +108,7 @@ TEST(koleo_survives_equal_and_zero_rows)
 /* ---- Sinkhorn ---- */
 
 /* Less the global maximum, a whole row and a whole column of these would vanish in f32. */
-static const double EXTREMES[] = {10, -10, 3, -10, -10, -10, -10, -10, 9, 10, -7, -10};
+static const double EXTREMES[] = {10, -10, 3, -4, -10, -10, -10, -10, 9, 10, -7, -4.1};
 
 static example *balancing(plait_dtype dtype, const double *scores, const plait_sinkhorn_options *o)
 {
