@@ -33,7 +33,7 @@ int tile_bytes(const tiling *t, plait_dtype dtype)
 result_tile tile_of_block(emitter *e, tiling t)
 {
     const kernel *k = e->k;
-    result_tile r = {t, .product = {e, k->values.at[k->contract.a].dtype}};
+    result_tile r = {t, .product = {e, .dtype = k->values.at[k->contract.a].dtype}};
     product *p = &r.product;
     p->batch = ptx_bind(e, e->b->block, tile_count(k, &t));
     r.column_tile = ptx_take_digit(e, &p->batch, column_tiles(k, &t));
