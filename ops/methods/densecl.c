@@ -42,7 +42,7 @@ const method densecl_method = {
     .name = "densecl",
     .about = "MoCo for whole views and for each cell of their feature maps",
     .step = step,
-    .small = SMALL_IMAGES(.depth = 3, .projection = 64),
+    .small = SMALL_IMAGES(.depth = 3, .projection = 64, .momentum = 0.997),
     .large = LARGE_IMAGES(.optimizer = PLAIT_OPTIMIZER_SGD, .lr = 0.03, .temperature = 0.2,
                           .momentum = 0.999, .augmentation = "moco"),
     .settings = {QUEUE_SETTINGS(1024),
