@@ -169,12 +169,20 @@ static void set_flag(value_id id, void *flags)
     ((bool *)flags)[id] = true;
 }
 
+static bool has_choices(const emitter *e)
+{
+    for (const value *v = e->k->values.at; v < e->k->values.at + e->k->values.count; v++)
+        if (v->kind == VALUE_OP && v->op == OP_WHERE && e->dependences[v->in[0]])
+            return true;
+    return false;
+}
+
 /* A product's tiles are timed around their loads, so it gets no branches. */
 static branch **plan_branches(const bundle *u, const bool *wanted)
 {
     const emitter *e = u->e;
     const uint32_t count = e->k->values.count;
-    if (kernel_contracts(e->k))
+    if (kernel_contracts(e->k) || !has_choices(e))
         return NULL;
     bool *computed = arena_copy(e->memory, wanted, count * sizeof *wanted);
     for (value_id id = count - 1; id; id--) {

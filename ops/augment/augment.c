@@ -224,7 +224,7 @@ static void plan_normalisation(pipeline *p, plait_tensor images, const plait_aug
 static planes crop(plait_scope scope, plait_tensor images, const pipeline *p, plait_dtype dtype,
                    bool split)
 {
-    plait_tensor x = plait_label(plait_cast(images, dtype), plait_scope_child(scope, "crop"));
+    plait_tensor x = plait_label(plait_cast(images, dtype), scope);
     x = plait_scale(apply_filter(x, p->rows), unit_scale(images));
     planes y = split ? split_planes(x) : one_plane(x);
     for (int c = 0; c < y.count; c++)

@@ -120,7 +120,9 @@ def jittered(x: torch.Tensor, amounts: list[float], places: list[float]) -> torc
 
 def turned(x: torch.Tensor, turns: float) -> torch.Tensor:
     hue, saturation, value = np.vectorize(colorsys.rgb_to_hsv)(*x.numpy())
-    return torch.tensor(np.stack(np.vectorize(colorsys.hsv_to_rgb)((hue + turns) % 1, saturation, value)))
+    return torch.tensor(
+        np.stack(np.vectorize(colorsys.hsv_to_rgb)((hue + turns) % 1, saturation, value))
+    )
 
 
 def jitter_row(name: str, images: np.ndarray) -> Step:
@@ -222,7 +224,9 @@ def automatic(kind: str) -> tuple[np.ndarray, torch.Tensor]:
             levels = scale(31 if at_random else 10, 20, 30)
             magnitude = 0 if levels is None else float(levels[level])
             if chance < probability:
-                views[i] = operate(views[i], name, -magnitude if signed and sign < 0.5 else magnitude)
+                views[i] = operate(
+                    views[i], name, -magnitude if signed and sign < 0.5 else magnitude
+                )
     return ours, torch.stack(views)
 
 
