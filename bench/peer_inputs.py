@@ -19,7 +19,8 @@ PIECE = 1 << 16
 
 def random_bits(seed: int, first: int, count: int) -> np.ndarray:
     """Numbers `first` to `first + count` of SplitMix64."""
-    z = np.arange(first + 1, first + count + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15 + seed
+    z: np.ndarray = np.arange(first + 1, first + count + 1, dtype=np.uint64)
+    z = z * 0x9E3779B97F4A7C15 + seed
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
     z = (z ^ z >> 27) * 0x94D049BB133111EB
     return z ^ z >> 31

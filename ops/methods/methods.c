@@ -9,15 +9,22 @@ static const method *const methods[] = {
 #undef METHOD
 };
 
+enum {
+#define METHOD(name) name##_position,
+#include "ops/methods/methods.inc"
+#undef METHOD
+    METHOD_COUNT
+};
+
 const char *plait_method_name(size_t position)
 {
-    return position < LENGTH_OF(methods) ? methods[position]->name : NULL;
+    return position < METHOD_COUNT ? methods[position]->name : NULL;
 }
 
 /* NULL if there is none. */
 static const method *method_named(const char *name)
 {
-    for (size_t i = 0; name && i < LENGTH_OF(methods); i++)
+    for (size_t i = 0; name && i < METHOD_COUNT; i++)
         if (strcmp(name, methods[i]->name) == 0)
             return methods[i];
     return NULL;

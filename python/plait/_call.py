@@ -68,7 +68,8 @@ class Frame:
         if c_type.kind == "array":
             return self.array_to_c(value, c_type)
         if value is None:
-            return {} if c_type.kind == "struct" else ffi.NULL
+            # cffi would leave an empty struct that is passed by value uninitialised.
+            return self.new(ffi.getctype(c_type, "*"))[0] if c_type.kind == "struct" else ffi.NULL
         if c_type.kind == "function":
             return self.function_to_c(value, c_type)
         if c_type in CLASSES:

@@ -65,3 +65,9 @@ def test_points_are_clustered_and_whitened(refused: Any) -> None:
         plait.kmeans(points, 5)
     with refused("SHAPE", "start"):
         plait.kmeans(points, 2, start=[[0, 0]])
+
+
+def test_an_optional_tensor_may_be_none() -> None:
+    graph = plait.Graph()
+    mixed = plait.random_cutmix(graph / "mix", graph.input("x", "f32", (2, 1, 4, 4)), None, 1)
+    assert (mixed.images.shape, mixed.labels) == ((2, 1, 4, 4), None)
