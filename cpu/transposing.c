@@ -38,7 +38,8 @@ static bool runs_down(const emitter *e, crossing c)
     const index_id index = index_substitute(pool, k->indices, k->values.at[c.load].index,
                                             split_point, &(splitting){k->columns, c});
     int64_t stride;
-    return index_stride(pool, index, VAR_DOWN, &stride) && stride == 1;
+    return index_stride(pool, index, VAR_DOWN, &stride) && stride == 1 &&
+           index_uses(pool, index, VAR_ACROSS);
 }
 
 static void find_data(uint32_t variable, void *found)

@@ -101,8 +101,11 @@ static void account_argument(const planner *p, const group *g, plan_call *call, 
 static void account_call(const planner *p, const group *g, plan_call *call)
 {
     list_nodes(p, g, call);
-    for (uint32_t i = 0; i < call->nodes.count; i++)
-        add_to(&call->flops, node_flops(p->graph, graph_node(p->graph, call->nodes.at[i])));
+    const bool only_lse = !p->plan->kernels.at[call->kernel].stores.count;
+    for (uint32_t i = 0; i < call->nodes.count; i++) {
+        const node *n = graph_node(p->graph, call->nodes.at[i]);
+        add_to(&call->flops, n->kind == NODE_ATTENTION && only_lse ? 0 : node_flops(p->graph, n));
+    }
     for (uint32_t slot = 0; slot < p->plan->kernels.at[call->kernel].arguments.count; slot++)
         account_argument(p, g, call, slot);
     call->fusions = (unsigned)(p->plan->launches.at[g->launch].call_count > 1) << FUSION_BATCH;

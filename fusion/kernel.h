@@ -20,8 +20,9 @@ typedef enum {
     /* A contraction whose body does not reduce, and whose left operand is computed, a tile at a
      * time, from further products. See attention_form. */
     SKELETON_ATTENTION,
-    /* Argument 0 is [outer, size, columns]. It is zeroed, and then for each row in order `update`
-     * is added at `position` (i64), unless that is outside [0, size). It has no other stores. */
+    /* Argument 0 is [outer, size, columns]. It is zeroed, and then for each row, in a fixed order,
+     * `update` is added at `position` (i64), unless that is outside [0, size). It has no other
+     * stores. */
     SKELETON_SCATTER,
     /* A host node, which has no body and no code. Argument 0 is its result, and the rest are its
      * operands. All earlier launches are over before it, and no later one has started. */

@@ -200,7 +200,7 @@ PLAIT_API plait_tensor plait_attention_lse(plait_tensor queries, plait_tensor ke
 /* result[.., j, ..] = x[.., indices[.., j, ..], ..], or 0 if the index is out of range. */
 PLAIT_API plait_tensor plait_gather(plait_tensor x, int axis, plait_tensor indices);
 /* Zeros with `size` along `axis`, to which each updates[.., j, ..] is added at indices[.., j, ..],
- * in order of j. An index out of range is dropped. */
+ * in a fixed order. An index out of range is dropped. */
 PLAIT_API plait_tensor plait_scatter_add(plait_tensor updates, int axis, plait_tensor indices,
                                          int64_t size);
 
