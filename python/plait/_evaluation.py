@@ -54,7 +54,8 @@ def kmeans(
     count, width = array.shape
     if first is not None and first.shape != (clusters, width):
         raise Error(Status.SHAPE, f"start is {list(first.shape)}, not {[clusters, width]}")
-    centres = np.empty((max(0, min(clusters, count)), width), np.float32)  # C refuses the rest
+    # C refuses a size that this clamps.
+    centres: NDArray = np.empty((max(0, min(clusters, count)), width), np.float32)
     centres = centres if first is None else first.copy()
     labels, given = np.empty(count, np.int32), KmeansOptions(resume=first is not None, **options)
     call("plait_kmeans", array, count, width, clusters, given, centres, labels)
@@ -65,7 +66,8 @@ def whiten(points: npt.ArrayLike, components: int, **options: Any) -> NDArray:
     """Coordinates along the principal axes, of variance 1. The options are WhitenOptions'."""
     array = checked_points(points)
     count, width = array.shape
-    whitened = np.empty((count, max(0, min(components, width))), np.float32)  # C refuses the rest
+    # C refuses a size that this clamps.
+    whitened = np.empty((count, max(0, min(components, width))), np.float32)
     call("plait_whiten", array, count, width, components, WhitenOptions(**options), whitened)
     return whitened
 

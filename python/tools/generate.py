@@ -42,7 +42,6 @@ FIELDS = {
     "plait_tensor": "Tensor | None",
     "plait_scope": "Scope | None",
     "double *": "Sequence[float] | None",
-    "float *": "Any",
     "plait_setting[]": "Mapping[str, float | str]",
 }
 

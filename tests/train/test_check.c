@@ -130,9 +130,10 @@ static void a_simulated_card_passes(void **state)
 
 static void bad_requests_are_refused(void **state)
 {
-    plait_fails(*state, "check matmul", 2, "no case has \"matmul\" in its name: choose map-");
+    plait_fails(*state, "check matmul", 2,
+                "no case has \"matmul\" in its name: choose a method, or map-");
     plait_fails(*state, "check --device reference", 2, "cannot be checked against itself");
-    plait_fails(*state, "check lr=1", 2, "no use here");
+    plait_fails(*state, "check lr=1", 2, "lr is for checking a method");
     plait_fails(*state, "PLAIT_SIM_DEVICES=0 check --device cuda", 1, "NO_DEVICE");
     plait_fails(*state, "PLAIT_SIM_DEVICES=0 PLAIT_CC=none PLAIT_CACHE_DIR=empty check", 1,
                 "cannot be checked against itself");
