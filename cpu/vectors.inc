@@ -10,6 +10,7 @@ typedef int i32;
 typedef long long i64;
 typedef unsigned u32;
 typedef unsigned long long u64;
+typedef unsigned short u16;
 typedef unsigned char u8;
 
 #define INLINE static inline __attribute__((always_inline))
@@ -23,8 +24,8 @@ typedef unsigned char u8;
     typedef T T##s __attribute__((vector_size(sizeof(T) * LANES_##s)));                            \
     typedef T##s T##s##_memory __attribute__((aligned(sizeof(T)), may_alias));
 
-VECTOR(f32, v) VECTOR(i32, v) VECTOR(u32, v) VECTOR(u64, v) VECTOR(u8, v)
-VECTOR(f32, h) VECTOR(i32, h) VECTOR(u32, h) VECTOR(u64, h) VECTOR(u8, h)
+VECTOR(f32, v) VECTOR(i32, v) VECTOR(u32, v) VECTOR(u64, v) VECTOR(u16, v) VECTOR(u8, v)
+VECTOR(f32, h) VECTOR(i32, h) VECTOR(u32, h) VECTOR(u64, h) VECTOR(u16, h) VECTOR(u8, h)
 VECTOR(f64, h) VECTOR(i64, h)
 
 static const i32 lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -134,7 +135,6 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
 
 /* Elements of type T in memory and of type R in registers. */
 #define MEMORY(T, R, s)                                                                            \
-    INLINE void store_##T##s(T *p, R##s x) { *(T##s##_memory *)p = CONVERT(x, T##s); }             \
     INLINE void store_first_##T##s(T *p, R##s x, i64 count) {                                      \
         const T##s narrow = CONVERT(x, T##s);                                                      \
         __builtin_memcpy(p, &narrow, count * sizeof(T));                                           \
@@ -168,6 +168,7 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
         return x;                                                                                  \
     }                                                                                              \
     INLINE T##s load_##T##s(const T *p) { return *(const T##s##_memory *)p; }                      \
+    INLINE void store_##T##s(T *p, T##s x) { *(T##s##_memory *)p = x; }                            \
     MEMORY(T, T, s) FOLD(add, T, s) FOLD(max, T, s)
 
 #define WHOLE(T, U, s, P, Q)                                                                       \
@@ -192,6 +193,7 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
 #define NARROW_TYPES(s)                                                                            \
     FLOAT(f32, i32, s, "s", "d") WHOLE(i32, u32, s, "s", "d") MEMORY(u8, i32, s)                   \
     INLINE i32##s load_u8##s(const u8 *p) { i32##s x; WIDEN(s, x, p); return x; }                  \
+    INLINE void store_u8##s(u8 *p, i32##s x) { *(u8##s##_memory *)p = CONVERT(CONVERT(x, u16##s), u8##s); } \
     INLINE i32##s load_where_u8##s(const u8 *p, i32##s m) {                                        \
         i32##s x;                                                                                  \
         EACH_LANE(s) x[l] = m[l] ? p[l] : 0;                                                       \

@@ -57,13 +57,13 @@ static bool find_stages(finder *f)
 
 static branch *common_ancestor(branch *a, branch *b)
 {
-    while (a != b) {
+    while (a != b && a->parent && b->parent) {
         if (a->depth > b->depth)
             a = a->parent;
         else
             b = b->parent;
     }
-    return a;
+    return a->parent ? b : a;
 }
 
 static void use_in(finder *f, value_id id, branch *where)

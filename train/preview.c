@@ -109,9 +109,9 @@ static plait_status read_mask(sheet *p)
     if (status != PLAIT_OK || !data || dtype != PLAIT_BOOL || shape.rank != 2 ||
         shape.dims[0] != views->views * p->recipe.batch)
         return status;
-    const int64_t side = llround(sqrt((double)(views->height * views->width / shape.dims[1])));
-    if (side && views->width % side == 0 &&
-        side * side * shape.dims[1] == views->height * views->width)
+    const int64_t area = views->height * views->width;
+    const int64_t side = llround(sqrt((double)area / (double)shape.dims[1]));
+    if (side && views->width % side == 0 && side * side * shape.dims[1] == area)
         p->patch = side;
     return PLAIT_OK;
 }

@@ -31,7 +31,8 @@ typedef struct {
 #define PLAIT_RESIZED_CROP(...)                                                                    \
     PLAIT_OPTIONS(plait_resized_crop_options, .antialias = true, __VA_ARGS__)
 
-/* Resizes boxes [M, 4] bilinearly. Only pixels that a box touches are used. */
+/* Resizes boxes [M, 4] bilinearly. Only pixels that a box touches are used, so an empty one gives
+ * no meaningful result. */
 PLAIT_API plait_tensor plait_resized_crop(plait_tensor images, plait_tensor boxes, int64_t height,
                                           int64_t width, const plait_resized_crop_options *options);
 /* Cuts out windows whose top left corners are at the whole x, y in `corners`, [M, 2]. */

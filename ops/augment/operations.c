@@ -187,7 +187,7 @@ static plait_tensor sharpened(task t)
         for (int across = 0; across < 3; across++)
             sum = plait_add(sum, real(plait_slice(rows, COLUMN_AXIS, across, across + width, 1)));
     }
-    const plait_tensor smooth = round_even(plait_scale(sum, 1.0 / 13));
+    const plait_tensor smooth = plait_floor(affine(sum, 1.0 / 13, 0.5));
     return plait_where(plait_and(inner(x, ROW_AXIS), inner(x, COLUMN_AXIS)),
                        plait_fma(plait_sub(x, smooth), real(t.magnitude), x), x);
 }

@@ -216,8 +216,11 @@ TEST(every_shuffle_is_as_likely)
         example_step(e, 1);
         seen[(int)example_read(e, "y")[0]][(int)example_read(e, "y")[1]]++;
     }
-    for (int i = 0; i < 9; i++)
-        assert_near(seen[i / 3][i % 3], i / 3 == i % 3 ? 0 : STEPS / 6.0, i / 3 == i % 3 ? 0 : 30);
+    for (int first = 0; first < 3; first++) {
+        assert_int_equal(seen[first][first], 0);
+        assert_near(seen[first][(first + 1) % 3], STEPS / 6.0, 30);
+        assert_near(seen[first][(first + 2) % 3], STEPS / 6.0, 30);
+    }
     example_free(e);
 }
 

@@ -1,7 +1,8 @@
 /* Augmentation and masks give the same on the simulated GPU as elsewhere. */
+#include "cpu/cpu.h"
 #include "tests/ptx/simulator.h"
 #include "tests/support/check.h"
-#include "tests/support/outcome.h"
+#include "tests/support/plans.h"
 
 static trial *pipeline(const plait_augment_options *options)
 {
@@ -69,12 +70,35 @@ TEST(the_number_of_threads_changes_no_bit)
     trial_free(t);
 }
 
+/* Two to resize, of which the second starts the jitter; one to end it; and three to blur. */
+TEST(the_whole_pipeline_makes_six_passes_over_the_pixels)
+{
+    enum { SAMPLES = 8, SIDE = 224 };
+    trial *t = trial_new("passes", PLAIT_F32, 1);
+    plait_augment_options options = *PLAIT_AUGMENT();
+    assert_ok(plait_augment_policy("byol", SIDE, SIDE, &options));
+    const plait_tensor images =
+        trial_integers(t, PLAIT_U8, PLAIT_SHAPE(SAMPLES, 3, 256, 256), 0, 255);
+    trial_keep(t, plait_augment(images, 2, &options));
+    const kernel_target target = cpu_target(1);
+    plan *p = trial_plan(t, &target, true);
+    int passes = 0;
+    for (uint32_t i = 0; i < p->calls.count; i++) {
+        const kernel *k = &p->kernels.at[p->calls.at[i].kernel];
+        passes += k->outer * k->rows * k->columns >= (int64_t)SAMPLES * SIDE * SIDE;
+    }
+    assert_int_equal(passes, 6);
+    plan_free(p);
+    trial_free(t);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(colour_blur_and_solarising),
         cmocka_unit_test(the_operations_of_randaugment),
         cmocka_unit_test(masks),
+        cmocka_unit_test(the_whole_pipeline_makes_six_passes_over_the_pixels),
         cmocka_unit_test(the_number_of_threads_changes_no_bit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
