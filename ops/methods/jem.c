@@ -110,11 +110,15 @@ static plait_tensor step(const plait_recipe *recipe, plait_tensor images)
     const plait_tensor logits = logits_of(recipe, online, data);
     const plait_tensor samples = advance_chains(recipe, online, view);
 
-    const plait_tensor gap = plait_batch_mean(
-        plait_sub(energy(logits), energy(logits_of(recipe, online, samples))), PLAIT_ALL_AXES);
+    const plait_tensor real = energy(logits), made = energy(logits_of(recipe, online, samples));
+    const plait_tensor gap = plait_batch_mean(plait_sub(real, made), PLAIT_ALL_AXES);
+    /* If the sampler falls behind, the gap grows without end. This holds it (Du and Mordatch). */
+    const plait_tensor squares =
+        plait_batch_mean(plait_fma(real, real, plait_mul(made, made)), PLAIT_ALL_AXES);
     const plait_tensor loss =
         plait_add(plait_cross_entropy(logits, recipe_labels(recipe, images.graph)),
-                  plait_scale(gap, recipe_real(recipe, "energy_weight")));
+                  plait_add(plait_scale(gap, recipe_real(recipe, "energy_weight")),
+                            plait_scale(squares, recipe_real(recipe, "energy_penalty"))));
     recipe_report("energy_gap", gap);
     recipe_minimize(recipe, loss);
     return loss;
@@ -128,7 +132,7 @@ const method jem_method = {
     .name = "jem",
     .about = "a classifier that is also an energy model of the images; needs labels",
     .step = step,
-    .small = SMALL_IMAGES(JEM_DEFAULTS, .lr = 1e-3, .min_area = 0.8),
+    .small = SMALL_IMAGES(JEM_DEFAULTS, .lr = 2e-3, .min_area = 0.8),
     .large = LARGE_IMAGES(JEM_DEFAULTS, .backbone = "resnet18", .lr = 1e-4, .warmup = 0.01,
                           .crop = 32, .augmentation = "crop-flip"),
     .settings =
@@ -141,7 +145,8 @@ const method jem_method = {
             {"sampler_rate", "multiplies the energy's gradient", 1, 1, POSITIVE(ARGUMENT)},
             {"sampler_noise", "its deviation", 0.01, 0.01, AT_LEAST(ARGUMENT, 0)},
             {"data_noise", "its deviation", 0.03, 0.03, AT_LEAST(ARGUMENT, 0)},
-            {"energy_weight", "of the energies' loss", 1, 1, AT_LEAST(LOSS_WEIGHT, 0)},
+            {"energy_weight", "of the gap between the energies", 1, 1, AT_LEAST(LOSS_WEIGHT, 0)},
+            {"energy_penalty", "the weight of their squares", 0.5, 0, AT_LEAST(LOSS_WEIGHT, 0)},
         },
     .labelled = true,
     .classifier = "classifier",

@@ -363,8 +363,10 @@ def jem(s: Step) -> None:
         x = (x - o["sampler_rate"] * slope + o["sampler_noise"] * noise).detach()
     buffer[slots] = x
     data = logits(s.drawn("views") + o["data_noise"] * s.drawn("data_noise"))
-    s.results["energy_gap"] = gap = logits(x).logsumexp(1).mean() - data.logsumexp(1).mean()
-    s.minimize(F.cross_entropy(data, s.inputs["labels"].long()) + o["energy_weight"] * gap)
+    real, made = -data.logsumexp(1), -logits(x).logsumexp(1)
+    s.results["energy_gap"] = gap = real.mean() - made.mean()
+    energies = o["energy_weight"] * gap + o["energy_penalty"] * (real**2 + made**2).mean()
+    s.minimize(F.cross_entropy(data, s.inputs["labels"].long()) + energies)
 
 
 # An epoch is one step here, so the schedules move and the prototypes thaw.
