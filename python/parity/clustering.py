@@ -1,5 +1,6 @@
 """Prototypes, Sinkhorn, k-means and the methods made of them, beside lightly and scikit-learn."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import product
@@ -21,6 +22,8 @@ from harness import Method, Step
 from peers import HEAD_NAMES, cosine
 from rows import Op, Same
 from transformer import embed, swin, swin_cells, vit, with_mask_token
+
+warnings.filterwarnings("ignore", ".*weight_norm` is deprecated", FutureWarning)  # in lightly
 
 rng = np.random.default_rng(0)
 COSINES, COUNTED = rng.uniform(-1, 1, (2, 6, 11)), np.array([1, 0, 1, 1, 0, 1])
