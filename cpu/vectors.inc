@@ -137,7 +137,8 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
 #define MEMORY(T, R, s)                                                                            \
     INLINE void store_first_##T##s(T *p, R##s x, i64 count) {                                      \
         const T##s narrow = CONVERT(x, T##s);                                                      \
-        __builtin_memcpy(p, &narrow, count * sizeof(T));                                           \
+        if (count == 1) *p = narrow[0]; /* gcc 12 crashes on the copy of one converted lane */     \
+        else __builtin_memcpy(p, &narrow, count * sizeof(T));                                      \
     }                                                                                              \
     INLINE R##s load_every_##T##s(const T *p, i64 stride) {                                        \
         R##s x;                                                                                    \
@@ -216,7 +217,7 @@ INLINE f32v gather_near_f32v(const f32 *p, i64 count, i64 start, i32v at) {
     const i32 middle = at[LANES_v / 2];
     const i32v places = at - splat_i32v(middle) + LANES_v;
     const i64 first = start + middle - LANES_v;
-    if (__builtin_expect(count >= 2 * LANES_v && (u64)first <= count - 2 * LANES_v, 1))
+    if (__builtin_expect(count >= 2 * LANES_v && (u64)first <= (u64)(count - 2 * LANES_v), 1))
         if (__builtin_expect(ALL_NEAR(places), 1))
             return PERMUTE(load_f32v(p + first), load_f32v(p + first + LANES_v), places);
 #endif

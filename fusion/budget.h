@@ -22,7 +22,7 @@ typedef struct {
 
 /* Both arenas must have an escape. */
 savings find_savings(arena *memory, const plan *p);
-/* The graph with the first `count` savings made. No result changes by a bit. */
+/* The graph with the first `count` savings made. */
 plait_graph *make_savings(arena *scratch, const savings *s, uint32_t count);
 
 #endif

@@ -103,8 +103,10 @@ static attended merge_parts(attention_op op, plait_tensor parts)
     if (op == ATTEND_PLAIN)
         return (attended){.result = plait_sum(parts, over)};
     const plait_tensor each = build_lse(parts), peak = plait_reduce_max(each, over);
-    const plait_tensor lse = plait_add(peak, plait_log(plait_sum(build_softmax(each, peak), over)));
-    return (attended){plait_sum(plait_mul(parts, build_softmax(each, lse)), over), lse};
+    const plait_tensor weights = build_softmax(each, peak), total = plait_sum(weights, over);
+    /* The total is at least 1, unless the row sees no key. */
+    const plait_tensor shares = plait_div(weights, plait_max(total, plait_like(total, 1)));
+    return (attended){plait_sum(plait_mul(parts, shares), over), plait_add(peak, plait_log(total))};
 }
 
 /* Few queries would leave most of the machine idle, so many keys are dealt out in parts. */

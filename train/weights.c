@@ -34,6 +34,9 @@ static plait_status adopt_number(settings *s, const char *name, int value)
 
 plait_status weights_adopt_settings(settings *s)
 {
+    if (!*s->init && (*s->init_prefix || s->init_partial))
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "init_prefix and init_partial have no use without --init");
     if (!*s->init)
         return PLAIT_OK;
     const plait_recipe *r = &s->recipe;
@@ -132,10 +135,20 @@ static bool same_file(const char *path, const char *other)
            a.st_ino == b.st_ino;
 }
 
+static plait_status spare_run(const char *out, const char *folder)
+{
+    static const char *const names[] = {RUN_WEIGHTS, RUN_CONFIG, RUN_METRICS};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        char path[PATH_MAX];
+        TRY(join_path(path, folder, names[i]));
+        if (same_file(out, path))
+            return plait_fail(PLAIT_E_ARGUMENT, "out is %s, which would replace the run", out);
+    }
+    return PLAIT_OK;
+}
+
 static plait_status export_run(settings *s, plait_store *store, const char *weights)
 {
-    if (same_file(s->out, weights))
-        return plait_fail(PLAIT_E_ARGUMENT, "out is %s, which would replace the run", s->out);
     TRY(plait_store_load(store, weights));
     TRY(read_image_shape(s, store, weights));
     const char *network = s->network ? s->network : run_method(s).network;
@@ -151,6 +164,7 @@ plait_status command_export(const char *subject, settings *s)
     char weights[PATH_MAX];
     plait_store *store;
     TRY(settings_require(s, "out"));
+    TRY(spare_run(s->out, subject));
     TRY(run_read_recipe(s, subject));
     TRY(join_path(weights, subject, RUN_WEIGHTS));
     TRY(plait_store_new(0, &store));

@@ -54,7 +54,8 @@ typedef struct {
     bool find_nan;
     /* If not 0, the most bytes for the plan's states, inputs and temporaries together. To fit, the
      * backward pass computes again what is cheapest instead of keeping it. If nothing fits,
-     * compiling fails with MEMORY, and the message gives the least budget that does. */
+     * compiling fails with MEMORY, and the message gives the least budget that does. The reference
+     * has no plan, and ignores it. */
     int64_t memory;
     int trace_steps; /* time every kernel of this many steps after the first, for plait_plan_trace
                       */

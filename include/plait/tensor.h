@@ -166,9 +166,12 @@ PLAIT_API plait_tensor plait_conv_transpose2d(plait_tensor images, plait_tensor 
  *
  * Queries [..., I, D] and keys [..., J, D] give the scores [..., I, J], scale * q . k + bias. The
  * leading axes broadcast. The scores are computed in tiles, and again for the gradients, so memory
- * is linear in I and J. It is not if D is above PLAIT_MAX_TILED_WIDTH, or for the gradient of a
- * bias that varies along both I and J. A bias or a mask that is computed from plait_iota and
- * vectors is not stored either.
+ * is linear in I and J. It is not if D or the values' width is above PLAIT_MAX_TILED_WIDTH, or for
+ * the gradient of a bias that varies along both I and J. A bias or a mask that is a short formula
+ * of plait_iota and vectors is not stored either.
+ *
+ * Hide keys with `mask`, or with a bias of minus infinity. The gradients come from each row's
+ * log-sum-exp, so they are wrong for a row whose scores are all as far from 0 as -1e9 in f32.
  */
 
 #define PLAIT_MAX_TILED_WIDTH 512

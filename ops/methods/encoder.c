@@ -29,6 +29,8 @@ plait_status plait_recipe_width(const plait_recipe *recipe, int64_t *width)
 /* The encoder is built for one image, in a graph of its own, to be measured. */
 static int64_t largest_batch(const job *j, const plait_recipe *r)
 {
+    if (plait_graph_status(j->graph))
+        return FEWEST;
     job trial = job_start(plait_graph_allocator(j->graph));
     plait_scope_set(trial.root, PLAIT_SCOPE_TRAINING, false);
     const plait_augment_options view = recipe_augmentation(r, trial.graph);

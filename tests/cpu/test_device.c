@@ -26,6 +26,16 @@ TEST(the_number_of_threads_changes_no_bit)
     }
 }
 
+/* gcc 12 is easily crashed by this. */
+TEST(a_tail_of_one_widened_element_is_stored)
+{
+    trial *t = trial_new("a widened tail", PLAIT_F32, 0);
+    const plait_tensor x = trial_integers(t, PLAIT_I32, PLAIT_SHAPE(30, 17), -9, 9);
+    trial_keep(t, plait_cast(plait_sum(plait_cast(x, PLAIT_F32), PLAIT_AXES(0)), PLAIT_F64));
+    assert_true(trial_agrees(t, PLAIT_COMPILE(.device = "cpu")));
+    trial_free(t);
+}
+
 TEST(unfused_plans_give_the_references_results)
 {
     const plait_compile_options *unfused = PLAIT_COMPILE(.device = "cpu", .fuse = false);
@@ -106,6 +116,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_number_of_threads_changes_no_bit),
+        cmocka_unit_test(a_tail_of_one_widened_element_is_stored),
         cmocka_unit_test(unfused_plans_give_the_references_results),
         cmocka_unit_test(far_elements_are_reached),
     };

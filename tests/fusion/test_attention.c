@@ -72,6 +72,20 @@ TEST(any_form_is_right_with_scores_tiled_or_stored)
     }
 }
 
+TEST(parts_of_a_row_that_is_far_below_zero_still_sum_to_one)
+{
+    trial *t = trial_new("a padded query", PLAIT_F32, 0);
+    const plait_tensor k = trial_input(t, PLAIT_SHAPE(4096, 2));
+    const plait_tensor ones = trial_between(t, PLAIT_SHAPE(4096, 1), 1, 1);
+    trial_keep(t, plait_attention(trial_input(t, PLAIT_SHAPE(1, 2)), k, ones,
+                                  PLAIT_ATTENTION(.bias = plait_like(k, -1e9))));
+    plan *p = trial_plan(t, &cramped_target, true);
+    const outcome actual = outcome_of_interpreter(t, p);
+    assert_near(*(const float *)actual.after[0].at[0].data, 1, 1e-5);
+    plan_free(p);
+    trial_free(t);
+}
+
 typedef struct {
     int64_t bytes;
     int attentions, products;
@@ -176,6 +190,7 @@ int main(void)
         trial_test(it_is_a_softmax_of_scaled_biased_scores),
         trial_test(masks_choose_the_keys),
         cmocka_unit_test(any_form_is_right_with_scores_tiled_or_stored),
+        cmocka_unit_test(parts_of_a_row_that_is_far_below_zero_still_sum_to_one),
         cmocka_unit_test(memory_is_linear_in_the_length),
         trial_test(the_gradient_of_a_log_sum_exp_for_its_queries_needs_no_second_kernel),
         trial_test(a_batch_of_one_is_tiled_too),

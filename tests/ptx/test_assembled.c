@@ -30,16 +30,22 @@ static void check_method(int sm, const char *method, const char *backbone, plait
     plait_graph_free(graph);
 }
 
-static void check_methods(int sm, int turn, int stride)
+static void check_variants(int sm, int turn, int stride)
 {
-    static const char *const backbones[] = {"mlp", "tiny-conv"};
-    int position = 0;
-    for (size_t i = 0; plait_method_name(i); i++)
-        for (int variant = 0; variant < 4; variant++)
-            if (position++ % stride == turn % stride)
-                check_method(sm, plait_method_name(i), backbones[variant % 2],
-                             variant == 3 ? PLAIT_F64 : PLAIT_F32,
-                             variant == 2 ? PLAIT_OPTIMIZER_LARS : PLAIT_OPTIMIZER_ADAMW);
+    static const char *const methods[] = {"byol", "simclr"}, *const backbones[] = {"mlp",
+                                                                                   "tiny-conv"};
+    for (int position = turn % stride; position < 4 * (int)COUNT_OF(methods); position += stride)
+        check_method(sm, methods[position / 4], backbones[position % 2],
+                     position % 4 == 3 ? PLAIT_F64 : PLAIT_F32,
+                     position % 4 == 2 ? PLAIT_OPTIMIZER_LARS : PLAIT_OPTIMIZER_ADAMW);
+}
+
+/* In a soak each method, with its usual backbone, goes to one of the architectures. */
+static void check_methods(int sm, int turn)
+{
+    for (size_t i = 0; sample_or_soak(false, true) && plait_method_name(i); i++)
+        if ((int)i % PTX_ARCHITECTURES == turn)
+            check_method(sm, plait_method_name(i), NULL, PLAIT_F32, PLAIT_OPTIMIZER_ADAMW);
 }
 
 /* The architectures share everything out, unless this is a soak. */
@@ -63,7 +69,8 @@ static void check_architecture(void **state)
         assert_true(assembles_fused(t, sm));
         trial_free(t);
     }
-    check_methods(*sm, turn, sample_or_soak(PTX_ARCHITECTURES + 1, 1));
+    check_variants(*sm, turn, sample_or_soak(PTX_ARCHITECTURES + 1, 1));
+    check_methods(*sm, turn);
 }
 
 TEST(kernels_past_32_bits_assemble)

@@ -49,7 +49,8 @@ static void a_gpu_follows_the_cpu_and_no_schedule_changes_a_bit(void **state)
                        1 + run / 2, as_graph ? "graph" : "streams");
         plait_succeeds(*state, words);
         assert_true(same_weights(*state, "first", "next"));
-        assert_int_equal(total_of(*state, "graph_launches"), as_graph ? 3 : 0);
+        assert_int_equal(total_of(*state, "graph_launches"),
+                         as_graph ? 1 + 3 : 0); /* and the setup */
         assert_int_equal(total_of(*state, "kernel_launches") == 0, as_graph);
     }
 }

@@ -54,12 +54,14 @@ static void the_methods_result_is_exported_unless_another_is_chosen(void **state
 
     plait_fails(*state, "export run", 2, "--out is needed");
     plait_fails(*state, "export run --out run/../run/" WEIGHTS, 2, "would replace the run");
+    plait_fails(*state, "export run --out run/config.yaml", 2, "would replace the run");
     plait_fails(*state, "export run --out out --network teacher", 2, "online");
     plait_fails(*state, "export absent --out out", 1, "absent");
 }
 
 static void a_run_starts_from_a_file_and_takes_its_settings(void **state)
 {
+    plait_fails(*state, "train simclr" VIT "init_prefix=x --out a", 2, "no use without --init");
     plait_succeeds(*state, "train simclr" VIT "patch=6 registers=1 seed=1 --out a");
     plait_succeeds(*state, "export a --out out");
     const char *said = plait_succeeds(*state, "train byol" VIT "--init out --out b");
