@@ -5,7 +5,7 @@
 # make methods   trains every method likewise, and tables its accuracy; ONLY="byol mae" picks some
 # make test      runs the tests; installs likewise. ONLY=fusion picks those whose path matches
 # make soak      the same, with thousands of random cases
-# make asan      the tests under AddressSanitizer and UBSan
+# make asan      the tests under AddressSanitizer and UBSan; PRODUCT_ONLY=1 spares the simulator
 # make tsan      the tests of threads under ThreadSanitizer
 # make test-library  exports, globals, the headers from C and C++, and the examples
 # make test-install  installs from the tarball, the .deb and a clone, and trains with each
@@ -138,6 +138,12 @@ $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(wildcard tests/support/*
 COMMAND_TESTS := $(filter $(BUILD)/tests/train/%,$(TESTS))
 $(COMMAND_TESTS): $(call objects,$(filter-out train/main.c,$(COMMAND)))
 $(COMMAND_TESTS): TEST_LIBS += $(COMMAND_LIBS)
+
+# Most of a sanitized run's time goes to the simulator and the interpreter, which are not the product.
+ifdef PRODUCT_ONLY
+$(call objects,$(SIM) tests/support/interpreter.c): INSTRUMENT =
+$(call objects,$(SIM) tests/support/interpreter.c): override CFLAGS += -O2
+endif
 
 sim: $(BUILD)/sim/libcuda.so.1
 

@@ -133,7 +133,7 @@ int64_t emit_attention(emitter *e)
     declare_scratch(e, t->type, "peaks", t->strips.block * t->size);
     declare_scratch(e, t->type, "totals", t->strips.block * t->size);
     open_slabs(t);
-    for (int i = 0; i < a.form->count; i++) {
+    for (int i = 0; i < a.form->count && i < KERNEL_MAX_SCORES; i++) {
         a.scores[i] = score_tiling(t, i);
         declare_operands(&a.scores[i]);
         pack_panels(&a.scores[i]);

@@ -58,6 +58,12 @@ typedef struct {
     bool fuse;
 } request;
 
+static plait_status out_of_memory(void)
+{
+    plait_fail(PLAIT_E_MEMORY, "out of memory while planning");
+    return PLAIT_E_MEMORY;
+}
+
 static plait_status take_graph(plan *result, const char *pass, plait_graph *next)
 {
     plait_graph_free(result->graph);
@@ -85,7 +91,7 @@ static plait_status rewrite_graph(arena *scratch, plan *result, const request *r
 static plait_status run_passes(planner *p, const request *r, jmp_buf escape)
 {
     if (setjmp(escape))
-        return plait_fail(PLAIT_E_MEMORY, "out of memory while planning");
+        return out_of_memory();
     const plait_status status = rewrite_graph(p->memory, p->plan, r);
     p->graph = p->plan->graph;
     for (size_t i = 0; i < COUNT_OF(steps) && !status; i++)
@@ -100,7 +106,7 @@ static plait_status draw_up(const request *r, plan **result)
     plan_free(*result);
     plan *made = *result = plait_allocate(allocator, sizeof *made, 0);
     if (!made)
-        return plait_fail(PLAIT_E_MEMORY, "out of memory while planning");
+        return out_of_memory();
     jmp_buf escape;
     arena scratch = {.escape = &escape, .allocator = *allocator};
     arena spare = scratch;
@@ -144,10 +150,8 @@ static plait_status try_savings(request r, plan **result)
 /* Leaves *result NULL if there is nothing to save. */
 static plait_status save_memory(arena *memory, const request *r, plan **result)
 {
-    jmp_buf escape;
-    memory->escape = &escape;
-    if (setjmp(escape))
-        return plait_fail(PLAIT_E_MEMORY, "out of memory while planning");
+    if (setjmp(*memory->escape))
+        return out_of_memory();
     const savings found = find_savings(memory, r->base);
     request with_savings = *r;
     with_savings.savings = &found;
@@ -172,7 +176,8 @@ static plait_status shrink(request r, plan **result)
             return status;
     }
     plan *base = *result;
-    arena memory = {.allocator = base->memory.allocator};
+    jmp_buf escape;
+    arena memory = {.escape = &escape, .allocator = base->memory.allocator};
     r.base = base;
     *result = NULL;
     status = save_memory(&memory, &r, result);

@@ -65,9 +65,10 @@ TEST(less_memory_costs_more_work_down_to_the_least)
         assert_int_equal(enough->fused.flops, free_hand->fused.flops);
         assert_in_range(between->fused.flops, free_hand->fused.flops, tightest->fused.flops - 1);
         assert_in_range(tightest->fused.flops, 1, free_hand->fused.flops * 14 / 10);
-        plan *const all[] = {free_hand, enough, between, tightest};
-        for (size_t j = 0; j < COUNT_OF(all); j++)
-            plan_free(all[j]);
+        plan_free(free_hand);
+        plan_free(enough);
+        plan_free(between);
+        plan_free(tightest);
     }
     trial_free(t);
 }

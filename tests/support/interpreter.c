@@ -202,8 +202,10 @@ static void soften(machine *m, double *weights)
         total = total * decays[key] + weights[key];
     }
     double factor = with_running(m, RUNNING_TOTAL, total, a->share);
-    for (int64_t key = k->contract.k; key--; factor *= decays[key])
+    for (int64_t key = k->contract.k; key--;) {
         weights[key] *= factor;
+        factor *= decays[key];
+    }
     if (a->lse)
         scalar_store(dtype, address_of(m, a->lse_slot),
                      m->variables[VAR_BATCH] * k->contract.m + m->variables[VAR_M],

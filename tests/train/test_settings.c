@@ -248,8 +248,11 @@ static void a_written_config_reads_back_exactly(void **state)
         const key *k = key_at(i);
         const bool saved = k->group & KEYS_SAVED && settings_in_force(&s, k);
         assert_int_equal(settings_has(&back, k), saved);
-        if (saved)
-            assert_memory_equal((char *)&back + k->offset, (char *)&s + k->offset, k->bytes);
+        const void *read = (char *)&back + k->offset, *written = (char *)&s + k->offset;
+        if (saved && k->type.kind == VALUE_NAME)
+            assert_string_equal(*(const char *const *)read, *(const char *const *)written);
+        else if (saved)
+            assert_memory_equal(read, written, k->bytes);
     }
     assert_false(settings_given(&back, "epochs"));
     char *text = get_file(*state, "c.yaml", NULL);
