@@ -8,9 +8,10 @@ enum { EPOCH_STEPS = 4, STEPS = 10 };
 
 plait_status step_shrink(settings *s)
 {
-    /* The momentum is low so that a wrong average shows. */
+    /* The momentum is low so that a wrong average shows. In a smaller batch, BatchNorm magnifies
+     * f32's rounding past the tolerance. */
     static char *const words[] = {
-        "batch=4",      "height=16",    "width=16", "classes=5", "embed_dim=16",
+        "batch=8",      "height=16",    "width=16", "classes=5", "embed_dim=16",
         "depth=2",      "heads=2",      "patch=4",  "hidden=16", "projection=16",
         "local_crop=8", "momentum=0.5", NULL};
     settings tiny;
