@@ -19,6 +19,22 @@ PLAIT_API plait_tensor plait_cross_entropy(plait_tensor logits, plait_tensor tar
 PLAIT_API plait_tensor plait_smoothed_cross_entropy(plait_tensor logits, plait_tensor targets,
                                                     double smoothing);
 
+typedef struct {
+    size_t size;
+    double alpha; /* weighs the positives, and 1 - alpha the negatives; -1 for no weights */
+    double gamma; /* at least 0 */
+} plait_focal_options;
+
+#define PLAIT_FOCAL(...) PLAIT_OPTIONS(plait_focal_options, .alpha = 0.25, .gamma = 2, __VA_ARGS__)
+
+/* The focal loss of `logits` [..., K], each class with a sigmoid of its own: the sum of
+ * -alpha (1 - p)^gamma log p, where p is the probability of the right answer, over the number of
+ * positives, or over 1 if that is more. `targets` gets no gradient. It is either bool or
+ * probabilities [..., K], whose sum is that number, or integer labels [...]. A label is a class,
+ * PLAIT_BACKGROUND, or PLAIT_IGNORED for a row that may hold anything; others make the loss NaN. */
+PLAIT_API plait_tensor plait_focal_loss(plait_tensor logits, plait_tensor targets,
+                                        const plait_focal_options *options);
+
 /* ---- Contrastive ----
  *
  * Each row must pick out its positive among negatives, by cosine / temperature. The logits are

@@ -27,6 +27,7 @@
 #include "plait/backbones.h"
 #include "plait/base.h"
 #include "plait/blocks.h"
+#include "plait/boxes.h"
 #include "plait/clustering.h"
 #include "plait/eval.h"
 #include "plait/graph.h"
