@@ -23,6 +23,9 @@ typedef struct {
     bool labelled;       /* the step has the input "labels", i32 [batch] */
     bool indexed;        /* and "indices", i64 [batch]: each image's position in the data set */
     bool classifies;     /* it trains a classifier, for plait_recipe_classify */
+    /* The step has the input "tokens", i32 [batch, the setting "context"]: each image's caption,
+     * with ids below the setting "vocabulary". The method trains a text encoder too. */
+    bool captioned;
 } plait_method_info;
 
 PLAIT_API plait_status plait_method_describe(const char *method, plait_method_info *info);
@@ -212,5 +215,36 @@ PLAIT_API plait_status plait_recipe_embed(const plait_recipe *recipe, plait_stor
 PLAIT_API plait_status plait_recipe_classify(const plait_recipe *recipe, plait_store *store,
                                              const plait_compile_options *options,
                                              const plait_image_source *images, int32_t *classes);
+
+/* ---- Images and texts together ----
+ *
+ * These are ARGUMENT unless the method is `captioned`. They write rows of recipe->projection floats
+ * and of length 1, so the product of an image's and a text's is their cosine.
+ */
+
+PLAIT_API plait_status plait_recipe_project_images(const plait_recipe *recipe, plait_store *store,
+                                                   const plait_compile_options *options,
+                                                   const plait_image_source *images, float *rows);
+
+typedef struct {
+    size_t size;
+    int64_t count;
+    const int32_t *tokens; /* [count, the setting "context"], as from plait_tokenize */
+    const int32_t *labels; /* [count]: each prompt's class; with NULL, that is its position */
+} plait_texts;
+
+#define PLAIT_TEXTS(...) PLAIT_OPTIONS(plait_texts, __VA_ARGS__)
+
+/* ARGUMENT, naming the text, for one that plait_text_encoder would give NaN for. */
+PLAIT_API plait_status plait_recipe_project_texts(const plait_recipe *recipe, plait_store *store,
+                                                  const plait_compile_options *options,
+                                                  const plait_texts *texts, float *rows);
+
+/* Writes for each image the class whose prompts' mean row has the highest cosine with it. CLASSES
+ * for a negative label, or if a class below the highest has no prompt. */
+PLAIT_API plait_status plait_recipe_zero_shot(const plait_recipe *recipe, plait_store *store,
+                                              const plait_compile_options *options,
+                                              const plait_image_source *images,
+                                              const plait_texts *prompts, int32_t *classes);
 
 #endif

@@ -8,10 +8,10 @@
  * for a NULL that it needs or a setting out of range, with LIMIT past a PLAIT_MAX_ constant, and
  * with MEMORY. The library never prints, exits or aborts.
  *
- * Ownership. Graphs, stores and plans are the caller's, to free once with their _free, which
- * ignores NULL. Nothing else is ever freed by the caller. Strings, arrays and options that are
- * passed in are read only during the call. A returned string lives as long as the object that it
- * came from, or for ever if there is none.
+ * Ownership. Graphs, stores, plans and tokenizers are the caller's, to free once with their _free,
+ * which ignores NULL. Nothing else is ever freed by the caller. Strings, arrays and options that
+ * are passed in are read only during the call. A returned string lives as long as the object that
+ * it came from, or for ever if there is none.
  *
  * Threads. There is no mutable global state. A graph is used by one thread at a time, and so is a
  * store together with all its plans; the thread may change between calls. Different graphs and
@@ -47,6 +47,7 @@
 #include "plait/random.h"
 #include "plait/store.h"
 #include "plait/tensor.h"
+#include "plait/text.h"
 #include "plait/transformer.h"
 #include "plait/weights.h"
 

@@ -34,6 +34,8 @@ typedef struct {
  * prefix, in f16, bf16, f32 or f64. Filters for colour are summed for grey images, and tables of
  * positions are fitted to the backbone's grid.
  *
+ * The scope may also be a whole model's: "online" of the method "clip" takes a CLIPModel's file.
+ *
  * On failure the store is unchanged: the graph's error; those of plait_store_load; FORMAT if a
  * tensor other than "mask_token" is missing; WEIGHT_SHAPE, PRECISION or NON_FINITE, naming the
  * tensor; and ARGUMENT if two prefixes fit equally well. */
@@ -47,6 +49,13 @@ typedef struct {
     int patch;       /* 0 if it has none */
     int registers;
     bool layer_scale; /* it is a ViT whose branches have gains */
+
+    /* For CLIP's ViT; otherwise NULL and 0. The name is static, and the sizes override its own. */
+    const char *backbone;
+    int width, depth, image_size;
+
+    /* For a file with a text encoder, the sizes of the method "clip"; otherwise 0. */
+    int projection, vocabulary, context, text_width, text_depth;
 } plait_weights_info;
 
 /* The caller sets info->size first. The errors are plait_store_load's. */
@@ -74,7 +83,13 @@ PLAIT_API plait_status plait_export_backbone(plait_store *store, const char *sco
 PLAIT_API plait_status plait_recipe_export(const plait_recipe *recipe, plait_store *store,
                                            const char *network, const char *path);
 
-/* Exports the same encoder as an ONNX model in f32, from "images", u8 [batch, C, H, W], to
+/* Exports both encoders of a `captioned` method, their projections and the logit scale, under the
+ * names of Hugging Face's CLIPModel. The metadata "transformers.config" (JSON) is for CLIPConfig.
+ * A backbone other than CLIP's ViT keeps timm's names, under "vision_model.". */
+PLAIT_API plait_status plait_recipe_export_clip(const plait_recipe *recipe, plait_store *store,
+                                                const char *path);
+
+/* Exports a recipe's encoder as an ONNX model in f32, from "images", u8 [batch, C, H, W], to
  * "features" [batch, D], for any batch size. Like plait_recipe_embed, the model normalises the
  * pixels and brings them to the recipe's `crop`; with mixed_sizes, it takes that size itself. The
  * metadata is "backbone", "method", "network", and "input", which says this in words. The errors
