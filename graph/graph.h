@@ -158,6 +158,7 @@ enum { HOST_OPERANDS = PLAIT_MAX_HOST_INPUTS + 2 };
 typedef struct {
     plait_host_function *function, *gradient;
     void *context;
+    size_t scratch;
     int inputs;
     int input; /* if it is a gradient, for which */
 } graph_host;

@@ -64,6 +64,9 @@ static bool accept_host(plait_scope scope, const plait_tensor *inputs, size_t co
     else if (!inputs || count < 1 || count > PLAIT_MAX_HOST_INPUTS)
         plait_refuse(scope, inputs && count ? PLAIT_E_LIMIT : PLAIT_E_ARGUMENT,
                      "host: it takes from 1 to %d inputs", PLAIT_MAX_HOST_INPUTS);
+    else if (options->scratch > (size_t)PLAIT_MAX_ELEMENTS)
+        plait_refuse(scope, PLAIT_E_LIMIT, "host: %zu bytes of scratch are too many",
+                     options->scratch);
     else if (inputs[0].graph != scope.graph)
         plait_refuse(scope, PLAIT_E_ARGUMENT, "host: input 1 is not a tensor of the scope's graph");
     else
@@ -80,7 +83,7 @@ plait_tensor plait_host(plait_scope scope, const plait_tensor *inputs, size_t co
     if (!accept_host(scope, inputs, count, &o, options) ||
         !graph_leaf_fits(scope, "host", dtype, shape))
         return (plait_tensor){scope.graph, 0};
-    const graph_host host = {o.function, o.gradient, o.context, .inputs = (int)count};
+    const graph_host host = {o.function, o.gradient, o.context, o.scratch, .inputs = (int)count};
     const plait_tensor y = plait_label(add_host(host, inputs, (int)count, dtype, shape), scope);
     if (!o.gradient)
         return y;

@@ -1,9 +1,10 @@
 #include "runtime/callback.h"
 
-callback callback_of_node(const plait_graph *graph, node_id host)
+callback callback_of_node(arena *memory, const plait_graph *graph, node_id host)
 {
     const node *n = graph_node(graph, host);
     callback c = {&graph->hosts.at[n->entry], .scope = graph->scopes.at[n->scope].path};
+    c.scratch = c.host->scratch ? arena_alloc(memory, c.host->scratch, 1) : NULL;
     c.count = host_operands(graph, n, c.nodes);
     c.nodes[c.count++] = host;
     for (int i = 0; i < c.count; i++) {
@@ -18,9 +19,9 @@ bool launch_is_host(const plan *p, uint32_t launch)
     return launch_skeleton(p, launch) == SKELETON_HOST;
 }
 
-callback callback_of_call(const plan *p, const plan_call *call)
+callback callback_of_call(arena *memory, const plan *p, const plan_call *call)
 {
-    callback c = callback_of_node(p->graph, p->buffers.at[call->buffers[0]].node);
+    callback c = callback_of_node(memory, p->graph, p->buffers.at[call->buffers[0]].node);
     for (int i = 0; i < c.count; i++)
         for (uint32_t slot = 0; slot < p->kernels.at[call->kernel].arguments.count; slot++)
             if (p->buffers.at[call->buffers[slot]].node == c.nodes[i])
@@ -31,8 +32,12 @@ callback callback_of_call(const plan *p, const plan_call *call)
 plait_status callback_run(const callback *c)
 {
     const graph_host *host = c->host;
-    plait_host_call call = {host->context, c->arrays, (size_t)host->inputs,
-                            .result = c->arrays[c->count - 1], .input = (size_t)host->input};
+    plait_host_call call = {host->context,
+                            c->arrays,
+                            (size_t)host->inputs,
+                            .result = c->arrays[c->count - 1],
+                            .input = (size_t)host->input,
+                            .scratch = c->scratch};
     if (c->count > host->inputs + 1) {
         call.output = c->arrays[host->inputs];
         call.output_gradient = c->arrays[host->inputs + 1];

@@ -8,16 +8,17 @@
 typedef struct {
     const graph_host *host;
     const char *scope;
+    void *scratch;
     int count;                           /* of arrays: the operands, and then the result */
     node_id nodes[HOST_OPERANDS + 1];    /* for each array */
     uint32_t buffers[HOST_OPERANDS + 1]; /* the same, if it is a plan's */
     plait_array arrays[HOST_OPERANDS + 1];
 } callback;
 
-callback callback_of_node(const plait_graph *graph, node_id host);
+callback callback_of_node(arena *memory, const plait_graph *graph, node_id host);
 /* Whether the launch is a host node's. */
 bool launch_is_host(const plan *p, uint32_t launch);
-callback callback_of_call(const plan *p, const plan_call *call);
+callback callback_of_call(arena *memory, const plan *p, const plan_call *call);
 
 plait_status callback_run(const callback *c);
 

@@ -191,7 +191,7 @@ static callback *prepare_host(cpu_plan *c, const plan_call *planned)
 {
     const plan *p = c->job.plan;
     callback *host = ARENA_NEW(&c->memory, callback, 1);
-    *host = callback_of_call(p, planned);
+    *host = callback_of_call(&c->memory, p, planned);
     for (int i = 0; i < host->count; i++)
         host->arrays[i].data = c->temporaries + p->buffers.at[host->buffers[i]].offset;
     return host;

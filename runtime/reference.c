@@ -67,7 +67,7 @@ static int64_t lay_out(arena *memory, const plait_graph *graph, int64_t *offsets
 
 static callback prepare_host(arena *memory, const plait_graph *graph, node_id id)
 {
-    callback c = callback_of_node(graph, id);
+    callback c = callback_of_node(memory, graph, id);
     for (int i = 0; i < c.count; i++)
         c.arrays[i].data =
             arena_alloc(memory, (size_t)node_bytes(graph_node(graph, c.nodes[i])), 1);

@@ -65,6 +65,7 @@ typedef enum {
     PLAIT_E_ROW_STRIDE,     /* below the row's width */
     PLAIT_E_VERSION,        /* a file is in a format that this release does not read */
     PLAIT_E_GROUP,          /* ranks disagree, or cannot reach each other */
+    PLAIT_E_BOX,            /* a box whose corners are not finite, or not in order */
 } plait_status;
 
 /* "SHAPE" for PLAIT_E_SHAPE, and so on. */

@@ -28,6 +28,8 @@ typedef struct {
     /* Only in a call of the gradient, whose result is the gradient for inputs[input]. */
     size_t input;
     plait_array output, output_gradient; /* what the function gave, and the gradient for that */
+
+    void *scratch; /* as many bytes as were asked for, aligned for any scalar, holding anything */
 } plait_host_call;
 
 /* To fail the step, it returns plait_fail(...). */
@@ -39,7 +41,8 @@ typedef struct {
     /* Optional: called for each float input that needs a gradient. Without it, none flows back.
      * Differentiating what it gives is an error. */
     plait_host_function *gradient;
-    void *context; /* must outlive every plan of the graph */
+    void *context;  /* must outlive every plan of the graph */
+    size_t scratch; /* bytes of working memory for each call, so that a step need not allocate */
 } plait_host_options;
 
 #define PLAIT_HOST(...) PLAIT_OPTIONS(plait_host_options, __VA_ARGS__)
@@ -49,5 +52,11 @@ typedef struct {
 PLAIT_API plait_tensor plait_host(plait_scope scope, const plait_tensor *inputs, size_t count,
                                   plait_dtype dtype, plait_shape shape,
                                   const plait_host_options *options);
+
+/* `x`, in a step that fails with `status` unless every element of `condition`, a bool, holds on
+ * every rank. The error is `message`, and the place of the first that does not. It is a host node,
+ * so a GPU waits for it. ARGUMENT if the status is no error, or the message is empty. */
+PLAIT_API plait_tensor plait_require(plait_scope scope, plait_tensor x, plait_tensor condition,
+                                     plait_status status, const char *message);
 
 #endif

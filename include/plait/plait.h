@@ -45,6 +45,7 @@
 #include "plait/plan.h"
 #include "plait/queue.h"
 #include "plait/random.h"
+#include "plait/regions.h"
 #include "plait/store.h"
 #include "plait/tensor.h"
 #include "plait/text.h"

@@ -58,7 +58,6 @@ static plait_status balance(const matrix *m, int rounds, double tolerance)
     }
 }
 
-/* The result is [..., 2, K]: the factors, and room for the sums. */
 static plait_status balance_all(const plait_host_call *call)
 {
     const plait_shape shape = call->inputs[KERNEL].shape;
@@ -68,13 +67,12 @@ static plait_status balance_all(const plait_host_call *call)
         in[i] = call->inputs[i].data;
     plait_status status = PLAIT_OK;
     for (int64_t i = 0; i < plait_shape_count(shape) / (rows * columns) && !status; i++) {
-        double *result = (double *)call->result.data + 2 * i * columns;
         const matrix m = {.rows = rows,
                           .columns = columns,
                           .kernel = in[KERNEL] + i * rows * columns,
                           .weights = in[WEIGHTS] + i * rows,
-                          .factors = result,
-                          .sums = result + columns};
+                          .factors = (double *)call->result.data + i * columns,
+                          .sums = call->scratch};
         memcpy(m.factors, in[FACTORS] + i * columns, (size_t)columns * sizeof *m.factors);
         status = balance(&m, (int)*in[ROUNDS], *in[TOLERANCE]);
     }
@@ -91,8 +89,7 @@ plait_tensor converge(plait_scope scope, plait_tensor kernel, plait_tensor weigh
         [ROUNDS] = plait_like(kernel, options->rounds),
         [TOLERANCE] = plait_like(kernel, options->tolerance),
     };
-    const plait_shape shape = plait_shape_of(plait_concat(factors, factors, -2));
-    const plait_tensor result =
-        plait_host(scope, inputs, INPUTS, PLAIT_F64, shape, PLAIT_HOST(.function = balance_all));
-    return plait_slice(result, -2, 0, 1, 1);
+    const size_t sums = (size_t)plait_dim(factors, -1) * sizeof(double);
+    return plait_host(scope, inputs, INPUTS, PLAIT_F64, plait_shape_of(factors),
+                      PLAIT_HOST(.function = balance_all, .scratch = sums));
 }

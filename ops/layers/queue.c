@@ -11,23 +11,6 @@ static plait_tensor has_no_keys(plait_scope queue)
     return plait_less(count_of(queue), plait_like(count_of(queue), 1));
 }
 
-static plait_status refuse_empty(const plait_host_call *call)
-{
-    const bool empty = *(const bool *)call->inputs[0].data;
-    *(bool *)call->result.data = empty;
-    return empty ? plait_fail(PLAIT_E_QUEUE_EMPTY, "the queue has 0 keys, but needs at least 1")
-                 : PLAIT_OK;
-}
-
-/* `held`, in a step that fails if the queue has no keys. */
-static plait_tensor unless_empty(plait_scope queue, plait_tensor held)
-{
-    const plait_tensor empty = has_no_keys(queue);
-    const plait_tensor checked = plait_host(queue, &empty, 1, PLAIT_BOOL, PLAIT_SCALAR,
-                                            PLAIT_HOST(.function = refuse_empty));
-    return plait_where(checked, plait_like(held, 0), held);
-}
-
 /* Each row looks up its own distance past the next row to write, so a batch wraps by itself. */
 static void enqueue(plait_scope queue, plait_tensor ring, plait_tensor held, plait_tensor keys)
 {
@@ -59,8 +42,11 @@ plait_tensor plait_queue(plait_scope scope, plait_tensor keys, int64_t capacity,
     /* Normal rows point every way alike, so the first step only has to scale them. */
     const plait_tensor held = plait_stop_gradient(
         o.empty ? ring : plait_where(has_no_keys(scope), plait_l2_normalize(ring), ring));
+    if (o.read_only && o.empty)
+        return plait_require(scope, held, plait_not(has_no_keys(scope)), PLAIT_E_QUEUE_EMPTY,
+                             "the queue has 0 keys, but needs at least 1");
     if (o.read_only)
-        return o.empty ? unless_empty(scope, held) : held;
+        return held;
     if (plait_next(count_of(scope)).id != count_of(scope).id)
         return plait_refuse(scope, PLAIT_E_ARGUMENT, "a step can write to a queue only once");
     enqueue(scope, ring, held, keys);

@@ -10,7 +10,7 @@ cuda_result cuda_prepare_host(cuda_plan *c, uint32_t launch, callback **result)
 {
     const plan *p = c->job.plan;
     callback *host = *result = ARENA_NEW(&c->memory, callback, 1);
-    *host = callback_of_call(p, &p->calls.at[p->launches.at[launch].first_call]);
+    *host = callback_of_call(&c->memory, p, &p->calls.at[p->launches.at[launch].first_call]);
     for (int i = 0; i < host->count; i++) {
         char *pinned = NULL;
         CUDA_TRY(cuda_new_pinned(&c->objects, bytes_of(c, host, i), &pinned));
