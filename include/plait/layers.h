@@ -46,6 +46,11 @@ PLAIT_API plait_tensor plait_log_softmax(plait_tensor x);
 /* [N, ...] to [N, the rest]. */
 PLAIT_API plait_tensor plait_flatten(plait_tensor x);
 
+/* In training, each element of [views * N, ...] becomes zero with probability `rate`, and is
+ * otherwise divided by 1 - rate. The draw is the scope's, and a sample's is the same in a batch of
+ * any size and on any number of ranks. The errors are plait_drop_path's. */
+PLAIT_API plait_tensor plait_dropout(plait_scope scope, plait_tensor x, double rate);
+
 /* Stochastic depth, for a residual branch [views * N, ...]. In training, each sample of each view
  * becomes zero with probability `rate`, and is otherwise divided by 1 - rate. The draw is the
  * scope's. ARGUMENT if the rate is outside [0, 1); SHAPE if the rows do not divide into the views.

@@ -31,6 +31,9 @@ typedef struct {
     plait_tensor present; /* optional bool [..., J]: false for keys that are padding */
     /* Scale, bias, mask and causality. The scores are [..., heads, T, J]. */
     const plait_attention_options *scores;
+    /* Optional, and broadcast to x and to the memory. They are added to the tokens from which
+     * queries and keys are made, but not to those that give the values. */
+    plait_tensor positions, memory_positions;
 } plait_multi_head_options;
 
 #define PLAIT_MULTI_HEAD(...)                                                                      \

@@ -54,6 +54,25 @@ static plait_tensor split_heads(plait_tensor packed, int part, int64_t width, in
     return swap_heads(plait_reshape(x, shape));
 }
 
+/* One product gives all the neighbouring parts that have the same source. */
+static void project_parts(plait_scope scope, const plait_tensor *sources, int heads,
+                          const plait_multi_head_options *o, plait_tensor *parts)
+{
+    const int64_t width = plait_dim(sources[QUERIES], -1);
+    for (int first = QUERIES, last = first; first < PARTS; first = ++last) {
+        while (last < VALUES && sources[last + 1].id == sources[first].id)
+            last++;
+        const plait_tensor packed = project(scope, sources[first], first, last, o);
+        for (int part = first; part <= last; part++)
+            parts[part] = plait_label(split_heads(packed, part - first, width, heads), scope);
+    }
+}
+
+static plait_tensor placed(plait_tensor x, plait_tensor positions)
+{
+    return is_given(positions) ? plait_add(x, plait_broadcast(positions, plait_shape_of(x))) : x;
+}
+
 bool accept_heads(plait_scope scope, int heads, int64_t width)
 {
     return accept_at_least(scope, PLAIT_E_HEAD_COUNT, "heads", heads, 1) &&
@@ -96,18 +115,16 @@ plait_tensor plait_multi_head(plait_scope scope, plait_tensor x, int heads,
     if (!accept_memory(scope, source, x) ||
         (is_given(o.present) && !hide_padding(scope, o.present, source, &scores)))
         return poisoned(scope);
+    if (!cross && is_given(o.memory_positions))
+        return plait_refuse(scope, PLAIT_E_ARGUMENT, "memory_positions needs a memory");
 
-    /* One product gives all the parts that have the same source. */
-    const int64_t width = plait_dim(x, -1);
-    const int first = cross ? KEYS : QUERIES;
-    const plait_tensor packed = project(scope, source, first, VALUES, &o);
-    const plait_tensor queries = cross ? project(scope, x, QUERIES, QUERIES, &o) : packed;
-    const plait_tensor mixed = plait_attention(
-        plait_label(split_heads(queries, QUERIES, width, heads), scope),
-        plait_label(split_heads(packed, KEYS - first, width, heads), scope),
-        plait_label(split_heads(packed, VALUES - first, width, heads), scope), &scores);
+    const plait_tensor sources[PARTS] = {
+        placed(x, o.positions), placed(source, cross ? o.memory_positions : o.positions), source};
+    plait_tensor parts[PARTS];
+    project_parts(scope, sources, heads, &o, parts);
+    const plait_tensor mixed = plait_attention(parts[QUERIES], parts[KEYS], parts[VALUES], &scores);
     return plait_linear(plait_scope_child(scope, "proj"),
-                        plait_reshape(swap_heads(mixed), plait_shape_of(x)), width,
+                        plait_reshape(swap_heads(mixed), plait_shape_of(x)), plait_dim(x, -1),
                         PLAIT_LINEAR(.fill = o.fill));
 }
 
