@@ -3,6 +3,7 @@
 # make dist      a source tarball of the last commit, in build/; make deb builds a Debian package
 # make demo      trains BYOL on Fashion-MNIST; installs the system packages that it lacks
 # make methods   trains every method likewise, and tables its accuracy; ONLY="byol mae" picks some
+# make detection  pretrains an encoder, and trains three detectors from it; ONLY=anchors picks some
 # make test      runs the tests; installs likewise. ONLY=fusion picks those whose path matches,
 #                and EXCEPT=sim/ leaves those out
 # make soak      the same, with thousands of random cases
@@ -136,6 +137,7 @@ clean:
 	rm -rf $(BUILD)
 
 include packaging/packaging.mk
+-include examples/detection/detection.mk
 
 # ---- Tests ----
 

@@ -64,11 +64,13 @@ place "$LIBDIR/pkgconfig/plait.pc" fill packaging/plait.pc.in
 place "$DATADIR/man/man1/plait.1" fill packaging/plait.1.in
 copy 644 "$docs" docs/*.md
 copy 644 "$docs/examples" examples/*.c
+copy 644 "$docs/examples/detection" examples/detection/*.[ch]
 
 if [ "$action" = install ]; then
     echo "Installed Plait $VERSION in $DESTDIR$PREFIX."
 else
     # Only folders that are Plait's alone, and only if nothing else was put there.
-    rmdir "$DESTDIR$INCLUDEDIR/plait" "$DESTDIR$docs/examples" "$DESTDIR$docs" 2>/dev/null || true
+    rmdir "$DESTDIR$INCLUDEDIR/plait" "$DESTDIR$docs/examples/detection" \
+        "$DESTDIR$docs/examples" "$DESTDIR$docs" 2>/dev/null || true
     echo "Removed Plait $VERSION from $DESTDIR$PREFIX."
 fi
