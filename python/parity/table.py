@@ -27,6 +27,7 @@ import masked
 import peers
 import plait
 import precision
+import regions
 import sources
 import transformer
 import weights
@@ -169,6 +170,7 @@ TABLE = [
     *contrastive.ROWS,
     *convnets.ROWS,
     *decoding.ROWS,
+    *regions.ROWS,
     *sources.ROWS,
     *evaluation.ROWS,
     *exporting.ROWS,

@@ -145,6 +145,22 @@ TEST(many_rows_are_scattered_into_few_elements_by_warps)
     }
 }
 
+TEST(whole_rows_are_sifted_by_warps)
+{
+    static const int64_t shapes[][4] = {{1, 256, 32, 1}, {2, 333, 45, 7}, {1, 300, 33, 9001}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        const int64_t *n = shapes[i], size = n[3];
+        trial *t = trial_new("a scatter of rows", i % 2 ? PLAIT_F64 : PLAIT_F32, 1);
+        t->floor = 1;
+        const plait_tensor positions =
+            trial_integers(t, PLAIT_I32, PLAIT_SHAPE(n[0], n[1], 1), -1, size);
+        const plait_tensor rows = plait_shift(trial_input(t, PLAIT_SHAPE(n[0], n[1], n[2])), 1);
+        trial_keep(t, plait_scatter_add(rows, 1, positions, size));
+        assert_emits(t, "a warp sifts the rows");
+        simulate_trial(t);
+    }
+}
+
 TEST(computed_operands_are_zero_past_the_end_of_k)
 {
     trial *t = trial_new("shifted operands", PLAIT_F32, 1);
@@ -225,6 +241,7 @@ int main(void)
         cmocka_unit_test(a_row_gathers_from_a_copy_of_its_source),
         cmocka_unit_test(a_state_is_replaced_only_after_every_warp_has_read_it),
         cmocka_unit_test(many_rows_are_scattered_into_few_elements_by_warps),
+        cmocka_unit_test(whole_rows_are_sifted_by_warps),
         cmocka_unit_test(computed_operands_are_zero_past_the_end_of_k),
         cmocka_unit_test(an_extreme_against_a_constant_passes_nan_on),
         cmocka_unit_test(indices_past_32_bits_are_exact),

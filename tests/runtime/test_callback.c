@@ -121,6 +121,39 @@ TEST(a_failed_host_function_changes_nothing)
     }
 }
 
+static plait_status reverse(const plait_host_call *call)
+{
+    float *held = call->scratch;
+    for (int i = 0; i < 2 * WIDTH; i++)
+        held[2 * WIDTH - 1 - i] = ((const float *)call->inputs[0].data)[i];
+    copy_floats(call->result, (plait_array){.data = held});
+    return PLAIT_OK;
+}
+
+TEST(a_host_function_has_scratch_and_a_requirement_names_its_breach)
+{
+    for (int device = 0; device < DEVICES; device++) {
+        const plait_compile_options options = device_number(device);
+        model m;
+        declare(&m);
+        const plait_tensor y =
+            plait_host(m.net, &m.x, 1, PLAIT_F32, plait_shape_of(m.x),
+                       PLAIT_HOST(.function = reverse, .scratch = sizeof m.data));
+        plait_output(plait_require(m.net, y, plait_less(y, plait_like(y, 5)), PLAIT_E_CLASSES,
+                                   "100%s is too large"),
+                     "y");
+        compile(&m, &options);
+        float read[2 * WIDTH];
+        assert_ok(plait_plan_step(m.plan));
+        assert_ok(plait_plan_read(m.plan, "y", read, sizeof read));
+        assert_memory_equal(read, ((float[]){2, 2, 1, 4, 4, 3, 2, 1}), sizeof read);
+        m.data[0][0] = m.data[0][1] = 5;
+        assert_status(plait_plan_step(m.plan), PLAIT_E_CLASSES,
+                      "net: 100%s is too large, at [1, 2]");
+        release(&m);
+    }
+}
+
 static void assert_host_refused(size_t count, plait_dtype dtype, plait_host_function *function,
                                 plait_status status, const char *words)
 {
@@ -227,6 +260,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failed_host_function_changes_nothing),
+        cmocka_unit_test(a_host_function_has_scratch_and_a_requirement_names_its_breach),
         cmocka_unit_test(a_bad_host_node_is_refused),
         cmocka_unit_test(a_second_derivative_through_the_host_is_refused),
         cmocka_unit_test(a_tap_reaches_inside_a_layer),

@@ -104,10 +104,12 @@ static void run_host(const void *context, const plan *p, const plan_call *call,
                      void *const *addresses)
 {
     (void)context;
-    callback c = callback_of_call(p, call);
+    arena memory = {0};
+    callback c = callback_of_call(&memory, p, call);
     for (int i = 0; i < c.count; i++)
         c.arrays[i].data = addresses[c.buffers[i]];
     assert_ok(callback_run(&c));
+    arena_free(&memory);
 }
 
 /* A stream is followed until it must wait, or nearly, so that it gets far ahead of the others. */

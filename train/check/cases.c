@@ -375,6 +375,7 @@ static void scatter_into(specimen *s, const char *name, plait_shape updates, int
 static void scatter(specimen *s)
 {
     scatter_into(s, "rows", PLAIT_SHAPE(77, 36), 0, PLAIT_I32, PLAIT_SHAPE(77, 1));
+    scatter_into(s, "sifted", PLAIT_SHAPE(301, 36), 0, PLAIT_I32, PLAIT_SHAPE(301, 1));
     scatter_into(s, "elements", PLAIT_SHAPE(33, 57), 1, PLAIT_I64, PLAIT_SHAPE(33, 57));
     scatter_into(s, "crowded", PLAIT_SHAPE(3, 1001), 1, PLAIT_I32, PLAIT_SHAPE(1, 1001));
 }
