@@ -133,3 +133,15 @@ plait_tensor reciprocal(plait_tensor x)
 {
     return plait_div(plait_like(x, 1), x);
 }
+
+static void slope_backward(plait_tensor dy, const plait_tensor *inputs, const plait_tensor *saved,
+                           plait_tensor *dxs)
+{
+    (void)inputs;
+    dxs[0] = plait_mul(dy, saved[0]);
+}
+
+plait_tensor with_slope(plait_tensor y, plait_tensor x, plait_tensor slope)
+{
+    return plait_custom_gradient(y, &(plait_gradient_rule){slope_backward, {x}, {slope}});
+}

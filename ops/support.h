@@ -71,5 +71,7 @@ plait_tensor affine(plait_tensor x, double factor, double offset);
 /* a + (b - a) * share */
 plait_tensor lerp(plait_tensor a, plait_tensor b, plait_tensor share);
 plait_tensor reciprocal(plait_tensor x);
+/* `y`, an elementwise function of `x` whose derivative is `slope`. */
+plait_tensor with_slope(plait_tensor y, plait_tensor x, plait_tensor slope);
 
 #endif

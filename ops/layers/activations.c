@@ -21,21 +21,13 @@ plait_tensor plait_elu(plait_tensor x)
     return plait_where(plait_less(x, zero), plait_div(t, affine(t, -0.5, 0.5)), x);
 }
 
-static void slope_backward(plait_tensor dy, const plait_tensor *inputs, const plait_tensor *saved,
-                           plait_tensor *dxs)
-{
-    (void)inputs;
-    dxs[0] = plait_mul(dy, saved[0]);
-}
-
 /* The slope is all that the backward pass needs, so it is kept instead of x and its erf. */
 plait_tensor plait_gelu(plait_tensor x)
 {
     const plait_tensor share = affine(plait_erf(plait_scale(x, SQRT_HALF)), 0.5, 0.5);
     const plait_tensor bell = plait_exp(plait_scale(plait_mul(x, x), -0.5));
     const plait_tensor slope = plait_fma(plait_scale(x, SQRT_HALF * M_2_SQRTPI / 2), bell, share);
-    return plait_custom_gradient(plait_mul(x, share),
-                                 &(plait_gradient_rule){slope_backward, {x}, {slope}});
+    return with_slope(plait_mul(x, share), x, slope);
 }
 
 plait_tensor plait_gelu_tanh(plait_tensor x)

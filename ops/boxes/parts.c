@@ -1,0 +1,52 @@
+#include "ops/boxes/parts.h"
+
+#include <inttypes.h>
+
+bool accept_boxes(plait_scope scope, const char *name, plait_tensor x, int low, int high)
+{
+    return accept_floats(scope, name, x, low, high) &&
+           (plait_dim(x, -1) == CORNERS ||
+            REFUSE(scope, PLAIT_E_SHAPE, "%s has rows of %" PRId64 ", but a box has 4 numbers",
+                   name, plait_dim(x, -1)));
+}
+
+bool accept_padded(plait_scope scope, const char *name, plait_tensor x, int64_t images,
+                   int64_t count)
+{
+    return (plait_dim(x, 0) == images && plait_dim(x, 1) == count) ||
+           REFUSE(scope, PLAIT_E_SHAPE,
+                  "%s is for %" PRId64 " images of %" PRId64 " boxes, but there are %" PRId64
+                  " of %" PRId64,
+                  name, plait_dim(x, 0), plait_dim(x, 1), images, count);
+}
+
+bool accept_present(plait_scope scope, plait_tensor present, int64_t images, int64_t count)
+{
+    if (!is_given(present))
+        return true;
+    return accept_rank(scope, "present", present, 2, 2) &&
+           accept_padded(scope, "present", present, images, count) &&
+           (plait_dtype_of(present) == PLAIT_BOOL ||
+            REFUSE(scope, PLAIT_E_PRECISION, "present is %s, but must be bool",
+                   plait_dtype_name(plait_dtype_of(present))));
+}
+
+plait_tensor box_coordinate(plait_tensor boxes, int which)
+{
+    plait_shape shape = plait_shape_of(boxes);
+    shape.rank -= shape.rank > 0;
+    return plait_reshape(plait_slice(boxes, -1, which, which + 1, 1), shape);
+}
+
+plait_tensor with_axis(plait_tensor x, int axis)
+{
+    plait_shape shape = plait_shape_of(x);
+    if (shape.rank == PLAIT_MAX_RANK)
+        return plait_refuse(plait_scope_of(x), PLAIT_E_LIMIT, "the rank would be above %d",
+                            PLAIT_MAX_RANK);
+    int place = shape.rank++;
+    for (; place > 0 && place > (axis < 0 ? axis + shape.rank : axis); place--)
+        shape.dims[place] = shape.dims[place - 1];
+    shape.dims[place] = 1;
+    return plait_reshape(x, shape);
+}
