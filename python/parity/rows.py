@@ -38,11 +38,13 @@ def worst(errors: Any) -> float:
     return float(np.max(list(errors)))  # unlike max(), it passes NaN on
 
 
-def evaluate(build: Callable[[plait.Graph], plait.Tensor], steps: int = 1) -> np.ndarray:
+def evaluate(
+    build: Callable[[plait.Graph], plait.Tensor], steps: int = 1, device: str = "cpu"
+) -> np.ndarray:
     """What a graph without inputs gives in each of some steps."""
     graph = plait.Graph()
     build(graph).output("y")
-    plan, values = graph.compile(plait.Store(), device="cpu"), []
+    plan, values = graph.compile(plait.Store(), device=device), []
     for _ in range(steps):
         plan.step()
         values.append(plan["y"])

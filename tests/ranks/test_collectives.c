@@ -103,6 +103,23 @@ static plait_tensor statistics(const party *p)
         plait_mean(plait_mul(turned, plait_iota(p->graph, PLAIT_F64, BATCH)), PLAIT_ALL_AXES));
 }
 
+/* The ranks have different numbers of boxes, the last has none, and dropout draws for all. */
+static plait_tensor detection(const party *p)
+{
+    const int64_t count = plait_dim(p->x, 0);
+    const plait_tensor map = plait_reshape(p->x, PLAIT_SHAPE(count, 1, 1, WIDTH));
+    const plait_detr_predictions predictions =
+        plait_detr(scope(p, "detr"), map, map, 2,
+                   PLAIT_DETR(.width = 4, .heads = 1, .hidden = 4, .encoder_depth = 0,
+                              .decoder_depth = 2, .queries = 3));
+    const plait_tensor place =
+        plait_reshape(plait_batch_index(p->graph, count), PLAIT_SHAPE(-1, 1));
+    const plait_tensor box = plait_iota(p->graph, PLAIT_F64, 4);
+    return plait_detr_loss(predictions, plait_broadcast(box, PLAIT_SHAPE(count, 1, 4)),
+                           plait_mod(place, plait_like(place, 2)),
+                           plait_less(place, plait_like(place, 5)), NULL);
+}
+
 typedef plait_tensor objective(const party *p);
 
 static size_t read_state(const party *p, const char *name, double *values)
@@ -154,6 +171,7 @@ TEST(training_matches_one_process)
         if (plait_group_ranks(launched_group()) == 2 && (i % 2 || sample_or_soak(0, 1)))
             check_training(losses[i], PLAIT_COMPILE(.device = "cpu"));
     }
+    check_training(detection, PLAIT_COMPILE(.device = "reference"));
 }
 
 /* Only the last rank sees the infinity, and only its own loss is not finite. */
