@@ -45,7 +45,7 @@ objects = $(1:%.c=$(BUILD)/obj/%.o)
 LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD)/generated -pthread
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CODE = -ffp-contract=off -fPIC -ffunction-sections -fvisibility=hidden
-LIBS = -ljansson -lm -ldl -pthread
+LIBS = -ljansson -lutf8proc -lm -ldl -pthread
 COMMAND_LIBS = -lyaml -larchive -ltiff -ljpeg -lwebpdemux -lwebp -lexif -lpng -lz
 
 # A sanitizer brings its own allocator.

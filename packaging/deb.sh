@@ -37,7 +37,7 @@ Maintainer: ${MAINTAINER:-Plait}
 Installed-Size: $(du -sk "$root/usr" | cut -f 1)
 Depends: ${depends#shlibs:Depends=}
 Recommends: gcc | clang, libc6-dev, pkg-config
-Suggests: graphviz, libjansson-dev, openmpi-bin
+Suggests: graphviz, libjansson-dev, libutf8proc-dev, openmpi-bin
 Section: science
 Priority: optional
 Description: dataflow-graph training runtime for self-supervised vision

@@ -16,7 +16,7 @@ done
 
 # The notices of the libraries that are linked in, where Debian keeps them.
 for package in libarchive libbz2 libdeflate libexif libjansson libjbig libjemalloc libjpeg liblerc \
-    liblzma libpng libtiff libwebp libyaml libzstd nettle zlib1g; do
+    liblzma libpng libtiff libutf8proc libwebp libyaml libzstd nettle zlib1g; do
     notice=/usr/share/doc/$package-dev/copyright
     if [ -f "$notice" ]; then cp "$notice" "$folder/licences/$package"; fi
 done

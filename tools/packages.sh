@@ -47,6 +47,7 @@ survey() {
     need libjpeg-dev header jpeglib.h
     need libpng-dev header png.h
     need libtiff-dev header tiffio.h
+    need libutf8proc-dev header utf8proc.h
     need libwebp-dev header webp/demux.h
     need libyaml-dev header yaml.h
     need zlib1g-dev header zlib.h

@@ -36,6 +36,7 @@ typedef struct {
     int window;        /* Swin's; 0 for one that suits the images */
     double epsilon;    /* of a transformer's LayerNorms; 0 for the name's own */
     plait_fill fill;   /* of a transformer's linear layers */
+    plait_activation activation; /* of a ViT's MLPs; NONE for the name's own */
 
     /* For masked modelling, and optional. Patches are numbered row by row. A backbone without
      * patches refuses them (ARGUMENT). */

@@ -51,6 +51,13 @@ PLAIT_API plait_tensor plait_infonce_loss(plait_tensor a, plait_tensor b, double
  * rounding. */
 PLAIT_API plait_tensor plait_infonce_top1(plait_tensor a, plait_tensor b);
 
+/* CLIP: InfoNCE, with the cosines multiplied by `scale`, a scalar that gets a gradient. */
+PLAIT_API plait_tensor plait_clip_loss(plait_tensor images, plait_tensor texts, plait_tensor scale);
+/* CLIP's learned scale: exp of the scalar parameter "logit_scale", but at most 100. It starts as
+ * 1 / temperature, so that must be 0.01 or more. At the cap it still gets its gradient, and each
+ * update in training starts from the capped value. */
+PLAIT_API plait_tensor plait_logit_scale(plait_scope scope, plait_dtype dtype, double temperature);
+
 typedef struct {
     size_t size;
     double temperature;

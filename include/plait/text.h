@@ -5,7 +5,7 @@
 #include "plait/layers.h"
 
 #define PLAIT_MAX_VOCABULARY (1 << 24)
-#define PLAIT_MAX_TEXT_BYTES (1 << 24)
+#define PLAIT_MAX_TEXT_BYTES (1 << 22)
 
 /* ---- The tokenizer ----
  *

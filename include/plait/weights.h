@@ -85,7 +85,7 @@ PLAIT_API plait_status plait_recipe_export(const plait_recipe *recipe, plait_sto
 
 /* Exports both encoders of a `captioned` method, their projections and the logit scale, under the
  * names of Hugging Face's CLIPModel. The metadata "transformers.config" (JSON) is for CLIPConfig.
- * A backbone other than CLIP's ViT keeps timm's names, under "vision_model.". */
+ * It has a "vision_config" only if transformers has the backbone: CLIP's ViT, as published. */
 PLAIT_API plait_status plait_recipe_export_clip(const plait_recipe *recipe, plait_store *store,
                                                 const char *path);
 

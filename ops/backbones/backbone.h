@@ -14,7 +14,11 @@ backbone_builder build_tiny_conv;
 backbone_builder build_resnet18, build_resnet34, build_resnet50;
 backbone_builder build_convnext_tiny;
 backbone_builder build_efficientnetv2_s, build_mobilenet;
-backbone_builder build_vit, build_swin_tiny;
+backbone_builder build_vit, build_clip_vit, build_swin_tiny;
+
+bool is_clip_vit(const char *name);
+/* With the sizes that the name fixes in place of zeros. Its patch is not for the small stem. */
+plait_backbone_options with_named_sizes(const char *name, plait_backbone_options o);
 
 /* Lists `x` as the next stage, and gives it back. Past PLAIT_MAX_STAGES it refuses with LIMIT. */
 plait_tensor add_stage(plait_features *features, plait_tensor x);

@@ -1,4 +1,6 @@
 /* The backbones, by name. */
+#include <string.h>
+
 #include "ops/backbones/backbone.h"
 #include "ops/layers/checks.h"
 #include "ops/layers/images.h"
@@ -25,11 +27,39 @@ static const backbone backbones[] = {
     {"vit-small", build_vit, .width = 384, .depth = 12, .heads = 6, .takes_masks = true},
     {"vit-base", build_vit, .width = 768, .depth = 12, .heads = 12, .takes_masks = true},
     {"swin-tiny", build_swin_tiny, .width = 96, .takes_masks = true},
+    {"clip-vit-tiny", build_clip_vit, .width = 192, .depth = 12, .heads = 3, .takes_masks = true},
+    {"clip-vit-b32", build_clip_vit, 768, 12, 12, .patch = 32, .takes_masks = true},
+    {"clip-vit-b16", build_clip_vit, 768, 12, 12, .patch = 16, .takes_masks = true},
+    {"clip-vit-l14", build_clip_vit, 1024, 24, 16, .patch = 14, .takes_masks = true},
 };
 
 const char *plait_backbone_name(size_t position)
 {
     return position < LENGTH_OF(backbones) ? backbones[position].name : NULL;
+}
+
+/* All zeros if there is none. */
+static backbone backbone_named(const char *name)
+{
+    for (size_t i = 0; name && i < LENGTH_OF(backbones); i++)
+        if (strcmp(name, backbones[i].name) == 0)
+            return backbones[i];
+    return (backbone){0};
+}
+
+bool is_clip_vit(const char *name)
+{
+    return backbone_named(name).build == build_clip_vit;
+}
+
+plait_backbone_options with_named_sizes(const char *name, plait_backbone_options o)
+{
+    const backbone b = backbone_named(name);
+    o.width = o.width ? o.width : b.width;
+    o.depth = o.depth ? o.depth : b.depth;
+    o.heads = o.heads ? o.heads : b.heads;
+    o.patch = o.patch || o.stem == PLAIT_STEM_SMALL ? o.patch : b.patch;
+    return o;
 }
 
 plait_tensor add_stage(plait_features *features, plait_tensor x)
@@ -78,6 +108,8 @@ static bool accept_settings(plait_scope scope, const backbone *b, const plait_ba
            accept_range(scope, PLAIT_E_ARGUMENT, "depth", o->depth, 0, PLAIT_MAX_STAGES) &&
            accept_at_least(scope, PLAIT_E_HEAD_COUNT, "heads", o->heads, 0) &&
            accept_at_least(scope, PLAIT_E_PATCH_SIZE, "patch", o->patch, 0) &&
+           accept_range(scope, PLAIT_E_ARGUMENT, "activation", o->activation, 0,
+                        PLAIT_ACTIVATION_HARDSWISH) &&
            accept_drop_rate(scope, "drop_path", o->drop_path) &&
            accept_at_least(scope, PLAIT_E_ARGUMENT, "layer_scale", o->layer_scale, 0);
 }
@@ -92,11 +124,8 @@ static plait_stem stem_for(plait_tensor images, int64_t image_size)
 static void build(plait_scope scope, const backbone *b, plait_tensor images,
                   plait_backbone_options o, plait_features *features)
 {
-    o.width = o.width ? o.width : b->width;
-    o.depth = o.depth ? o.depth : b->depth;
-    o.heads = o.heads ? o.heads : b->heads;
-    o.patch = o.patch ? o.patch : b->patch;
     o.stem = o.stem == PLAIT_STEM_AUTO ? stem_for(images, o.image_size) : o.stem;
+    o = with_named_sizes(b->name, o);
     b->build(scope, images, &o, features);
 }
 

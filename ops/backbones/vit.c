@@ -5,7 +5,14 @@
 
 enum { SMALL_PATCH = 4, LARGE_PATCH = 16, MAX_REGISTERS = 1024, TOKEN_AXIS = 1 };
 
-static const double EPSILON = 1e-6, CLASS_TOKEN_STD = 1e-6;
+typedef struct {
+    double epsilon, class_token_std;
+    plait_activation activation;
+    bool pre_norm; /* a LayerNorm before the blocks, in place of the patches' bias */
+} variant;
+
+static const variant ORIGINAL = {1e-6, 1e-6, PLAIT_ACTIVATION_GELU, .pre_norm = false};
+static const variant CLIP = {1e-5, TOKEN_STD, PLAIT_ACTIVATION_QUICK_GELU, .pre_norm = true};
 
 typedef struct {
     int64_t rows, columns;
@@ -14,6 +21,7 @@ typedef struct {
 typedef struct {
     plait_scope scope;
     const plait_backbone_options *o;
+    variant variant;
     grid cells, table; /* of the input, and of the images that the weights are for */
     int leading;       /* tokens before the patches */
     int placed;        /* those of them that have a position */
@@ -63,11 +71,14 @@ static plait_tensor embed_patches(const vit *v, plait_tensor images, int patch)
 {
     const plait_backbone_options *o = v->o;
     const plait_scope scope = plait_scope_child(v->scope, "patch_embed");
+    const bool bias = !v->variant.pre_norm;
     if (!is_given(o->masked))
         return plait_patch_embed(scope, images, patch, o->width,
-                                 PLAIT_PATCH_EMBED(.kept = o->kept));
-    const plait_tensor all =
-        mask_tokens(v->scope, plait_patch_embed(scope, images, patch, o->width, NULL), o->masked);
+                                 PLAIT_PATCH_EMBED(.bias = bias, .kept = o->kept));
+    const plait_tensor all = mask_tokens(
+        v->scope,
+        plait_patch_embed(scope, images, patch, o->width, PLAIT_PATCH_EMBED(.bias = bias)),
+        o->masked);
     if (!is_given(o->kept))
         return all;
     return accept_positions(v->scope, "kept", o->kept, all) ? pick_tokens(all, o->kept)
@@ -83,17 +94,18 @@ static plait_tensor prepend(plait_tensor shared, plait_tensor x)
 static plait_tensor first_tokens(const vit *v, plait_tensor patches)
 {
     const plait_backbone_options *o = v->o;
+    const double std = v->variant.class_token_std;
     const plait_tensor table = position_table(v, patches), positions = patch_positions(v, table);
     plait_tensor x =
         plait_add(patches, is_given(o->kept) ? pick_tokens(positions, o->kept) : positions);
     if (o->registers)
-        x = prepend(normal_parameter(v->scope, "reg_token", x,
-                                     PLAIT_SHAPE(1, o->registers, o->width), CLASS_TOKEN_STD),
-                    x);
+        x = prepend(
+            normal_parameter(v->scope, "reg_token", x, PLAIT_SHAPE(1, o->registers, o->width), std),
+            x);
     if (!o->class_token)
         return x;
     const plait_tensor token =
-        normal_parameter(v->scope, "cls_token", x, PLAIT_SHAPE(1, 1, o->width), CLASS_TOKEN_STD);
+        normal_parameter(v->scope, "cls_token", x, PLAIT_SHAPE(1, 1, o->width), std);
     return prepend(v->placed ? plait_add(token, plait_slice(table, TOKEN_AXIS, 0, 1, 1)) : token,
                    x);
 }
@@ -117,27 +129,22 @@ static plait_tensor mean_of_patches(plait_tensor patches, plait_tensor kept)
 
 /* ---- The network ---- */
 
-static double epsilon_of(const vit *v)
-{
-    return v->o->epsilon != 0 ? v->o->epsilon : EPSILON;
-}
-
 static transformer_block prepare(const vit *v, drop_schedule *drops, plait_tensor x)
 {
     const plait_scope scope =
         numbered_scope(plait_scope_child(v->scope, "blocks"), "", drops->block);
     const plait_backbone_options *o = v->o;
-    return block_prepare(scope, x, o->heads,
-                         PLAIT_TRANSFORMER_BLOCK(.epsilon = epsilon_of(v),
-                                                 .layer_scale = o->layer_scale,
-                                                 .drop_path = next_drop_rate(drops),
-                                                 .fill = o->fill, .present = present_tokens(v)));
+    return block_prepare(
+        scope, x, o->heads,
+        PLAIT_TRANSFORMER_BLOCK(.epsilon = v->variant.epsilon, .activation = v->variant.activation,
+                                .layer_scale = o->layer_scale, .drop_path = next_drop_rate(drops),
+                                .fill = o->fill, .present = present_tokens(v)));
 }
 
-static plait_tensor final_norm(const vit *v, plait_tensor x)
+static plait_tensor norm(const vit *v, const char *name, plait_tensor x)
 {
-    return plait_layer_norm(plait_scope_child(v->scope, "norm"), x,
-                            PLAIT_LAYER_NORM(.epsilon = epsilon_of(v)));
+    return plait_layer_norm(plait_scope_child(v->scope, name), x,
+                            PLAIT_LAYER_NORM(.epsilon = v->variant.epsilon));
 }
 
 static void encode(const vit *v, plait_tensor x, plait_features *features)
@@ -145,6 +152,8 @@ static void encode(const vit *v, plait_tensor x, plait_features *features)
     const plait_backbone_options *o = v->o;
     const int64_t count = plait_dim(x, TOKEN_AXIS);
     drop_schedule drops = {.last = o->drop_path, .blocks = o->depth};
+    if (v->variant.pre_norm)
+        x = norm(v, "norm_pre", x);
     for (int number = 0; number < o->depth - 1; number++) {
         const transformer_block block = prepare(v, &drops, x);
         x = block_results(&block, 0, count);
@@ -153,14 +162,15 @@ static void encode(const vit *v, plait_tensor x, plait_features *features)
 
     /* The last block treats the class token and the patches apart, since few need both. */
     const transformer_block last = prepare(v, &drops, x);
-    features->tokens = final_norm(v, add_stage(features, block_results(&last, v->leading, count)));
+    features->tokens =
+        norm(v, "norm", add_stage(features, block_results(&last, v->leading, count)));
     features->pooled = plait_flatten(o->class_token && !o->mean_pooling
-                                         ? final_norm(v, block_results(&last, 0, 1))
+                                         ? norm(v, "norm", block_results(&last, 0, 1))
                                          : mean_of_patches(features->tokens, o->kept));
 }
 
-void build_vit(plait_scope scope, plait_tensor images, const plait_backbone_options *o,
-               plait_features *features)
+static void build(plait_scope scope, plait_tensor images, const plait_backbone_options *o,
+                  variant own, plait_features *features)
 {
     const int patch = o->patch ? o->patch : o->stem == PLAIT_STEM_SMALL ? SMALL_PATCH : LARGE_PATCH;
     if (!accept_range(scope, PLAIT_E_ARGUMENT, "registers", o->registers, 0, MAX_REGISTERS) ||
@@ -169,9 +179,15 @@ void build_vit(plait_scope scope, plait_tensor images, const plait_backbone_opti
         (o->image_size && !accept_patch(scope, patch, o->image_size)))
         return;
 
+    own.epsilon = o->epsilon != 0 ? o->epsilon : own.epsilon;
+    own.activation = o->activation ? o->activation : own.activation;
     /* As in timm, a class token that registers follow has no position of its own. */
-    vit v = {scope, o, .cells = {plait_dim(images, 2) / patch, plait_dim(images, 3) / patch},
-             .leading = o->class_token + o->registers, .placed = o->class_token && !o->registers};
+    vit v = {scope,
+             o,
+             own,
+             .cells = {plait_dim(images, 2) / patch, plait_dim(images, 3) / patch},
+             .leading = o->class_token + o->registers,
+             .placed = o->class_token && !o->registers};
     v.table = o->image_size ? (grid){o->image_size / patch, o->image_size / patch} : v.cells;
     const plait_tensor patches = embed_patches(&v, images, patch);
     if (!plait_valid(patches))
@@ -180,4 +196,16 @@ void build_vit(plait_scope scope, plait_tensor images, const plait_backbone_opti
     features->rows = v.cells.rows;
     features->columns = v.cells.columns;
     features->patch = patch;
+}
+
+void build_vit(plait_scope scope, plait_tensor images, const plait_backbone_options *o,
+               plait_features *features)
+{
+    build(scope, images, o, ORIGINAL, features);
+}
+
+void build_clip_vit(plait_scope scope, plait_tensor images, const plait_backbone_options *o,
+                    plait_features *features)
+{
+    build(scope, images, o, CLIP, features);
 }

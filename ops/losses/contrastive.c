@@ -1,5 +1,7 @@
 /* Contrastive losses. Each is the mean of a row's log-sum-exp less its positive's logit. The first
  * is attention's, and the second a dot product, so no matrix of logits is needed. */
+#include "ops/losses/contrastive.h"
+
 #include "ops/losses/parts.h"
 
 /* From here up, a sum of exp(cosine / temperature) and its reciprocal are well within f32's range.
@@ -9,7 +11,7 @@ static const double LEAST_PLAIN_TEMPERATURE = 0.02;
 /* So large that a log-sum-exp is a maximum. */
 static const double HARD_SCALE = 0x1p60;
 
-enum { MOST_STORED_ROWS = 1024 };
+enum { MOST_STORED_ROWS = 1024, MOST_LOGIT_SCALE = 100 };
 
 static bool accept_temperature(plait_scope scope, double temperature)
 {
@@ -36,9 +38,9 @@ static plait_tensor all_but(plait_tensor own, int64_t count)
 
 /* The cross-entropy of unit queries [..., N, D] that pick their own keys among the whole batch's.
  */
-static plait_tensor pick_keys(plait_tensor queries, plait_tensor keys, double temperature)
+static plait_tensor pick_keys(plait_tensor queries, plait_tensor keys, plait_tensor scale)
 {
-    const plait_tensor scaled = plait_scale(queries, 1 / temperature);
+    const plait_tensor scaled = plait_mul(queries, scale);
     const plait_tensor lse =
         plait_attention_lse(scaled, plait_batch_gather(keys, -2), PLAIT_ATTENTION(.scale = 1));
     return plait_batch_mean(plait_sub(lse, row_dots(scaled, keys)), PLAIT_ALL_AXES);
@@ -129,17 +131,63 @@ plait_tensor plait_ntxent_loss(plait_tensor projections, double temperature)
                      plait_batch_mean(row_dots(z, plait_flip(z, 0)), PLAIT_ALL_AXES));
 }
 
-/* ---- InfoNCE ---- */
+/* ---- InfoNCE and CLIP ---- */
+
+static plait_tensor pick_both_ways(plait_scope scope, plait_tensor a, plait_tensor b,
+                                   plait_tensor scale)
+{
+    if (!accept_negatives(scope, a, 0))
+        return poisoned(scope);
+    a = plait_label(plait_l2_normalize(a), scope);
+    b = plait_label(plait_l2_normalize(b), scope);
+    return plait_scale(plait_add(pick_keys(a, b, scale), pick_keys(b, a, scale)), 0.5);
+}
 
 plait_tensor plait_infonce_loss(plait_tensor a, plait_tensor b, double temperature)
 {
     const plait_scope scope = loss_scope(a);
-    if (!accept_twins(scope, "a", a, "b", b, 2) || !accept_temperature(scope, temperature) ||
-        !accept_negatives(scope, a, 0))
+    if (!accept_twins(scope, "a", a, "b", b, 2) || !accept_temperature(scope, temperature))
         return poisoned(scope);
+    return pick_both_ways(scope, a, b, plait_like(a, 1 / temperature));
+}
+
+plait_tensor plait_clip_loss(plait_tensor images, plait_tensor texts, plait_tensor scale)
+{
+    const plait_scope scope = loss_scope(images);
+    if (!accept_twins(scope, "images", images, "texts", texts, 2) ||
+        !accept_floats(scope, "scale", scale, 0, 0))
+        return poisoned(scope);
+    return pick_both_ways(scope, images, texts, cast_like(scale, images));
+}
+
+plait_tensor plait_logit_scale(plait_scope scope, plait_dtype dtype, double temperature)
+{
+    if (!accept_at_least(scope, PLAIT_E_TEMPERATURE, "temperature", temperature,
+                         1.0 / MOST_LOGIT_SCALE))
+        return poisoned(scope);
+    const plait_tensor state =
+        plait_state(scope, "logit_scale", dtype, PLAIT_SCALAR,
+                    PLAIT_STATE(.value = log(1 / temperature), .parameter = true));
+    const plait_tensor cap = plait_like(state, log(MOST_LOGIT_SCALE));
+    if (plait_scope_get(scope, PLAIT_SCOPE_TRAINING))
+        plait_assign(state, plait_min(plait_next(state), cap));
+    const plait_tensor fixed = plait_stop_gradient(state);
+    return plait_exp(plait_add(plait_min(fixed, cap), plait_sub(state, fixed)));
+}
+
+plait_tensor top1_among_kinds(plait_tensor a, plait_tensor b, plait_tensor kinds,
+                              plait_tensor all_kinds)
+{
+    const plait_scope scope = loss_scope(a);
     a = plait_label(plait_l2_normalize(a), scope);
     b = plait_label(plait_l2_normalize(b), scope);
-    return plait_scale(plait_add(pick_keys(a, b, temperature), pick_keys(b, a, temperature)), 0.5);
+    const plait_tensor rivals =
+        plait_not(plait_equal(all_kinds, plait_reshape(kinds, PLAIT_SHAPE(-1, 1))));
+    const plait_tensor lse = plait_attention_lse(
+        a, plait_batch_gather(b, 0), PLAIT_ATTENTION(.scale = HARD_SCALE, .mask = rivals));
+    const double rounding = plait_dtype_of(a) == PLAIT_F32 ? 1e-6 : 1e-14;
+    const plait_tensor wins = plait_less(affine(lse, 1 / HARD_SCALE, rounding), row_dots(a, b));
+    return plait_batch_mean(cast_like(wins, a), PLAIT_ALL_AXES);
 }
 
 plait_tensor plait_infonce_top1(plait_tensor a, plait_tensor b)
@@ -147,16 +195,9 @@ plait_tensor plait_infonce_top1(plait_tensor a, plait_tensor b)
     const plait_scope scope = loss_scope(a);
     if (!accept_twins(scope, "a", a, "b", b, 2) || !accept_negatives(scope, a, 0))
         return poisoned(scope);
-    a = plait_label(plait_l2_normalize(a), scope);
-    b = plait_label(plait_l2_normalize(b), scope);
-    const plait_tensor whole = plait_batch_gather(b, 0);
-    const plait_tensor rivals =
-        all_but(plait_batch_index(a.graph, plait_dim(a, 0)), plait_dim(whole, 0));
-    const plait_tensor lse =
-        plait_attention_lse(a, whole, PLAIT_ATTENTION(.scale = HARD_SCALE, .mask = rivals));
-    const double rounding = plait_dtype_of(a) == PLAIT_F32 ? 1e-6 : 1e-14;
-    const plait_tensor wins = plait_less(affine(lse, 1 / HARD_SCALE, rounding), row_dots(a, b));
-    return plait_batch_mean(cast_like(wins, a), PLAIT_ALL_AXES);
+    const plait_tensor whole = plait_iota(a.graph, PLAIT_I32, whole_dim(a, 0));
+    const plait_tensor own = plait_cast(plait_batch_index(a.graph, plait_dim(a, 0)), PLAIT_I32);
+    return top1_among_kinds(a, b, own, whole);
 }
 
 /* ---- MoCo ---- */
@@ -208,7 +249,8 @@ plait_tensor plait_mocov3_loss(plait_tensor queries, plait_tensor keys, double t
         !accept_paired(scope, "queries", queries) || !accept_temperature(scope, temperature) ||
         !accept_negatives(scope, by_view(queries), 1))
         return poisoned(scope);
-    const plait_tensor mean = pick_keys(plait_l2_normalize(by_view(queries)),
-                                        plait_l2_normalize(other_view(keys)), temperature);
+    const plait_tensor mean =
+        pick_keys(plait_l2_normalize(by_view(queries)), plait_l2_normalize(other_view(keys)),
+                  plait_like(queries, 1 / temperature));
     return plait_scale(mean, 2 * (2 * temperature));
 }

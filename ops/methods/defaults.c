@@ -1,6 +1,7 @@
 /* A method's defaults, fitted to a backbone and a data set. */
 #include <string.h>
 
+#include "ops/backbones/backbone.h"
 #include "ops/methods/method.h"
 
 enum { MOST_SMALL_SIDE = 64, CROP_MULTIPLE = 32, USUAL_SIDE = 28, USUAL_PATCH = 4 };
@@ -8,6 +9,11 @@ enum { MOST_SMALL_SIDE = 64, CROP_MULTIPLE = 32, USUAL_SIDE = 28, USUAL_PATCH = 
 static int64_t shorter_side(const plait_recipe *r)
 {
     return r->height < r->width ? r->height : r->width;
+}
+
+static int64_t rounded_up(int64_t size, int64_t multiple)
+{
+    return (size + multiple - 1) / multiple * multiple;
 }
 
 bool has_small_images(const plait_recipe *recipe)
@@ -52,7 +58,7 @@ static void fit_small_images(plait_recipe *r)
         r->lr = tiny ? 3e-3 : 1e-3;
     const int64_t patch = fit_patches(r);
     if (!r->local_crop) /* four sevenths, in whole patches */
-        r->local_crop = ((shorter_side(r) + 6) / 7 * 4 + patch - 1) / patch * patch;
+        r->local_crop = rounded_up((shorter_side(r) + 6) / 7 * 4, patch);
 }
 
 static void fit_large_images(plait_recipe *r, const method *m)
@@ -60,11 +66,15 @@ static void fit_large_images(plait_recipe *r, const method *m)
     if (m->lr_per_256)
         r->lr *= (double)r->batch / 256;
     const int64_t side = shorter_side(r) / CROP_MULTIPLE * CROP_MULTIPLE;
-    if (side >= r->crop)
-        return;
-    r->local_crop =
-        (r->local_crop * side / r->crop + CROP_MULTIPLE - 1) / CROP_MULTIPLE * CROP_MULTIPLE;
-    r->crop = side;
+    if (side < r->crop) {
+        r->local_crop = rounded_up(r->local_crop * side / r->crop, CROP_MULTIPLE);
+        r->crop = side;
+    }
+    const int64_t patch = with_named_sizes(r->backbone, *PLAIT_BACKBONE()).patch;
+    if (patch) {
+        r->crop = r->crop / patch * patch;
+        r->local_crop = rounded_up(r->local_crop, patch);
+    }
 }
 
 /* The strengths in a method's defaults are for its usual policy. */
@@ -88,13 +98,18 @@ static plait_status choose_policy(plait_recipe *r, const char *name)
     return status;
 }
 
-/* Unless the method has its own: ImageNet's statistics for colour, and else Fashion-MNIST's. */
-static void fit_pixels(plait_recipe *r)
+/* Unless the method has its own: ImageNet's or CLIP's statistics for colour, and else
+ * Fashion-MNIST's. */
+static void fit_pixels(plait_recipe *r, const method *m)
 {
-    static const double mean[] = {0.485, 0.456, 0.406}, std[] = {0.229, 0.224, 0.225};
-    for (size_t c = 0; c < LENGTH_OF(mean) && r->std[c] == 0; c++) {
-        r->mean[c] = r->channels == 3 ? mean[c] : 0.2860;
-        r->std[c] = r->channels == 3 ? std[c] : 0.3530;
+    static const struct statistics {
+        double mean[3], std[3];
+    } imagenet = {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}},
+      clip = {{0.48145466, 0.4578275, 0.40821073}, {0.26862954, 0.26130258, 0.27577711}};
+    const struct statistics *colour = m->captioned || is_clip_vit(r->backbone) ? &clip : &imagenet;
+    for (size_t c = 0; c < LENGTH_OF(colour->mean) && r->std[c] == 0; c++) {
+        r->mean[c] = r->channels == 3 ? colour->mean[c] : 0.2860;
+        r->std[c] = r->channels == 3 ? colour->std[c] : 0.3530;
     }
 }
 
@@ -116,7 +131,7 @@ static plait_status fit(plait_recipe *r, const method *m, const char *backbone, 
         fit_small_images(r);
     else
         fit_large_images(r, m);
-    fit_pixels(r);
+    fit_pixels(r, m);
     return status == PLAIT_OK ? complete_settings(m, r) : status;
 }
 

@@ -1,7 +1,7 @@
 /* Using the encoder that a recipe trains. */
-#include "ops/methods/feed.h"
+#include "ops/methods/encoder.h"
 
-/* A batch has at most BATCH images, and fewer if a layer's results would pass LAYER_ELEMENTS. */
+/* A batch has at most BATCH samples, and fewer if a layer's results would pass LAYER_ELEMENTS. */
 enum { BATCH = 500, FEWEST = 8, LAYER_ELEMENTS = 1 << 23 };
 
 plait_tensor plait_recipe_encoder(plait_tensor images, const plait_recipe *recipe)
@@ -25,6 +25,11 @@ plait_status plait_recipe_width(const plait_recipe *recipe, int64_t *width)
     return job_finish(&j);
 }
 
+int64_t batch_for(int64_t layer_elements)
+{
+    return (int64_t)fmax(FEWEST, fmin(BATCH, (double)LAYER_ELEMENTS / (double)layer_elements));
+}
+
 /* The encoder is built for one image, in a graph of its own, to be measured. */
 static int64_t largest_batch(const job *j, const plait_recipe *r)
 {
@@ -39,19 +44,10 @@ static int64_t largest_batch(const job *j, const plait_recipe *r)
         elements = (int64_t)fmax((double)elements,
                                  (double)plait_shape_count(plait_shape_of(features.stages[i])));
     accept_status(j->root, job_finish(&trial));
-    return (int64_t)fmax(FEWEST, fmin(BATCH, (double)LAYER_ELEMENTS / (double)elements));
+    return batch_for(elements);
 }
 
-/* What a call on a whole set of images is given. */
-typedef struct {
-    plait_recipe recipe;
-    plait_store *store;
-    const plait_compile_options *options;
-    plait_image_source images;
-} pass;
-
-static bool accept_pass(job *j, pass *p, const plait_recipe *recipe,
-                        const plait_image_source *images)
+bool accept_pass(job *j, pass *p, const plait_recipe *recipe, const plait_image_source *images)
 {
     return accept_recipe(j->root, &p->recipe, recipe) &&
            accept_source(j, &p->recipe, &p->images, images) && job_needs(j, "store", p->store);
@@ -160,8 +156,7 @@ plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_store *sto
     return job_finish(&j);
 }
 
-/* Computes `rows`, one for each image of a batch, for all the images. */
-static void compute_rows(job *j, const pass *p, plait_tensor rows, void *results)
+void compute_rows(job *j, const pass *p, plait_tensor rows, void *results)
 {
     const int64_t batch = plait_dim(rows, 0), count = p->images.count;
     const size_t row_bytes = (size_t)plait_dim(rows, 1) * plait_dtype_size(plait_dtype_of(rows));
@@ -177,8 +172,7 @@ static void compute_rows(job *j, const pass *p, plait_tensor rows, void *results
     job_progress(j, "embed", count, count);
 }
 
-/* The features of a batch that tiles the images. */
-static plait_tensor encode_tile(job *j, const pass *p)
+plait_tensor encode_tile(job *j, const pass *p)
 {
     const plait_recipe *r = &p->recipe;
     const int64_t batch = tile_rows(p->images.count, largest_batch(j, r));

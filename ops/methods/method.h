@@ -77,6 +77,7 @@ typedef struct {
     /* The rest is optional. */
     bool keeps_target;                 /* the result is "target", not "online" */
     bool labelled, indexed;            /* the step calls recipe_labels; recipe_indices */
+    bool captioned;                    /* it is built from ops/methods/clip.h */
     const char *metrics[MOST_METRICS]; /* it calls recipe_report for each */
     method_encode *encode;             /* what is evaluated, if not recipe_encode */
     const char *classifier;            /* the child of "online" that is a linear classifier */

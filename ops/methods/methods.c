@@ -53,7 +53,8 @@ plait_status plait_method_describe(const char *name, plait_method_info *info)
                        PLAIT_OPTIONS(plait_method_info, .about = m->about,
                                      .network = m->keeps_target ? "target" : "online",
                                      .labelled = m->labelled, .indexed = m->indexed,
-                                     .classifies = m->classifier != NULL));
+                                     .classifies = m->classifier != NULL,
+                                     .captioned = m->captioned));
 }
 
 const char *plait_method_metric(const char *name, size_t position)

@@ -36,3 +36,6 @@ METHOD(jem)
 
 /* With labels */
 METHOD(supervised)
+
+/* With captions */
+METHOD(clip)

@@ -133,10 +133,12 @@ plait_backbone_options recipe_backbone(const plait_recipe *recipe)
 {
     const plait_recipe *r = recipe;
     const int64_t side = r->crop ? r->crop : r->height < r->width ? r->height : r->width;
+    const bool gelu = recipe_chose(r, "activation", "gelu");
     return *PLAIT_BACKBONE(.stem = r->stem, .image_size = side, .width = (int)r->embed_dim,
                            .depth = (int)r->depth, .heads = (int)r->heads, .patch = (int)r->patch,
                            .drop_path = r->drop_path, .layer_scale = r->layer_scale,
-                           .registers = (int)r->registers, .positions = r->positions);
+                           .registers = (int)r->registers, .positions = r->positions,
+                           .activation = gelu ? PLAIT_ACTIVATION_GELU : PLAIT_ACTIVATION_NONE);
 }
 
 plait_tensor recipe_encode(const plait_recipe *recipe, plait_scope network, plait_tensor views,

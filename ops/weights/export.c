@@ -159,15 +159,6 @@ static const char *network_name(size_t position)
     return position < LENGTH_OF(names) ? names[position] : NULL;
 }
 
-static void note_by_channel(exporter *e, const char *key, const double each[3], int64_t channels)
-{
-    short_text list = {""};
-    for (int i = 0; i < (channels == 3 ? 3 : 1); i++)
-        short_append(&list, "%s%.15g", i ? ", " : "[", each[i]);
-    short_append(&list, "]");
-    note(e, key, list.text);
-}
-
 static method_encode *encoder_of(const plait_recipe *r)
 {
     return method_of(r)->encode ? method_of(r)->encode : recipe_encode;
@@ -207,8 +198,8 @@ plait_status plait_recipe_export(const plait_recipe *recipe, plait_store *store,
     plait_recipe r;
     if (!choose_encoder(&e, &r, recipe, network))
         return finish(&e);
-    note_by_channel(&e, "mean", r.mean, r.channels);
-    note_by_channel(&e, "std", r.std, r.channels);
+    note(&e, "mean", by_channel(r.mean, r.channels).text);
+    note(&e, "std", by_channel(r.std, r.channels).text);
     return save(&e, path);
 }
 

@@ -9,9 +9,9 @@
 #include "ops/weights/layouts.h"
 
 typedef struct {
-    plait_scope backbone; /* its namesake in the fitting's own graph */
+    plait_scope layer; /* the namesake of the state's scope, in the fitting's own graph */
     const plait_store *staged;
-    const char *name;
+    const char *name; /* within that */
     plait_shape wanted;
     fit_note *note;
 } fitting;
@@ -48,14 +48,14 @@ static int64_t side_of(int64_t count)
 /* A staged token, [1, count, D], or "none". */
 static plait_tensor staged_token(const fitting *f, const char *name)
 {
-    const char *path = plait_scope_path(f->backbone);
+    const char *path = plait_scope_path(f->layer);
     char full[NAME_BYTES];
     (void)snprintf(full, sizeof full, "%s%s%s", path, *path ? "." : "", name);
     plait_dtype dtype;
     plait_shape shape;
     if (plait_store_describe(f->staged, full, &dtype, &shape) != PLAIT_OK)
         return NONE;
-    return plait_state(f->backbone, name, dtype, shape, NULL);
+    return plait_state(f->layer, name, dtype, shape, NULL);
 }
 
 /* The rows that precede the grid: the class token's, none, or also the registers'. Else -1. */
@@ -131,9 +131,23 @@ static plait_tensor fit_offsets(const fitting *f, plait_tensor x)
     return plait_reshape(x, PLAIT_SHAPE(to * to, -1));
 }
 
+/* ---- A text's positions ---- */
+
+/* A causal encoder gives the same for a text that fits a shorter context. */
+static plait_tensor fit_context(const fitting *f, plait_tensor x)
+{
+    if (strcmp(f->name, "pos_embed") != 0 || f->wanted.rank != 2 || rank_of(x) != 2 ||
+        plait_dim(x, 0) < f->wanted.dims[0])
+        return NONE;
+    (void)snprintf(f->note->text, sizeof f->note->text,
+                   "cut from a context of %" PRId64 " to one of %" PRId64, plait_dim(x, 0),
+                   f->wanted.dims[0]);
+    return plait_slice(x, 0, 0, f->wanted.dims[0], 1);
+}
+
 static plait_tensor try_fitters(const fitting *f, plait_tensor x)
 {
-    static fitter *const fitters[] = {fit_channels, fit_positions, fit_offsets};
+    static fitter *const fitters[] = {fit_channels, fit_positions, fit_offsets, fit_context};
     for (size_t i = 0; i < LENGTH_OF(fitters); i++) {
         const plait_tensor fitted = fitters[i](f, x);
         if (is_given(fitted))
@@ -146,17 +160,20 @@ plait_status fit_tensor(plait_scope backbone, const plait_state_info *state, con
                         const char *source, plait_store *staged, fit_note *note)
 {
     job j = job_start(plait_store_allocator(staged));
-    const char *path = plait_scope_path(backbone);
-    const fitting f = {*path ? plait_scope_new(j.graph, path) : j.root, staged,
-                       relative_name(backbone, state), plait_shape_of(state->tensor), note};
+    const char *dot = strrchr(state->name, '.');
+    char path[NAME_BYTES];
+    (void)snprintf(path, sizeof path, "%.*s", dot ? (int)(dot - state->name) : 0, state->name);
+    const fitting f = {dot ? plait_scope_new(j.graph, path) : j.root, staged,
+                       dot ? dot + 1 : state->name, plait_shape_of(state->tensor), note};
     plait_tensor fitted = NONE;
     if (plait_shape_count(given->shape))
         fitted = try_fitters(&f, plait_constant(j.graph, PLAIT_F64, given->shape, given->at));
     if (!is_given(fitted) || !same_shape(plait_shape_of(fitted), f.wanted))
         plait_refuse(j.root, PLAIT_E_WEIGHT_SHAPE, "%s is %s, but the backbone's %s is %s", source,
-                     format_shape(given->shape).text, f.name, format_shape(f.wanted).text);
+                     format_shape(given->shape).text, relative_name(backbone, state),
+                     format_shape(f.wanted).text);
     const plait_dtype dtype = plait_dtype_of(state->tensor);
-    plait_assign(plait_state(f.backbone, f.name, dtype, f.wanted, NULL), plait_cast(fitted, dtype));
+    plait_assign(plait_state(f.layer, f.name, dtype, f.wanted, NULL), plait_cast(fitted, dtype));
     job_compile(&j, staged, PLAIT_COMPILE(.device = "reference"));
     job_step(&j);
     return job_finish(&j);

@@ -36,7 +36,8 @@ static void mark_used(const import *im, const origin *o)
 static bool is_bookkeeping(const char *name)
 {
     return ends_with(name, "num_batches_tracked") || ends_with(name, "relative_position_index") ||
-           ends_with(name, "attn_mask") || strcmp(name, "seed") == 0;
+           ends_with(name, "attn_mask") || ends_with(name, "position_ids") ||
+           strcmp(name, "seed") == 0;
 }
 
 static void report_unused(const import *im)
@@ -92,6 +93,13 @@ static bool fits_as_it_is(plait_shape given, plait_shape wanted)
            (squeezed(wanted).rank <= 1 && same_shape(squeezed(given), squeezed(wanted)));
 }
 
+/* Nor do all give a table of positions its first axis. */
+static plait_shape with_first_axis(plait_shape given, plait_shape wanted)
+{
+    const bool lacking = given.rank == 2 && wanted.rank == 3 && wanted.dims[0] == 1;
+    return lacking ? PLAIT_SHAPE(1, given.dims[0], given.dims[1]) : given;
+}
+
 static plait_status stage(const import *im, const plait_state_info *state, const origin *o)
 {
     const plait_dtype dtype = plait_dtype_of(state->tensor);
@@ -100,6 +108,8 @@ static plait_status stage(const import *im, const plait_state_info *state, const
     fit_note note = {""};
     values v;
     plait_status status = values_read(&v, im->file, parts, o->count, dtype);
+    if (!status)
+        v.shape = with_first_axis(v.shape, wanted);
     if (!status && fits_as_it_is(v.shape, wanted)) {
         v.shape = wanted;
         status = values_write(&v, im->staged, state->name, dtype);

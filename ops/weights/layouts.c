@@ -8,10 +8,14 @@
 #include <string.h>
 
 /* In `ours`, ^ is the start of the name and # is a number. In `theirs`, # is the next of those
- * numbers, (2#+1) is that number worked on, and @ is query, key and value in turn. */
+ * numbers, (2#+1) is that number worked on, @ is query, key and value in turn, and % is q, k and v.
+ */
 struct naming_rule {
     const char *ours, *theirs;
+    const naming_rule *part; /* optional: the rest of the name is one of this table's */
 };
+
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 static const naming_rule timm[] = {{0}};
 
@@ -143,6 +147,40 @@ static const naming_rule hugging_face_convnext[] = {
     {0},
 };
 
+/* clang-format off */
+#define HUGGING_FACE_CLIP_TOWER                                         \
+    {"^pos_embed", "embeddings.position_embedding.weight"},             \
+    {"^blocks.", "encoder.layers."},                                    \
+    {"norm#.", "layer_norm#."},                                         \
+    {"attn.qkv.", "self_attn.%_proj."},                                 \
+    {"attn.proj.", "self_attn.out_proj."}
+/* clang-format on */
+
+static const naming_rule hugging_face_clip_vit[] = {
+    HUGGING_FACE_CLIP_TOWER,
+    {"^cls_token", "embeddings.class_embedding"},
+    {"^patch_embed.proj.", "embeddings.patch_embedding."},
+    {"^norm_pre.", "pre_layrnorm."}, /* so it is spelled there */
+    {"^norm.", "post_layernorm."},
+    {0},
+};
+
+static const naming_rule hugging_face_clip_text[] = {
+    HUGGING_FACE_CLIP_TOWER,
+    {"^token_embed", "embeddings.token_embedding.weight"},
+    {"^norm.", "final_layer_norm."},
+    {0},
+};
+
+static const naming_rule hugging_face_clip[] = {
+    {"^encoder.", "vision_model.", hugging_face_clip_vit},
+    {"^text.", "text_model.", hugging_face_clip_text},
+    {"^image_projection.", "visual_projection."},
+    {0},
+};
+
+const layout hugging_face_clip_layout = {hugging_face_clip, ""};
+
 /* Of two that do equally well, the first is taken. */
 static const naming_rule *const namings[] = {
     timm,
@@ -157,6 +195,9 @@ static const naming_rule *const namings[] = {
     hugging_face_dinov2,
     hugging_face_swin,
     hugging_face_convnext,
+    hugging_face_clip_vit,
+    hugging_face_clip_text,
+    hugging_face_clip,
     NULL,
 };
 
@@ -168,6 +209,8 @@ typedef struct {
     char *text; /* NAME_BYTES; a name that is cut short matches nothing that matters */
     const char *part;
     bool has_parts;
+    const naming_rule *rules; /* those in force */
+    const char *start;        /* of the name that they are for */
 } translation;
 
 static void append(translation *t, const char *text, size_t length)
@@ -209,8 +252,8 @@ static void expand(translation *t, const char *pattern, const long *numbers)
     for (; *pattern; pattern++) {
         if (*pattern == '#' || *pattern == '(') {
             pattern = append_number(t, pattern, *numbers++);
-        } else if (*pattern == '@') {
-            append(t, t->part, strlen(t->part));
+        } else if (*pattern == '@' || *pattern == '%') {
+            append(t, t->part, *pattern == '@' ? strlen(t->part) : 1);
             t->has_parts = true;
         } else {
             append(t, pattern, 1);
@@ -219,15 +262,18 @@ static void expand(translation *t, const char *pattern, const long *numbers)
 }
 
 /* Gives what is left of the name. */
-static const char *translate_piece(translation *t, const naming_rule *rule, const char *rest,
-                                   bool at_start)
+static const char *translate_piece(translation *t, const char *rest)
 {
-    for (; rule->ours; rule++) {
+    for (const naming_rule *rule = t->rules; rule->ours; rule++) {
         long numbers[MOST_NUMBERS] = {0};
         const bool anchored = *rule->ours == '^';
         const char *after = match(rule->ours + anchored, rest, numbers);
-        if (after && (at_start || !anchored)) {
+        if (after && (rest == t->start || !anchored)) {
             expand(t, rule->theirs, numbers);
+            if (rule->part) {
+                t->rules = rule->part;
+                t->start = after;
+            }
             return after;
         }
     }
@@ -236,22 +282,22 @@ static const char *translate_piece(translation *t, const naming_rule *rule, cons
     return after;
 }
 
-static void translate(const layout *l, const char *name, origin *o)
+void translate_name(const layout *l, const char *name, origin *o)
 {
     static const char *const parts[MOST_PARTS] = {"query", "key", "value"};
     o->count = 0;
     for (bool more = true; more && o->count < MOST_PARTS; o->count++) {
         memcpy(o->names[o->count], l->prefix, strlen(l->prefix) + 1);
-        translation t = {o->names[o->count], parts[o->count], false};
+        translation t = {o->names[o->count], parts[o->count], false, l->rules, name};
         for (const char *rest = name; *rest;)
-            rest = translate_piece(&t, l->rules, rest, rest == name);
+            rest = translate_piece(&t, rest);
         more = t.has_parts;
     }
 }
 
 bool find_origin(const plait_store *file, const layout *l, const char *name, origin *found)
 {
-    translate(l, name, found);
+    translate_name(l, name, found);
     for (int part = 0; part < found->count; part++)
         if (plait_store_describe(file, found->names[part], NULL, NULL) != PLAIT_OK)
             return false;
@@ -267,21 +313,24 @@ static size_t prefix_length(const char *name, const char *bare)
     return !length || name[length - 1] == '.' ? length : SIZE_MAX;
 }
 
-plait_shape shape_in_any_layout(const plait_store *file, const char *name)
+layout layout_with(const plait_store *file, const char *name)
 {
-    plait_shape shape = PLAIT_SCALAR;
+    layout found = {timm, ""};
     size_t shortest = SIZE_MAX;
     for (size_t naming = 0; namings[naming]; naming++) {
         origin bare;
-        translate(&(layout){namings[naming], ""}, name, &bare);
+        translate_name(&(layout){namings[naming], ""}, name, &bare);
         const char *candidate;
         for (size_t i = 0; (candidate = plait_store_name(file, i)); i++) {
             const size_t length = prefix_length(candidate, bare.names[0]);
-            if (length < shortest && !plait_store_describe(file, candidate, NULL, &shape))
-                shortest = length;
+            if (length >= shortest)
+                continue;
+            shortest = length;
+            found.rules = namings[naming];
+            (void)snprintf(found.prefix, sizeof found.prefix, "%.*s", (int)length, candidate);
         }
     }
-    return shape;
+    return found;
 }
 
 /* ---- Choosing ---- */
@@ -334,7 +383,7 @@ static void propose_prefixes(choice *c, const naming_rule *rules, const plait_st
 {
     layout l = {rules, ""};
     origin bare;
-    translate(&l, relative_name(c->backbone, state), &bare);
+    translate_name(&l, relative_name(c->backbone, state), &bare);
     const char *name;
     for (size_t i = 0; (name = plait_store_name(c->file, i)); i++) {
         const size_t length = prefix_length(name, bare.names[0]);

@@ -20,7 +20,12 @@ typedef struct {
     int count;
 } origin;
 
-/* False if the file lacks any of them. `name` is relative to the backbone. */
+/* For the whole of the method "clip". */
+extern const layout hugging_face_clip_layout;
+
+/* `name` is relative to the backbone. */
+void translate_name(const layout *l, const char *name, origin *o);
+/* The same, and false if the file lacks any of them. */
 bool find_origin(const plait_store *file, const layout *l, const char *name, origin *found);
 
 /* Finds the layout under which `file` has the most of the states under `backbone`, among those
@@ -29,9 +34,9 @@ bool find_origin(const plait_store *file, const layout *l, const char *name, ori
 plait_status choose_layout(const plait_store *file, plait_scope backbone, const char *prefix,
                            layout *best);
 
-/* The shape of the file's tensor that any layout takes `name` for, under the shortest prefix. It is
- * a scalar's if there is none. */
-plait_shape shape_in_any_layout(const plait_store *file, const char *name);
+/* Of the layouts under which the file has `name`, the one with the shortest prefix; if there is
+ * none, any. */
+layout layout_with(const plait_store *file, const char *name);
 
 /* A state's name without the backbone's path. */
 const char *relative_name(plait_scope backbone, const plait_state_info *state);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ops/backbones/backbone.h"
 #include "ops/weights/layouts.h"
 
 void short_append(short_text *t, const char *format, ...)
@@ -16,6 +17,15 @@ void short_append(short_text *t, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(t->text + used, sizeof t->text - used, format, arguments);
     va_end(arguments);
+}
+
+short_text by_channel(const double each[3], int64_t channels)
+{
+    short_text list = {""};
+    for (int i = 0; i < (channels == 3 ? 3 : 1); i++)
+        short_append(&list, "%s%.15g", i ? ", " : "[", each[i]);
+    short_append(&list, "]");
+    return list;
 }
 
 static int64_t state_dim(const built_backbone *b, const char *name, int axis)
@@ -124,7 +134,22 @@ static bool takes_other_sizes(const built_backbone *b)
     return side && (plait_dim(b->images, 2) != side || plait_dim(b->images, 3) != side);
 }
 
-static bool vit(const built_backbone *b, timm_recipe *t)
+static void activation(timm_recipe *t, plait_activation given, plait_activation own)
+{
+    static const char *const names[] = {[PLAIT_ACTIVATION_RELU] = "relu",
+                                        [PLAIT_ACTIVATION_RELU6] = "relu6",
+                                        [PLAIT_ACTIVATION_ELU] = "elu",
+                                        [PLAIT_ACTIVATION_GELU] = "gelu",
+                                        [PLAIT_ACTIVATION_GELU_TANH] = "gelu_tanh",
+                                        [PLAIT_ACTIVATION_QUICK_GELU] = "quick_gelu",
+                                        [PLAIT_ACTIVATION_SILU] = "silu",
+                                        [PLAIT_ACTIVATION_HARDSWISH] = "hard_swish"};
+    const plait_activation used = given ? given : own;
+    if (used != PLAIT_ACTIVATION_GELU)
+        short_append(&t->arguments, ", \"act_layer\": \"%s\"", names[used]);
+}
+
+static void vit_sizes(const built_backbone *b, timm_recipe *t)
 {
     patches(b, t);
     number(t, "depth", b->o.depth);
@@ -141,8 +166,30 @@ static bool vit(const built_backbone *b, timm_recipe *t)
         short_append(&t->arguments, ", \"global_pool\": \"avg\", \"fc_norm\": false");
     if (takes_other_sizes(b))
         short_append(&t->arguments, ", \"dynamic_img_size\": true");
+}
+
+static bool vit(const built_backbone *b, timm_recipe *t)
+{
+    vit_sizes(b, t);
+    activation(t, b->o.activation, PLAIT_ACTIVATION_GELU);
     epsilon(t, b->o.epsilon, 1e-6);
     return true;
+}
+
+static bool clip_vit(const built_backbone *b, timm_recipe *t)
+{
+    vit_sizes(b, t);
+    activation(t, b->o.activation, PLAIT_ACTIVATION_QUICK_GELU);
+    epsilon(t, b->o.epsilon, 1e-5);
+    return true;
+}
+
+/* timm has none so small. */
+static bool clip_vit_tiny(const built_backbone *b, timm_recipe *t)
+{
+    built_backbone sized = *b;
+    sized.o = with_named_sizes(b->name, b->o);
+    return clip_vit(&sized, t);
 }
 
 static bool swin(const built_backbone *b, timm_recipe *t)
@@ -173,6 +220,10 @@ static const struct {
     {"vit-small", "vit_small_patch16_224", vit},
     {"vit-base", "vit_base_patch16_224", vit},
     {"swin-tiny", "swin_tiny_patch4_window7_224", swin},
+    {"clip-vit-tiny", "vit_base_patch16_clip_224", clip_vit_tiny},
+    {"clip-vit-b32", "vit_base_patch32_clip_224", clip_vit},
+    {"clip-vit-b16", "vit_base_patch16_clip_224", clip_vit},
+    {"clip-vit-l14", "vit_large_patch14_clip_224", clip_vit},
 };
 
 timm_recipe describe_for_timm(const built_backbone *b)

@@ -12,10 +12,12 @@ typedef struct {
 } built_backbone;
 
 typedef struct {
-    char text[512];
+    char text[1024];
 } short_text;
 
 void short_append(short_text *t, const char *format, ...) PLAIT_PRINTF(2, 3);
+/* A recipe's mean or std as a JSON list. */
+short_text by_channel(const double each[3], int64_t channels);
 
 typedef struct {
     const char *model;    /* NULL if timm has no such network */
