@@ -19,7 +19,9 @@ typedef enum {
 typedef struct {
     size_t size;
     const char *prefix; /* how the names start, for a file that holds several backbones */
-    bool partial;       /* a missing tensor keeps its value, instead of being an error */
+    /* A missing tensor keeps its value, instead of being an error. One that differs in its first
+     * axis alone, such as a head for other classes, then counts as missing. */
+    bool partial;
     void *context;
     /* Optional. It hears of each tensor in turn, also in an import that then fails, and must not
      * use the graph or the store. Its strings are never NULL, and last until it returns. */
@@ -34,7 +36,8 @@ typedef struct {
  * prefix, in f16, bf16, f32 or f64. Filters for colour are summed for grey images, and tables of
  * positions are fitted to the backbone's grid.
  *
- * The scope may also be a whole model's: "online" of the method "clip" takes a CLIPModel's file.
+ * The scope may also be a whole model's: "online" of the method "clip" takes a CLIPModel's file,
+ * and plait_detr's a DetrForObjectDetection's.
  *
  * On failure the store is unchanged: the graph's error; those of plait_store_load; FORMAT if a
  * tensor other than "mask_token" is missing; WEIGHT_SHAPE, PRECISION or NON_FINITE, naming the

@@ -100,6 +100,13 @@ static plait_shape with_first_axis(plait_shape given, plait_shape wanted)
     return lacking ? PLAIT_SHAPE(1, given.dims[0], given.dims[1]) : given;
 }
 
+/* As a head for other classes has. A network of another width also differs along further axes. */
+static bool has_other_rows(plait_shape given, plait_shape wanted)
+{
+    given.dims[0] = wanted.dims[0];
+    return same_shape(given, wanted);
+}
+
 static plait_status stage(const import *im, const plait_state_info *state, const origin *o)
 {
     const plait_dtype dtype = plait_dtype_of(state->tensor);
@@ -116,11 +123,16 @@ static plait_status stage(const import *im, const plait_state_info *state, const
     } else if (!status) {
         status = fit_tensor(im->backbone, state, &v, parts[0], im->staged, &note);
     }
+    const char *name = relative_name(im->backbone, state);
+    const bool left_out =
+        status == PLAIT_E_WEIGHT_SHAPE && im->o.partial && has_other_rows(v.shape, wanted);
     values_free(&v);
-    if (!status)
-        report(im, *note.text ? PLAIT_WEIGHT_ADAPTED : PLAIT_WEIGHT_LOADED,
-               relative_name(im->backbone, state), *note.text ? note.text : parts[0]);
-    return status;
+    if (left_out)
+        report(im, PLAIT_WEIGHT_MISSING, name, "the file's has another number of rows");
+    else if (!status)
+        report(im, *note.text ? PLAIT_WEIGHT_ADAPTED : PLAIT_WEIGHT_LOADED, name,
+               *note.text ? note.text : parts[0]);
+    return left_out ? PLAIT_OK : status;
 }
 
 /* The tokens go first, since fitting the positions may change them. */

@@ -181,6 +181,38 @@ static const naming_rule hugging_face_clip[] = {
 
 const layout hugging_face_clip_layout = {hugging_face_clip, ""};
 
+/* clang-format off */
+#define HUGGING_FACE_DETR(backbone, backbone_rules, projection, mlp) {              \
+    {"^backbone.", "model.backbone." backbone, backbone_rules},                     \
+    {"^input_projection.", "model.input_projection."},                              \
+    {"^query_positions", "model.query_position_embeddings.weight"},                 \
+    {"^encoder.layers.#.norm2.", "model.encoder.layers.#.final_layer_norm."},       \
+    {"^encoder.", "model.encoder."},                                                \
+    {"^decoder.norm.", "model.decoder.layernorm."},                                 \
+    {"^decoder.", "model.decoder."},                                                \
+    {"^class_head.", "class_labels_classifier."},                                   \
+    {"^box_head.fc#.", "bbox_predictor.layers.(#-1)."},                             \
+    {"attn.", "self_attn."},                                                        \
+    {"cross_attn.", "encoder_attn."},                                               \
+    {"qkv.", "%_proj."},                                                            \
+    {"proj.", projection},                                                          \
+    {"mlp.", mlp},                                                                  \
+    {"norm1.", "self_attn_layer_norm."},                                            \
+    {"norm2.", "encoder_attn_layer_norm."},                                         \
+    {"norm3.", "final_layer_norm."},                                                \
+    {0},                                                                            \
+}
+/* clang-format on */
+
+/* The published files' names, and those of the modules in transformers 5, for either ResNet. */
+static const naming_rule detr_file_timm[] =
+    HUGGING_FACE_DETR("conv_encoder.model.", timm, "out_proj.", "");
+static const naming_rule detr_file_resnet[] =
+    HUGGING_FACE_DETR("conv_encoder.model.", hugging_face_resnet, "out_proj.", "");
+static const naming_rule detr_module_timm[] = HUGGING_FACE_DETR("model.", timm, "o_proj.", "mlp.");
+static const naming_rule detr_module_resnet[] =
+    HUGGING_FACE_DETR("model.", hugging_face_resnet, "o_proj.", "mlp.");
+
 /* Of two that do equally well, the first is taken. */
 static const naming_rule *const namings[] = {
     timm,
@@ -198,6 +230,10 @@ static const naming_rule *const namings[] = {
     hugging_face_clip_vit,
     hugging_face_clip_text,
     hugging_face_clip,
+    detr_file_timm,
+    detr_file_resnet,
+    detr_module_timm,
+    detr_module_resnet,
     NULL,
 };
 

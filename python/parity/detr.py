@@ -124,7 +124,9 @@ def detections() -> tuple[Any, Any]:
     last = [torch.tensor(x[-1]).double() for x in (LOGITS, CENTRES)]
     outputs, rows = SimpleNamespace(logits=last[0], pred_boxes=last[1]), []
     for d in hf.DetrImageProcessor().post_process_object_detection(outputs, 0, SIZES.tolist()):
-        row = torch.column_stack([d["boxes"] / 100, d["scores"], d["labels"], torch.arange(QUERIES)])
+        row = torch.column_stack(
+            [d["boxes"] / 100, d["scores"], d["labels"], torch.arange(QUERIES)]
+        )
         rows.append(row[d["scores"].argsort(descending=True)])
     return evaluate(ours, device=DEVICE)[0], torch.stack(rows)
 
@@ -267,7 +269,9 @@ def pre_norm_formula(net: Any, cells: torch.Tensor) -> torch.Tensor:
         x = x + f.cross_attn(f.norm2(x) + queries, memory + at, memory, padding)[0]
         results.append(x := x + f.mlp.fc2(f.mlp.fc1(f.norm3(x)).relu()))
     x, head = net.decoder.norm(torch.stack(results)), net.box_head
-    return torch.cat([net.class_head(x), head.fc3(head.fc2(head.fc1(x).relu()).relu()).sigmoid()], 3)
+    return torch.cat(
+        [net.class_head(x), head.fc3(head.fc2(head.fc1(x).relu()).relu()).sigmoid()], 3
+    )
 
 
 def pre_norm(scope: plait.Scope, cells: plait.Tensor) -> plait.Tensor:

@@ -21,6 +21,7 @@ import clustering
 import contrastive
 import convnets
 import decoding
+import detr
 import evaluation
 import exporting
 import masked
@@ -170,6 +171,7 @@ TABLE = [
     *contrastive.ROWS,
     *convnets.ROWS,
     *decoding.ROWS,
+    *detr.ROWS,
     *regions.ROWS,
     *sources.ROWS,
     *evaluation.ROWS,

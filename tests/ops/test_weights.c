@@ -237,6 +237,23 @@ static void what_is_missing_left_over_or_adapted_is_reported(void **state)
     finish(n);
 }
 
+static void a_partial_import_leaves_out_other_rows_but_not_other_columns(void **state)
+{
+    network n = start(2, IMAGE, VIT()), before = start(2, IMAGE, VIT());
+    const file_path path =
+        put_file(*state, UNDER(""), (change){QKV, PLAIT_F64, PLAIT_SHAPE(5, 8), 1});
+    assert_refused(path.text, PLAIT_E_WEIGHT_SHAPE, QKV);
+    assert_ok(plait_import_weights(n.encoder, n.store, path.text, LISTENING(.partial = true)));
+    assert_contains(heard, "missing " QKV " the file's has another number of rows;");
+    assert_true(same_tensor(n.store, "online.encoder." QKV, before.store, "online.encoder." QKV));
+
+    put_file(*state, UNDER(""), (change){QKV, PLAIT_F64, PLAIT_SHAPE(24, 5), 1});
+    assert_status(plait_import_weights(n.encoder, n.store, path.text, LISTENING(.partial = true)),
+                  PLAIT_E_WEIGHT_SHAPE, QKV);
+    finish(before);
+    finish(n);
+}
+
 static void a_mask_token_need_not_be_in_the_file(void **state)
 {
     network n = start(2, IMAGE, VIT());
@@ -338,6 +355,7 @@ int main(void)
         folder_test(damaged_and_foreign_files_are_refused),
         folder_test(a_prefix_chooses_among_several_backbones),
         folder_test(what_is_missing_left_over_or_adapted_is_reported),
+        folder_test(a_partial_import_leaves_out_other_rows_but_not_other_columns),
         folder_test(a_mask_token_need_not_be_in_the_file),
         folder_test(running_out_of_memory_loads_nothing),
         folder_test(an_export_comes_back_and_describes_itself),
