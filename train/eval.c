@@ -9,6 +9,7 @@
 #include "train/geometry.h"
 #include "train/run.h"
 #include "train/support.h"
+#include "train/zero_shot.h"
 
 enum { CALIBRATION_IMAGES = 10000, NEIGHBOURS = 20 };
 
@@ -153,11 +154,24 @@ static void split_free(split *part)
     free(part->labels);
 }
 
+/* Each way of scoring has keys of its own. */
+static plait_status check_keys(const settings *s)
+{
+    for (const key *k = key_at(0); k->name; k++)
+        if (settings_has(s, k) && k->group & (*s->zero_shot ? KEYS_EVAL : KEYS_ZERO_SHOT))
+            return plait_fail(PLAIT_E_ARGUMENT, "%s has no use %s --zero-shot", k->name,
+                              *s->zero_shot ? "with" : "without");
+    return PLAIT_OK;
+}
+
 plait_status command_eval(const char *subject, settings *s)
 {
     if (!subject)
         return plait_fail(PLAIT_E_ARGUMENT, "a run's folder is needed: the --out of plait train");
     TRY(settings_require(s, "data"));
+    TRY(check_keys(s));
+    if (*s->zero_shot)
+        return zero_shot(subject, s);
     evaluation e = {.s = s, .options = settings_compile_options(s)};
     const plait_status status = evaluate(&e, subject);
     split_free(&e.train);

@@ -22,11 +22,11 @@ typedef struct {
 
 static const command commands[] = {
     {"data", "PATH [--pack FILE.npy]", "Say what a path holds, or pack its images", command_data,
-     KEYS_DATA | KEYS_PACK | KEYS_JSON, NULL},
+     KEYS_DATA | KEYS_CAPTIONS | KEYS_PACK | KEYS_JSON, NULL},
     {"train", "METHOD --data PATH --out DIR", "Train an encoder on images", command_train,
      KEYS_TRAIN | KEYS_LIST, plait_method_name},
-    {"eval", "DIR --data PATH", "Score a run's encoder by kNN and a linear probe", command_eval,
-     KEYS_DATA | KEYS_EVAL | KEYS_MACHINE | KEYS_JSON, NULL},
+    {"eval", "DIR --data PATH", "Score a run by kNN and a probe, or by prompts", command_eval,
+     KEYS_DATA | KEYS_EVAL | KEYS_ZERO_SHOT | KEYS_MACHINE | KEYS_JSON, NULL},
     {"embed", "DIR --data PATH --out FILE", "Write each image's features as .npy or .csv",
      command_embed, KEYS_DATA | KEYS_EMBED | KEYS_MACHINE, NULL},
     {"export", "DIR --out FILE", "Write a run's backbone, for timm or as F.onnx", command_export,

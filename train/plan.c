@@ -5,6 +5,7 @@
 
 #include "train/commands.h"
 #include "train/data/fit.h"
+#include "train/merges.h"
 #include "train/program.h"
 #include "train/run.h"
 #include "train/support.h"
@@ -33,12 +34,22 @@ static plait_status fit_data(settings *s)
     for (const key *k = key_at(0); k->name; k++)
         if (k->group == KEYS_SHAPE && settings_has(s, k))
             return plait_fail(PLAIT_E_ARGUMENT, "give data or the images' shape, not both");
-    dataset_options options = data_options(s);
-    options.labelled = run_method(s).labelled;
+    const dataset_options options = data_options_to_train(s);
     dataset *set;
     TRY(dataset_open(s->data, &options, &set));
     const plait_status status = data_fit_recipe(s, set);
     dataset_free(set);
+    return status;
+}
+
+/* As in training, the tokenizer settles it. */
+static plait_status fit_vocabulary(settings *s)
+{
+    plait_store *store;
+    TRY(plait_store_new(0, &store));
+    *s->init = '\0'; /* a plan reads no weights */
+    const plait_status status = merges_choose(s, store);
+    plait_store_free(store);
     return status;
 }
 
@@ -54,6 +65,8 @@ static plait_status build_method(plait_graph *graph, const char *method, setting
     TRY(run_choose_method(s, method));
     if (*s->data)
         TRY(fit_data(s));
+    if (run_method(s).captioned)
+        TRY(fit_vocabulary(s));
     run_fit_length(s, s->recipe.image_count);
     run_build_step(graph, &s->recipe);
     return PLAIT_OK;

@@ -1,6 +1,5 @@
 #include "train/quote.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -71,4 +70,12 @@ void quote_html(FILE *out, const char *text)
         else
             put_bytes(out, text, c.length, !c.valid || is_control(c.code));
     }
+}
+
+bool is_utf8(const char *text)
+{
+    for (character c; *text; text += c.length)
+        if (!(c = character_at(text)).valid)
+            return false;
+    return true;
 }

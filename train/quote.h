@@ -3,6 +3,7 @@
 #ifndef TRAIN_QUOTE_H
 #define TRAIN_QUOTE_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
 /* As a whole cell, in quotes. If a spreadsheet would take it for a formula, or if it starts with an
@@ -12,5 +13,7 @@ void quote_csv(FILE *out, const char *text);
 /* For an element or a quoted attribute. Control characters, and those that reorder the text around
  * them, are spelled as bytes too. */
 void quote_html(FILE *out, const char *text);
+
+bool is_utf8(const char *text);
 
 #endif

@@ -1,9 +1,11 @@
 #include "train/run.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "plait/tensor.h"
+#include "train/data/prompts.h"
 #include "train/run/folder.h"
 #include "train/settings/config.h"
 #include "train/support.h"
@@ -88,6 +90,10 @@ settings run_anchor_paths(const settings *s)
     settings anchored = *s;
     anchor(anchored.data);
     anchor(anchored.init);
+    anchor(anchored.merges);
+    anchor(anchored.class_names);
+    if (!strstr(anchored.templates, TEMPLATE_SLOT))
+        anchor(anchored.templates);
     anchor(anchored.eval_data);
     anchor(anchored.tuning);
     return anchored;

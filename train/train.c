@@ -4,6 +4,7 @@
 
 #include "train/commands.h"
 #include "train/data/fit.h"
+#include "train/merges.h"
 #include "train/preview.h"
 #include "train/ranks.h"
 #include "train/run/checkpoint.h"
@@ -11,6 +12,7 @@
 #include "train/run/loop.h"
 #include "train/run/resume.h"
 #include "train/run/stop.h"
+#include "train/settings/own.h"
 #include "train/settings/shared.h"
 #include "train/support.h"
 #include "train/weights.h"
@@ -81,8 +83,7 @@ static plait_status read_data(job *run)
 {
     training *t = &run->t;
     settings *s = t->s;
-    dataset_options options = data_options(s);
-    options.labelled = run_method(s).labelled;
+    const dataset_options options = data_options_to_train(s);
     TRY(dataset_open(s->data, &options, &t->set));
     if (ranks_leading() && run_method(s).classifies && dataset_has_test(s->data))
         TRY(data_open_test(s, t->set, &run->test));
@@ -115,8 +116,10 @@ static plait_status share_weights(training *t)
 static plait_status compile_new(training *t)
 {
     if (ranks_leading())
-        TRY(weights_adopt_settings(t->s));
+        TRY(weights_prepare(&t->program, t->s));
     TRY(settings_follow_leader(t->s));
+    TRY(settings_default_recipe(t->s));
+    run_fit_length(t->s, dataset_count(t->set));
     run_build_step(t->program.graph, &t->s->recipe);
     if (ranks_leading()) {
         TRY(weights_start(&t->program, t->s));
@@ -148,7 +151,21 @@ static plait_status compile(job *run)
     return run->saved == NO_CHECKPOINT ? compile_new(t) : compile_old(t);
 }
 
+static plait_status prepare_captions(training *t)
+{
+    TRY(merges_tokenizer(t->s, t->program.store, &t->tokenizer));
+    TRY(loader_tokenize(t->batches, t->tokenizer, own_whole(&t->s->recipe, "context")));
+    return ranks_leading() ? warn_of_cut_captions(t->s, t->tokenizer, t->set) : PLAIT_OK;
+}
+
 /* ---- The run ---- */
+
+static void announce_captions(const training *t)
+{
+    printf("captions: such as \"%s\", in %" PRId64 " tokens from a vocabulary of %" PRId64 "\n",
+           dataset_draw_caption(t->set, 0, t->s->seed, 0), own_whole(&t->s->recipe, "context"),
+           plait_tokenizer_vocabulary(t->tokenizer));
+}
 
 static void announce_precision(const training *t)
 {
@@ -172,6 +189,8 @@ static void announce(const job *run)
         printf("ranks: %d, each with %" PRId64 " of a step's images\n", ranks_count(),
                r->batch / ranks_count());
     announce_precision(t);
+    if (t->tokenizer)
+        announce_captions(t);
     if (run->saved == r->steps)
         printf("the run has taken all its steps\n");
     else if (run->saved != NO_CHECKPOINT)
@@ -219,6 +238,8 @@ static plait_status train(job *run, const char *method)
     TRY(read_data(run));
     TRY(divide_data(&run->t));
     TRY(compile(run));
+    if (run_method(run->t.s).captioned)
+        TRY(prepare_captions(&run->t));
     if (ranks_leading())
         TRY(begin(run));
     else
@@ -258,6 +279,7 @@ plait_status command_train(const char *subject, settings *s)
     monitor_close(run.t.watch);
     program_free(&run.t.program);
     loader_close(run.t.batches);
+    plait_tokenizer_free(run.t.tokenizer);
     dataset_free(run.t.set);
     dataset_free(run.test);
     return status;

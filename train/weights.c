@@ -8,50 +8,119 @@
 
 #include "plait/weights.h"
 #include "train/commands.h"
+#include "train/data/source.h"
+#include "train/merges.h"
+#include "train/published.h"
 #include "train/run.h"
+#include "train/settings/own.h"
 #include "train/support.h"
 
 /* The metadata that keeps the images' shape with a run's weights: "3x32x32". */
 #define IMAGE_KEY "image"
 #define MIXED_KEY "mixed_sizes" /* present if that shape is only their bound */
 
-/* ---- The backbone's settings ---- */
+/* Published weights on their way in. */
+typedef struct {
+    settings *s;
+    bool alone; /* they are no run's start: nothing is printed, and they say what images are like */
+    char path[PATH_MAX];
+    plait_weights_info file;
+} arrival;
+
+static plait_status arrive(arrival *a, settings *s, bool alone)
+{
+    *a = (arrival){s, alone, .file.size = sizeof a->file};
+    TRY(published_find_weights(s->init, a->path));
+    return plait_weights_describe(a->path, &a->file);
+}
+
+static bool brings_text_encoder(const arrival *a)
+{
+    return a->file.vocabulary && run_method(a->s).captioned;
+}
+
+/* ---- The networks' settings ---- */
 
 /* As if it had been given, so that it outlasts the defaults. */
-static plait_status adopt(settings *s, const char *name, const char *value)
+static plait_status adopt(const arrival *a, const char *name, const char *value)
 {
-    if (settings_given(s, name))
+    if (settings_given(a->s, name))
         return PLAIT_OK;
-    printf("init: the file sets %s=%s\n", name, value);
-    return settings_set(s, key_named(name), value);
+    if (!a->alone)
+        printf("init: the file sets %s=%s\n", name, value);
+    return settings_set(a->s, key_named(name), value);
 }
 
-static plait_status adopt_number(settings *s, const char *name, int value)
+static plait_status adopt_number(const arrival *a, const char *name, int value)
 {
-    value_text text;
+    value_word text;
     snprintf(text, sizeof text, "%d", value);
-    return adopt(s, name, text);
+    return adopt(a, name, text);
 }
 
-plait_status weights_adopt_settings(settings *s)
+/* A run has read its images by now, and only a CLIP has the keys of a text encoder. */
+static plait_status adopt_published(void *context, const char *name, const char *value)
+{
+    const arrival *a = context;
+    if (strcmp(name, "channels") == 0 && !a->alone)
+        return PLAIT_OK;
+    return key_named(name)->group != KEYS_OWN || run_method(a->s).captioned ? adopt(a, name, value)
+                                                                            : PLAIT_OK;
+}
+
+static plait_status adopt_clip_vit(const arrival *a)
+{
+    TRY(adopt(a, "backbone", a->file.backbone));
+    TRY(adopt_number(a, "embed_dim", a->file.width));
+    TRY(adopt_number(a, "depth", a->file.depth));
+    return a->file.image_size ? adopt_number(a, "crop", a->file.image_size) : PLAIT_OK;
+}
+
+static plait_status adopt_text_encoder(const arrival *a)
+{
+    TRY(adopt_number(a, "projection", a->file.projection));
+    TRY(adopt_number(a, "vocabulary", a->file.vocabulary));
+    TRY(adopt_number(a, "context", a->file.context));
+    TRY(adopt_number(a, "text_width", a->file.text_width));
+    return adopt_number(a, "text_depth", a->file.text_depth);
+}
+
+static plait_status adopt_settings(arrival *a)
+{
+    const plait_recipe *r = &a->s->recipe;
+    const plait_weights_info *file = &a->file;
+    TRY(file->backbone ? adopt_clip_vit(a) : PLAIT_OK);
+    if (file->stem != PLAIT_STEM_AUTO)
+        TRY(adopt(a, "stem", file->stem == PLAIT_STEM_SMALL ? "small" : "large"));
+    if (file->patch && (file->patch != r->patch || file->backbone))
+        TRY(adopt_number(a, "patch", file->patch));
+    if (file->registers != r->registers)
+        TRY(adopt_number(a, "registers", file->registers));
+    if (file->layer_scale != (r->layer_scale > 0))
+        TRY(adopt_number(a, "layer_scale", file->layer_scale));
+    TRY(brings_text_encoder(a) ? adopt_text_encoder(a) : PLAIT_OK);
+    if (file->backbone || brings_text_encoder(a))
+        TRY(published_read_settings(a->path, adopt_published, a));
+    return own_settle(a->s);
+}
+
+static plait_status new_store(program *p, settings *s)
+{
+    TRY(plait_store_new(s->seed, &p->store));
+    return run_method(s).captioned ? merges_choose(s, p->store) : PLAIT_OK;
+}
+
+plait_status weights_prepare(program *p, settings *s)
 {
     if (!*s->init && (*s->init_prefix || s->init_partial))
         return plait_fail(PLAIT_E_ARGUMENT,
                           "init_prefix and init_partial have no use without --init");
-    if (!*s->init)
-        return PLAIT_OK;
-    const plait_recipe *r = &s->recipe;
-    plait_weights_info file = {.size = sizeof file};
-    TRY(plait_weights_describe(s->init, &file));
-    if (file.stem != PLAIT_STEM_AUTO)
-        TRY(adopt(s, "stem", file.stem == PLAIT_STEM_SMALL ? "small" : "large"));
-    if (file.patch && file.patch != r->patch)
-        TRY(adopt_number(s, "patch", file.patch));
-    if (file.registers != r->registers)
-        TRY(adopt_number(s, "registers", file.registers));
-    if (file.layer_scale != (r->layer_scale > 0))
-        TRY(adopt_number(s, "layer_scale", file.layer_scale));
-    return PLAIT_OK;
+    if (*s->init) {
+        arrival a;
+        TRY(arrive(&a, s, false));
+        TRY(adopt_settings(&a));
+    }
+    return new_store(p, s);
 }
 
 /* ---- Loading ---- */
@@ -80,12 +149,15 @@ static void report(void *context, plait_weight_fate fate, const char *name, cons
         snprintf(t->some_outside + used, sizeof t->some_outside - used, " %s", name);
 }
 
-static plait_status load_encoder(const program *p, settings *s)
+static plait_status load(const program *p, settings *s)
 {
+    arrival a;
     tally t = {0};
-    const plait_scope encoder = plait_scope_child(plait_scope_new(p->graph, "online"), "encoder");
+    TRY(arrive(&a, s, false));
+    const plait_scope online = plait_scope_new(p->graph, "online");
+    const plait_scope scope = brings_text_encoder(&a) ? online : plait_scope_child(online, "encoder");
     const plait_status status =
-        plait_import_weights(encoder, p->store, s->init,
+        plait_import_weights(scope, p->store, a.path,
                              PLAIT_IMPORT(.prefix = s->init_prefix, .partial = s->init_partial,
                                           .context = &t, .report = report));
     if (status == PLAIT_E_FORMAT && t.missing)
@@ -98,17 +170,40 @@ static plait_status load_encoder(const program *p, settings *s)
     return PLAIT_OK;
 }
 
-plait_status weights_start(program *p, settings *s)
+static plait_status note_image_shape(plait_store *store, const plait_recipe *r)
 {
-    const plait_recipe *r = &s->recipe;
     value_text image;
     snprintf(image, sizeof image, "%" PRId64 "x%" PRId64 "x%" PRId64, r->channels, r->height,
              r->width);
-    TRY(plait_store_new(s->seed, &p->store));
-    TRY(plait_store_set_metadata(p->store, IMAGE_KEY, image));
-    if (r->mixed_sizes)
-        TRY(plait_store_set_metadata(p->store, MIXED_KEY, "true"));
-    return *s->init ? load_encoder(p, s) : PLAIT_OK;
+    TRY(plait_store_set_metadata(store, IMAGE_KEY, image));
+    return r->mixed_sizes ? plait_store_set_metadata(store, MIXED_KEY, "true") : PLAIT_OK;
+}
+
+plait_status weights_start(program *p, settings *s)
+{
+    TRY(note_image_shape(p->store, &s->recipe));
+    return *s->init ? load(p, s) : PLAIT_OK;
+}
+
+plait_status weights_open_clip(program *p, settings *s, const char *path)
+{
+    arrival a;
+    TRY(settings_set(s, key_named("init"), path));
+    TRY(arrive(&a, s, true));
+    if (!a.file.vocabulary || !a.file.backbone || !a.file.image_size)
+        return plait_fail(PLAIT_E_FORMAT,
+                          "%s is neither a run's folder nor a CLIP with a ViT and a text encoder",
+                          path);
+    s->recipe.height = s->recipe.width = a.file.image_size;
+    TRY(run_choose_method(s, "clip"));
+    TRY(adopt_settings(&a));
+    TRY(adopt(&a, "channels", "3"));
+    TRY(new_store(p, s));
+    TRY(settings_default_recipe(s));
+    TRY(note_image_shape(p->store, &s->recipe));
+    p->graph = plait_graph_new();
+    plait_recipe_step(p->graph, &s->recipe);
+    return plait_import_weights(plait_scope_new(p->graph, "online"), p->store, a.path, NULL);
 }
 
 /* ---- Exporting ---- */
@@ -141,12 +236,26 @@ static plait_status spare_run(const char *out, const char *folder)
     return PLAIT_OK;
 }
 
+static plait_status export_with_text(const settings *s, plait_store *store)
+{
+    if (!run_method(s).captioned)
+        return plait_fail(PLAIT_E_ARGUMENT, "%s has no text encoder; leave out --with-text",
+                          s->recipe.method);
+    if (s->network || has_extension(s->out, "safetensors onnx"))
+        return plait_fail(PLAIT_E_ARGUMENT, "with --with-text, out is a folder, and network has no use");
+    TRY(published_write(s, store, s->out));
+    printf("both encoders are in the folder %s\n", s->out);
+    return PLAIT_OK;
+}
+
 static plait_status export_run(settings *s, plait_store *store, const char *folder)
 {
     char weights[PATH_MAX];
     TRY(join_path(weights, folder, RUN_WEIGHTS));
     TRY(run_read_weights(store, folder));
     TRY(weights_image_shape(s, store, weights));
+    if (s->with_text)
+        return export_with_text(s, store);
     const char *network = s->network ? s->network : run_method(s).network;
     const char *extension = strrchr(s->out, '.');
     const bool onnx = extension && !strcasecmp(extension, ".onnx");

@@ -1,7 +1,9 @@
 #include "train/check/step.h"
 
 #include "plait/tensor.h"
+#include "train/run.h"
 #include "train/settings/arguments.h"
+#include "train/settings/own.h"
 #include "train/support.h"
 
 enum { EPOCH_STEPS = 4, STEPS = 10 };
@@ -14,10 +16,15 @@ plait_status step_shrink(settings *s)
         "batch=8",      "height=16",    "width=16", "classes=5", "embed_dim=16",
         "depth=2",      "heads=2",      "patch=4",  "hidden=16", "projection=16",
         "local_crop=8", "momentum=0.5", NULL};
+    static char *const text_words[] = {"context=6", "text_width=16", "text_depth=2", "text_heads=2", NULL};
     settings tiny;
     const char *subject;
     TRY(arguments_parse(words, KEYS_STEP | KEYS_SHAPE, &tiny, &subject));
     settings_inherit(s, &tiny, KEYS_STEP | KEYS_SHAPE);
+    if (s->recipe.method && run_method(s).captioned) {
+        TRY(arguments_parse(text_words, KEYS_OWN, &tiny, &subject));
+        settings_inherit(s, &tiny, KEYS_OWN);
+    }
     s->recipe.image_count = EPOCH_STEPS * s->recipe.batch;
     TRY(settings_default_recipe(s));
     s->recipe.steps = STEPS;
@@ -55,5 +62,7 @@ void step_build(specimen *s, plait_recipe recipe)
     if (info.indexed)
         note_input(s, (specimen_tensor){"indices", PLAIT_I64, PLAIT_SHAPE(r->batch)},
                    r->image_count);
+    if (info.captioned)
+        note_input(s, (specimen_tensor){"tokens", PLAIT_I32, PLAIT_SHAPE(r->batch, own_whole(r, "context"))}, own_whole(r, "vocabulary"));
     specimen_note_output(s, (specimen_tensor){"loss", PLAIT_F64, PLAIT_SCALAR});
 }

@@ -26,6 +26,7 @@ void batch_free(image_batch *b)
     free(b->sizes);
     free(b->indices);
     free(b->labels);
+    free(b->tokens);
     *b = (image_batch){0};
 }
 
@@ -45,5 +46,7 @@ plait_status batch_bind(const image_batch *b, plait_plan *plan)
     TRY(bind(b, plan, "images", b->pixels, b->image_bytes));
     TRY(bind(b, plan, "sizes", b->sizes, 2 * sizeof *b->sizes));
     TRY(bind(b, plan, "labels", b->labels, sizeof *b->labels));
+    if (b->tokens)
+        TRY(bind(b, plan, "tokens", b->tokens, (size_t)b->context * sizeof *b->tokens));
     return bind(b, plan, "indices", b->indices, sizeof *b->indices);
 }

@@ -21,14 +21,18 @@ const char *classes_name(const class_list *list, int32_t number)
     return json_string_value(json_array_get(list->names, (size_t)number));
 }
 
+int32_t classes_find(const class_list *list, const char *name)
+{
+    const json_t *known = json_object_get(list->numbers, name);
+    return known ? (int32_t)json_integer_value(known) : -1;
+}
+
 /* A name need not be UTF-8, hence "nocheck". */
 plait_status classes_add(class_list *list, const char *name, int32_t *number)
 {
-    const json_t *known = json_object_get(list->numbers, name);
-    *number = known ? (int32_t)json_integer_value(known) : classes_count(list);
-    if (known)
+    if ((*number = classes_find(list, name)) >= 0)
         return PLAIT_OK;
-    if (*number == PLAIT_MAX_CLASSES)
+    if ((*number = classes_count(list)) == PLAIT_MAX_CLASSES)
         return plait_fail(PLAIT_E_CLASSES, "there are over %d classes", PLAIT_MAX_CLASSES);
     if (!list->names)
         *list = (class_list){json_array(), json_object()};

@@ -13,6 +13,8 @@ typedef struct {
 
 /* Gives the number of `name`, which is added if it is new. */
 plait_status classes_add(class_list *list, const char *name, int32_t *number);
+/* -1 if there is no such class. */
+int32_t classes_find(const class_list *list, const char *name);
 /* Adds all of `other`, and writes the number here of each, unless that is NULL. If `sorted`, they
  * are added with whole numbers first, by value, and then the rest by their bytes. */
 plait_status classes_merge(class_list *list, const class_list *other, bool sorted,

@@ -61,6 +61,23 @@ static plait_status describe_classes(json_t *report, const dataset *set, int64_t
     return PLAIT_OK;
 }
 
+static void describe_captions(json_t *report, const dataset *set)
+{
+    int64_t count = 0, lacking = 0;
+    const char *first = NULL;
+    for (int64_t i = 0; i < set->count; i++) {
+        const caption_list list = dataset_captions(set, i);
+        first = first || !list.count ? first : caption_at(list, 0);
+        count += list.count;
+        lacking += !list.count;
+    }
+    put_count(report, "captions", count);
+    if (count) {
+        json_object_set_new(report, "first_caption", json_string(first));
+        put_count(report, "uncaptioned", lacking);
+    }
+}
+
 static plait_status describe_part(json_t *report, const char *field, const char *path,
                                   dataset_options options, dataset_split split)
 {
@@ -93,7 +110,9 @@ static plait_status describe(json_t *report, const settings *s, const dataset *s
     put_count(report, "channels", set->form.channels);
     put_count(report, "height", set->form.height);
     put_count(report, "width", set->form.width);
-    return describe_classes(report, set, s->json ? INT64_MAX : MOST_SHOWN_CLASSES);
+    TRY(describe_classes(report, set, s->json ? INT64_MAX : MOST_SHOWN_CLASSES));
+    describe_captions(report, set);
+    return PLAIT_OK;
 }
 
 /* ---- The command ---- */
@@ -132,6 +151,7 @@ plait_status command_data(const char *subject, settings *s)
     dataset_options options = data_options(s);
     options.split = SPLIT_ALL;
     options.sorted = true;
+    options.captions = CAPTIONS_READ;
     dataset *set;
     TRY(dataset_open(subject ? subject : s->data, &options, &set));
     const plait_status status = inspect(set, s);

@@ -105,8 +105,9 @@ static plait_status select_images(dataset *set, const dataset_options *o)
     if (o->split != SPLIT_TEST) /* which follows the training part */
         warn_of_left_out(set->source);
     TRY(dataset_skip_empty(set));
-    if (o->labelled)
+    if (o->labelled || captions_are_from_labels(o))
         TRY(keep_labelled(set));
+    TRY(dataset_find_captions(set, o));
     limit(set, o->limit);
     if (o->classes_of)
         warn_of_new_classes(set, o->classes_of);
@@ -116,9 +117,12 @@ static plait_status select_images(dataset *set, const dataset_options *o)
 
 plait_status dataset_open(const char *path, const dataset_options *options, dataset **set)
 {
+    dataset_options stored = *options;
+    if (captions_are_from_labels(options))
+        stored.captions = CAPTIONS_IGNORED;
     source *s;
     *set = NULL;
-    plait_status status = source_open(path, options, &s);
+    plait_status status = source_open(path, &stored, &s);
     if (status == PLAIT_OK && options->sorted)
         files_sort(s);
     if (status == PLAIT_OK)
@@ -152,6 +156,7 @@ void dataset_free(dataset *set)
     if (--set->source->users == 0)
         source_free(set->source);
     classes_free(&set->classes);
+    prompts_free(set->by_label);
     free(set->items);
     free(set->renumbered);
     free(set);

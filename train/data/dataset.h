@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "plait/methods.h"
+#include "train/data/captions.h"
 
 typedef struct dataset dataset;
 
@@ -21,6 +22,9 @@ typedef struct {
     bool mixed; /* each keeps its shape, at the top left of that canvas; else it is resized to it */
 } image_form;
 
+/* CAPTIONS_NEEDED fails without any, and leaves out the images that have none. */
+typedef enum { CAPTIONS_IGNORED, CAPTIONS_READ, CAPTIONS_NEEDED } caption_use;
+
 enum { USUAL_CANVAS = 512, NO_LABEL = -1 };
 
 typedef struct {
@@ -34,6 +38,9 @@ typedef struct {
     bool sorted;     /* lists and shards come in the order of their names, as folders do */
     int threads;     /* that decode; 0 for every core */
     const dataset *classes_of; /* if not NULL, classes of the same name get its numbers */
+    caption_use captions;
+    /* Either makes the captions from the labels, as prompts_read says. They may be NULL or "". */
+    const char *class_names, *templates;
 } dataset_options;
 
 /* *set is NULL on failure. A set is never empty. */
@@ -51,6 +58,7 @@ void dataset_free(dataset *set);
 
 /* The file that goes with an array: "a.labels.npy" for "a.npy" and DATASET_LABELS. */
 #define DATASET_LABELS ".labels.npy"
+#define DATASET_CAPTIONS ".captions.txt"
 plait_status dataset_side_file(char side[PATH_MAX], const char *path, const char *ending);
 
 const char *dataset_path(const dataset *set);
@@ -58,8 +66,8 @@ int64_t dataset_count(const dataset *set);
 image_form dataset_form(const dataset *set);
 /* The shape of `count` of the images. */
 plait_shape dataset_batch_shape(const dataset *set, int64_t count);
-/* Changes with the images' names, sizes in bytes, labels or form, and with a sample of their
- * content, but not when the data is copied or moved. */
+/* Changes with the images' names, sizes in bytes, labels, form or the captions that were read, and
+ * with a sample of their content, but not when the data is copied or moved. */
 uint64_t dataset_fingerprint(const dataset *set);
 
 /* 0 if there are no labels. */
@@ -69,6 +77,10 @@ const char *dataset_class_name(const dataset *set, int32_t label);
 int32_t dataset_label(const dataset *set, int64_t index);
 /* Writes and gives a path relative to the data, or an array's row number. It may be any bytes. */
 const char *dataset_name(const dataset *set, int64_t index, char name[PATH_MAX]);
+
+caption_list dataset_captions(const dataset *set, int64_t index);
+/* The one that an image has in an epoch, which depends on nothing else. NULL if it has none. */
+const char *dataset_draw_caption(const dataset *set, int64_t index, uint64_t seed, int64_t epoch);
 
 /* ---- Pixels ---- */
 
@@ -80,12 +92,14 @@ typedef struct {
     int32_t *sizes;  /* [room, 2]: each image's height and width */
     int64_t *indices;
     int32_t *labels;
+    int64_t context; /* 0 unless a loader tokenizes captions */
+    int32_t *tokens; /* [room, context] */
 } image_batch;
 
 /* Free `b` whether or not this succeeds. */
 plait_status batch_new(const dataset *set, int64_t room, image_batch *b);
 void batch_free(image_batch *b);
-/* Binds those of "images", "sizes", "labels" and "indices" that the plan has, which may be for
+/* Binds those of "images", "sizes", "labels", "indices" and "tokens" that the plan has, which may be for
  * fewer images than there is room for. */
 plait_status batch_bind(const image_batch *b, plait_plan *plan);
 

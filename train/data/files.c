@@ -55,6 +55,11 @@ static int32_t label_of(const source *s, int64_t item)
     return entry_of(s, item)->label;
 }
 
+static int64_t identity(const source *s, int64_t item)
+{
+    return (int64_t)entry_of(s, item)->name;
+}
+
 static int64_t stored_bytes(const source *s, int64_t item)
 {
     const uint32_t bytes = entry_of(s, item)->bytes;
@@ -118,7 +123,7 @@ static void free_files(source *s)
     free(f);
 }
 
-static const source_kind files_kind = {name_of, label_of, stored_bytes, fetch, decode, free_files};
+static const source_kind files_kind = {name_of, label_of, identity, stored_bytes, fetch, decode, free_files};
 
 /* ---- Indexing ---- */
 
@@ -175,6 +180,45 @@ plait_status files_add_loss(source *s, const char *archive)
 plait_status files_label(source *s, const char *class_name)
 {
     return classes_add(&s->classes, class_name, &entry_of(s, s->count - 1)->label);
+}
+
+int64_t files_latest(const source *s)
+{
+    return identity(s, s->count - 1);
+}
+
+/* "a.txt" goes with "a.jpg", and so does "a.jpg.txt". */
+static bool find_caption_file(const source *s, const char *name, char path[PATH_MAX])
+{
+    char whole[PATH_MAX];
+    if (join_path(whole, *name == '/' ? "" : ((const files *)s)->root, name) != PLAIT_OK)
+        return false;
+    const char *dot = strrchr(whole, '.');
+    const size_t stems[] = {dot && !strchr(dot, '/') ? (size_t)(dot - whole) : strlen(whole),
+                            strlen(whole)};
+    for (size_t i = 0; i < COUNT_OF(stems); i++)
+        if (snprintf(path, PATH_MAX, "%.*s.txt", (int)stems[i], whole) < PATH_MAX &&
+            strcmp(path, whole) != 0 && is_file(path))
+            return true;
+    return false;
+}
+
+plait_status files_caption_from_beside(source *s)
+{
+    text_file file = {0};
+    plait_status status = PLAIT_OK;
+    for (int64_t item = 0; item < s->count && status == PLAIT_OK; item++) {
+        char path[PATH_MAX];
+        if (!find_caption_file(s, text_of(s, entry_of(s, item)), path))
+            continue;
+        s->ignored -= s->ignored > 0;
+        status = text_load(path, MOST_CAPTION_BYTES, &file);
+        status = status == PLAIT_OK
+                     ? captions_add_lines(&s->captions, identity(s, item), file.content)
+                     : captions_add_failure(&s->captions, identity(s, item), status);
+    }
+    free(file.memory.bytes);
+    return status;
 }
 
 static int by_name(const void *first, const void *second, void *s)

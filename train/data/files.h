@@ -23,11 +23,16 @@ plait_status files_add_loss(source *s, const char *archive);
 /* Gives the latest image a class. */
 plait_status files_label(source *s, const char *class_name);
 
+/* The latest image, as an owner of captions. */
+int64_t files_latest(const source *s);
+/* Gives each image the lines of the .txt file beside it, if there is one, as captions. */
+plait_status files_caption_from_beside(source *s);
+
 /* Puts the images in the order of their names' bytes. */
 void files_sort(source *s);
 
 /* Opens shards that lie under `root`, given as the names of `found`. */
-plait_status open_shards_among(const source *found, const char *root, dataset_split split,
-                               source **s);
+plait_status open_shards_among(const source *found, const char *root,
+                               const dataset_options *options, source **s);
 
 #endif

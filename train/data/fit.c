@@ -19,7 +19,17 @@ dataset_options data_options(const settings *s)
                              .canvas = s->canvas,
                              .limit = s->limit,
                              .strict = s->strict,
-                             .threads = (int)s->threads};
+                             .threads = (int)s->threads,
+                             .class_names = s->class_names,
+                             .templates = s->templates};
+}
+
+dataset_options data_options_to_train(const settings *s)
+{
+    dataset_options options = data_options(s);
+    options.labelled = run_method(s).labelled;
+    options.captions = run_method(s).captioned ? CAPTIONS_NEEDED : CAPTIONS_IGNORED;
+    return options;
 }
 
 plait_status data_options_as_trained(settings *s, const plait_store *store,

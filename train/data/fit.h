@@ -7,6 +7,9 @@
 /* How the settings say that the training part is to be read. */
 dataset_options data_options(const settings *s);
 
+/* The same, with the labels or captions that the method needs. */
+dataset_options data_options_to_train(const settings *s);
+
 /* The same for a run's encoder, whose weights are in `store`: images become like those that it was
  * trained on. */
 plait_status data_options_as_trained(settings *s, const plait_store *store,

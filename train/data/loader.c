@@ -20,6 +20,7 @@ struct loader {
     int64_t epoch_steps;
     int rank, ranks; /* it reads that part of each batch */
     bool shuffled;
+    const plait_tokenizer *tokenizer;
     epoch_order orders[2]; /* of an even epoch and an odd one, since reading ahead spans two */
     double waited;
 
@@ -80,13 +81,23 @@ static void drop_stand_ins(image_batch *b, const int64_t *asked)
     b->count = kept;
 }
 
+static plait_status tokenize(const loader *l, image_batch *b, int64_t epoch)
+{
+    for (int64_t i = 0; i < b->count; i++) {
+        const char *caption = dataset_draw_caption(l->set, b->indices[i], l->seed, epoch);
+        TRY(plait_tokenize(l->tokenizer, caption, strlen(caption), b->tokens + i * b->context,
+                           b->context, NULL));
+    }
+    return PLAIT_OK;
+}
+
 static plait_status read_next(void *context)
 {
     loader *l = context;
     TRY(dataset_read(l->set, l->seed + (uint64_t)l->next_step, &l->next));
     if (!l->shuffled)
         drop_stand_ins(&l->next, l->asked);
-    return PLAIT_OK;
+    return l->tokenizer ? tokenize(l, &l->next, l->next_step / l->epoch_steps) : PLAIT_OK;
 }
 
 static void ask_for(loader *l, int64_t step)
@@ -197,6 +208,19 @@ plait_status loader_open_ordered(const dataset *set, int64_t batch_size, loader 
     return open_like(
         &(loader){set, .epoch_steps = (dataset_count(set) - 1) / batch_size + 1, .ranks = 1},
         batch_size, batches);
+}
+
+plait_status loader_tokenize(loader *batches, const plait_tokenizer *tokenizer, int64_t context)
+{
+    image_batch *const both[] = {&batches->given, &batches->next};
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        both[i]->context = context;
+        both[i]->tokens = calloc((size_t)both[i]->room, (size_t)context * sizeof *both[i]->tokens);
+        if (!both[i]->tokens)
+            return plait_fail(PLAIT_E_MEMORY, "no room for a batch of captions");
+    }
+    batches->tokenizer = tokenizer;
+    return PLAIT_OK;
 }
 
 void loader_close(loader *batches)

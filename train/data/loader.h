@@ -2,6 +2,7 @@
 #ifndef TRAIN_DATA_LOADER_H
 #define TRAIN_DATA_LOADER_H
 
+#include "plait/text.h"
 #include "train/data/dataset.h"
 
 typedef struct loader loader;
@@ -15,6 +16,9 @@ plait_status loader_open_share(const dataset *set, int64_t batch_size, uint64_t 
 /* Every image once, in order. A batch is short if it is the last, or if images were damaged: its
  * `count` may even be 0, and its `indices` say which are there. */
 plait_status loader_open_ordered(const dataset *set, int64_t batch_size, loader **batches);
+/* Before the first batch: gives each the tokens of the captions that its images have in its epoch.
+ * Every image has one, and the tokenizer outlives the loader. */
+plait_status loader_tokenize(loader *batches, const plait_tokenizer *tokenizer, int64_t context);
 /* Takes NULL too. */
 void loader_close(loader *batches);
 

@@ -17,7 +17,7 @@ typedef struct {
     dataset *set;
     loader *batches;
     buffer row;
-    staged_file images, labels, names;
+    staged_file images, labels, names, captions;
 } packer;
 
 static plait_status write_batch(packer *p, const image_batch *b)
@@ -68,6 +68,29 @@ static void write_labels_and_names(const packer *p)
     }
 }
 
+/* False if there are none. */
+static bool write_captions(const packer *p)
+{
+    bool any = false;
+    for (int64_t i = 0; i < dataset_count(p->set); i++) {
+        const caption_list list = dataset_captions(p->set, i);
+        for (int64_t c = 0; c < list.count; c++)
+            fprintf(p->captions.file, "%s%s", c ? "\t" : "", caption_at(list, c));
+        fputc('\n', p->captions.file);
+        any |= list.count > 0;
+    }
+    return any;
+}
+
+/* One that is not wanted may be there still, from the array that was replaced. */
+static plait_status commit_or_remove(staged_file *file, bool wanted)
+{
+    if (wanted)
+        return staged_commit(file);
+    unlink(file->path);
+    return PLAIT_OK;
+}
+
 static plait_status open_file(staged_file *file, const char *path, const char *ending,
                               const char *data)
 {
@@ -84,16 +107,17 @@ static plait_status pack(packer *p, const char *path)
     TRY(open_file(&p->images, path, NULL, data));
     TRY(open_file(&p->labels, path, DATASET_LABELS, data));
     TRY(open_file(&p->names, path, ".names.csv", data));
+    TRY(open_file(&p->captions, path, DATASET_CAPTIONS, data));
     TRY(write_images(p));
     write_labels_and_names(p);
+    const bool captioned = write_captions(p);
+    TRY(staged_sync(&p->captions));
     TRY(staged_sync(&p->labels));
     TRY(staged_sync(&p->names));
     TRY(staged_commit(&p->images));
     TRY(staged_commit(&p->names));
-    if (dataset_classes(p->set))
-        return staged_commit(&p->labels);
-    unlink(p->labels.path); /* those of the array that was replaced */
-    return PLAIT_OK;
+    TRY(commit_or_remove(&p->captions, captioned));
+    return commit_or_remove(&p->labels, dataset_classes(p->set));
 }
 
 plait_status pack_write(dataset *set, const char *path)
@@ -105,5 +129,6 @@ plait_status pack_write(dataset *set, const char *path)
     staged_close(&p.images);
     staged_close(&p.labels);
     staged_close(&p.names);
+    staged_close(&p.captions);
     return status;
 }

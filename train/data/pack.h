@@ -4,8 +4,8 @@
 
 #include "train/data/dataset.h"
 
-/* Writes u8 N x H x W x C to `path`, and the labels and names beside it. The form is not mixed.
- * Damaged images leave the set. */
+/* Writes u8 N x H x W x C to `path`, and the labels, names and captions beside it. The form is not
+ * mixed. Damaged images leave the set. */
 plait_status pack_write(dataset *set, const char *path);
 
 #endif

@@ -34,9 +34,7 @@ bool dataset_is_damaged(const dataset *set, int64_t index)
     return set->source->damaged[set->items[index]];
 }
 
-typedef char long_name[2 * PATH_MAX + 16];
-
-static const char *full_name(const dataset *set, int64_t index, long_name text)
+const char *dataset_full_name(const dataset *set, int64_t index, long_name text)
 {
     char name[PATH_MAX];
     snprintf(text, sizeof(long_name), "%s%s of %s", set->source->form.channels ? "image " : "",
@@ -49,9 +47,9 @@ static plait_status note(const dataset *set, int64_t index, plait_status status)
 {
     long_name name;
     if (status == PLAIT_OK || status == PLAIT_E_MEMORY)
-        return status == PLAIT_OK ? status : blame(full_name(set, index, name), status);
+        return status == PLAIT_OK ? status : blame(dataset_full_name(set, index, name), status);
     if (!atomic_exchange(&set->source->damaged[set->items[index]], true))
-        warning("%s %s: %s", set->strict ? "cannot read" : "skipping", full_name(set, index, name),
+        warning("%s %s: %s", set->strict ? "cannot read" : "skipping", dataset_full_name(set, index, name),
                 plait_last_error());
     return PLAIT_OK;
 }
@@ -60,7 +58,7 @@ static plait_status refuse_damaged(const dataset *set, int64_t index)
 {
     long_name name;
     return plait_fail(PLAIT_E_FORMAT, "%s is damaged; mend it, or leave out --strict to skip it",
-                      full_name(set, index, name));
+                      dataset_full_name(set, index, name));
 }
 
 plait_status dataset_drop_damaged(dataset *set, void *rows, size_t row_bytes)
@@ -196,7 +194,7 @@ static plait_status read_range(void *context, int64_t first, int64_t count, uint
                      pixels,
                      sizes,
                      calloc((size_t)count, sizeof *b.indices),
-                     calloc((size_t)count, sizeof *b.labels)};
+                     calloc((size_t)count, sizeof *b.labels), 0, NULL};
     for (int64_t i = 0; b.indices && i < count; i++)
         b.indices[i] = first + i;
     const plait_status status = b.indices && b.labels

@@ -39,6 +39,12 @@ static int32_t label_of(const source *s, int64_t item)
     return r->labels ? r->labels[item] : NO_LABEL;
 }
 
+static int64_t identity(const source *s, int64_t item)
+{
+    (void)s;
+    return item;
+}
+
 static int64_t stored_bytes(const source *s, int64_t item)
 {
     (void)item;
@@ -97,7 +103,7 @@ static void free_rows(source *s)
     free(r);
 }
 
-static const source_kind rows_kind = {name_of, label_of, stored_bytes, fetch, decode, free_rows};
+static const source_kind rows_kind = {name_of, label_of, identity, stored_bytes, fetch, decode, free_rows};
 
 /* ---- Axes ---- */
 

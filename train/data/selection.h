@@ -2,6 +2,7 @@
 #ifndef TRAIN_DATA_SELECTION_H
 #define TRAIN_DATA_SELECTION_H
 
+#include "train/data/prompts.h"
 #include "train/data/source.h"
 
 struct dataset {
@@ -10,6 +11,7 @@ struct dataset {
     image_form form;
     class_list classes;
     int32_t *renumbered; /* for each of the source's classes */
+    class_prompts *by_label; /* if the captions are made from the labels */
     bool strict, checked;
     int threads;
 };
@@ -29,6 +31,15 @@ bool dataset_is_small(const dataset *set);
 
 /* Names the images that are known to be damaged without reading, being empty or absent. */
 plait_status dataset_skip_empty(dataset *set);
+
+typedef char long_name[2 * PATH_MAX + 16];
+/* Writes and gives what a message calls an image: "cats/1.jpg of photos". */
+const char *dataset_full_name(const dataset *set, int64_t index, long_name text);
+
+/* Whether the options make the captions from the labels. */
+bool captions_are_from_labels(const dataset_options *options);
+/* Does what the options say about captions, and names the images that lack one. */
+plait_status dataset_find_captions(dataset *set, const dataset_options *options);
 
 /* Fills in the channels and sides that are 0, from the headers of a sample. */
 plait_status dataset_choose_form(dataset *set, int64_t canvas);

@@ -7,7 +7,6 @@
 
 #include "train/data/files.h"
 #include "train/data/header.h"
-#include "train/data/table.h"
 #include "train/support.h"
 
 enum { SNIFFED_BYTES = 512, TAR_MAGIC_AT = 257 };
@@ -153,6 +152,7 @@ plait_status source_open(const char *path, const dataset_options *options, sourc
     TRY(opener(path, options, s));
     if ((*s)->count == 0)
         return plait_fail(PLAIT_E_EMPTY, "%s holds no JPEG, PNG, WebP or TIFF images", path);
+    captions_finish(&(*s)->captions);
     (*s)->path = strdup(path);
     (*s)->damaged = calloc((size_t)(*s)->count, sizeof *(*s)->damaged);
     return (*s)->path && (*s)->damaged
@@ -165,6 +165,7 @@ void source_free(source *s)
     if (!s)
         return;
     classes_free(&s->classes);
+    captions_free(&s->captions);
     free(s->path);
     free(s->damaged);
     s->kind->free(s);

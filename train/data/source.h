@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "train/data/captions.h"
 #include "train/data/classes.h"
 #include "train/data/picture.h"
 
@@ -14,6 +15,8 @@ typedef struct source source;
 typedef struct {
     const char *(*name)(const source *s, int64_t item, char name[PATH_MAX]);
     int32_t (*label)(const source *s, int64_t item);
+    /* As an owner of captions. Sorting does not change it. */
+    int64_t (*identity)(const source *s, int64_t item);
     int64_t (*stored_bytes)(const source *s, int64_t item);
     /* Reads the first `bytes` of those. */
     plait_status (*fetch)(const source *s, int64_t item, uint8_t *to, size_t bytes);
@@ -29,6 +32,7 @@ struct source {
     int64_t count;
     int64_t ignored; /* files that are no images */
     class_list classes;
+    caption_store captions; /* empty unless the options ask for them */
     struct {
         int64_t count;
         char first[NAME_MAX + 1];

@@ -130,6 +130,18 @@ static uint64_t mix_content(uint64_t hash, const dataset *set)
     return hash;
 }
 
+static uint64_t mix_text(uint64_t hash, const char *text)
+{
+    return mix(hash, crc32_z(0, (const uint8_t *)text, strlen(text)));
+}
+
+static uint64_t mix_captions(uint64_t hash, caption_list list)
+{
+    for (int64_t i = 0; i < list.count; i++)
+        hash = mix_text(hash, caption_at(list, i));
+    return list.count ? mix(hash, (uint64_t)list.count) : hash;
+}
+
 uint64_t dataset_fingerprint(const dataset *set)
 {
     const source *s = set->source;
@@ -138,10 +150,12 @@ uint64_t dataset_fingerprint(const dataset *set)
         mix(mix(mix(f.mixed, (uint64_t)f.channels), (uint64_t)f.height), (uint64_t)f.width);
     for (int64_t i = 0; i < set->count; i++) {
         char name[PATH_MAX];
-        dataset_name(set, i, name);
-        hash = mix(hash, crc32_z(0, (const uint8_t *)name, strlen(name)));
+        hash = mix_text(hash, dataset_name(set, i, name));
         hash = mix(hash, (uint64_t)s->kind->stored_bytes(s, set->items[i]));
         hash = mix(hash, (uint64_t)dataset_label(set, i));
+        hash = set->by_label ? hash : mix_captions(hash, dataset_captions(set, i));
     }
+    for (int32_t c = 0; set->by_label && c < classes_count(&set->by_label->classes); c++)
+        hash = mix_captions(hash, captions_of(&set->by_label->texts, c));
     return mix_content(hash, set);
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "train/support.h"
+#include "train/settings/own.h"
 
 /* A new network's features are much alike, and its running statistics are not yet the data's. So
  * until a run has settled, only features that are equal up to rounding count as collapsed. */
@@ -34,28 +35,19 @@ static bool is_one_of(const plait_recipe *r, const char *methods)
     return false;
 }
 
-/* 0 if the method lacks it. */
-static double own_setting(const plait_recipe *r, const char *name)
-{
-    for (size_t i = 0; i < PLAIT_MAX_SETTINGS && r->settings[i].name; i++)
-        if (strcmp(r->settings[i].name, name) == 0)
-            return r->settings[i].value;
-    return 0;
-}
-
 /* Among how many the loss has the network choose, or 0. DeepCluster and DeeperCluster are left out,
  * since they start each epoch at chance. */
 static double choices(const plait_recipe *r)
 {
     if (is_one_of(r, "simclr"))
         return 2 * (double)r->batch - 1;
-    if (is_one_of(r, "infonce mocov3"))
+    if (is_one_of(r, "infonce mocov3 clip"))
         return (double)r->batch;
     if (is_one_of(r, "moco densecl"))
-        return own_setting(r, "queue") + 1;
+        return own_value(r, "queue") + 1;
     if (is_one_of(r, "supervised"))
         return (double)r->classes;
-    return own_setting(r, "prototypes") + own_setting(r, "codes");
+    return own_value(r, "prototypes") + own_value(r, "codes");
 }
 
 double collapsed_loss(const plait_recipe *recipe)
@@ -84,7 +76,7 @@ static double value_at(const history *past, const char *name, size_t position)
 static double main_loss(const plait_recipe *r, const history *past, size_t position)
 {
     return value_at(past, "loss", position) - value_at(past, "patch_loss", position) -
-           own_setting(r, "koleo_weight") * value_at(past, "koleo", position);
+           own_value(r, "koleo_weight") * value_at(past, "koleo", position);
 }
 
 /* A healthy loss may start at that value, or pass through it, but does not stay. */
@@ -151,12 +143,12 @@ static void list_causes(diagnosis *d, const plait_recipe *r)
     if (is_one_of(r, "byol moco mocov3 densecl pixpro msn dino ibot dinov2 esvit data2vec ijepa"))
         suspect(d, "momentum, %g, is too low, so the target follows the student too closely",
                 r->momentum);
-    if (own_setting(r, "teacher_temperature") > 0)
+    if (own_value(r, "teacher_temperature") > 0)
         suspect(d, "teacher_temperature, %g, is not well below temperature, %g",
-                own_setting(r, "teacher_temperature"), r->temperature);
+                own_value(r, "teacher_temperature"), r->temperature);
     else if (choices(r) > 1 && !is_one_of(r, "supervised beit"))
         suspect(d, "temperature, %g, is too high", r->temperature);
-    if (own_setting(r, "plain_heads") > 0)
+    if (own_value(r, "plain_heads") > 0)
         suspect(d, "plain_heads takes the BatchNorm out of the heads");
     suspect(d, "the images are blank or all alike, or augmentation leaves nothing of them");
 }

@@ -78,8 +78,8 @@ static plait_status compare_data(const plait_store *store, const settings *s, co
             s->out, count, s->data, data.count.text);
     return plait_fail(PLAIT_E_ARGUMENT,
                       "cannot resume %s with other data: %s has as many images, but their names, "
-                      "labels, size or content differ. " RESTORE_OR_START,
-                      s->out, s->data);
+                      "labels, %ssize or content differ. " RESTORE_OR_START,
+                      s->out, s->data, run_method(s).captioned ? "captions, " : "");
 }
 
 /* A key without a label came with a later release. */

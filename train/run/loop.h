@@ -9,6 +9,7 @@ typedef struct {
     settings *s;
     dataset *set;
     loader *batches;
+    plait_tokenizer *tokenizer; /* if the method is captioned */
     program program;
     monitor *watch; /* only the leader has this and the record */
     record record;

@@ -74,3 +74,16 @@ plait_status own_settle(settings *s)
         TRY(take_from_recipe(s, s->recipe.settings[i]));
     return PLAIT_OK;
 }
+
+double own_value(const plait_recipe *recipe, const char *name)
+{
+    for (size_t i = 0; i < PLAIT_MAX_SETTINGS && recipe->settings[i].name; i++)
+        if (strcmp(recipe->settings[i].name, name) == 0)
+            return recipe->settings[i].value;
+    return 0;
+}
+
+int64_t own_whole(const plait_recipe *recipe, const char *name)
+{
+    return (int64_t)own_value(recipe, name);
+}

@@ -15,5 +15,8 @@ own_setting own_describe(const char *method, const char *setting);
 
 /* Puts the keys that were given into the recipe, and takes the values of the others from it. */
 plait_status own_settle(settings *s);
+/* The value of one that is a number; 0 if the method lacks it. */
+double own_value(const plait_recipe *recipe, const char *name);
+int64_t own_whole(const plait_recipe *recipe, const char *name);
 
 #endif

@@ -1,5 +1,6 @@
 #include "train/settings/settings.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "train/settings/own.h"
@@ -47,6 +48,13 @@ plait_status settings_set(settings *s, const key *k, const char *text)
     TRY(value_parse(&k->type, k->name, text, (char *)s + k->offset));
     s->given[k - key_at(0)] = true;
     return PLAIT_OK;
+}
+
+plait_status settings_set_whole(settings *s, const char *name, int64_t value)
+{
+    value_word text;
+    snprintf(text, sizeof text, "%" PRId64, value);
+    return settings_set(s, key_named(name), text);
 }
 
 void settings_format(const settings *s, const key *k, value_text text)

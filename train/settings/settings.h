@@ -22,6 +22,7 @@ typedef struct {
     int64_t usual_batch; /* for the data, if it is not 0 */
     value_text pack;
     bool strict;
+    value_text class_names, templates, merges;
 
     int64_t epochs, log_every, checkpoint_every;
     value_text out, config, trace, preview;
@@ -34,6 +35,8 @@ typedef struct {
     bool init_partial;
     const char *network;
     int64_t folds;
+    value_text zero_shot;
+    bool unlabelled, with_text;
 
     value_text device;
     int64_t threads, memory;
@@ -80,6 +83,8 @@ enum {
     KEYS_EMBED = 1 << 18,
     KEYS_WORKLOAD = 1 << 19,
     KEYS_PACK = 1 << 20,
+    KEYS_CAPTIONS = 1 << 21,
+    KEYS_ZERO_SHOT = 1 << 22,
 
     KEYS_RECIPE = KEYS_METHOD | KEYS_STEP | KEYS_OWN,
     KEYS_FIXED = KEYS_RECIPE | KEYS_DATA | KEYS_RUN, /* what a resumed run may not change */
@@ -107,6 +112,7 @@ plait_status key_find(const char *name, unsigned groups, const key **found);
 void settings_init(settings *s);
 
 plait_status settings_set(settings *s, const key *k, const char *text);
+plait_status settings_set_whole(settings *s, const char *name, int64_t value);
 void settings_format(const settings *s, const key *k, value_text text);
 
 bool settings_has(const settings *s, const key *k);

@@ -1,8 +1,12 @@
 /* One IDX or .npy file, and a folder of IDX files with the names that MNIST gave them. */
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "train/data/rows.h"
 #include "train/support.h"
+
+enum { MOST_CAPTIONS_BYTES = 1 << 30 };
 
 static plait_status read_images(const char *path, const dataset_options *options, const char *about,
                                 source **s)
@@ -25,6 +29,32 @@ static plait_status read_labels(const char *path, source *s)
     return status;
 }
 
+/* A line for each image, on which tabs divide its captions. */
+static plait_status take_captions(passage text, source *s)
+{
+    int64_t row = 0, filled = 0;
+    for (passage line; passage_next_line(&text, &line); row++)
+        for (const char *at = line.at, *tab; at < line.end; at = tab ? tab + 1 : line.end) {
+            tab = memchr(at, '\t', (size_t)(line.end - at));
+            TRY(captions_add(&s->captions, row, (passage){at, tab ? tab : line.end}));
+            filled = row + 1;
+        }
+    if (row < s->count || filled > s->count)
+        return plait_fail(PLAIT_E_LENGTH, "there are %" PRId64 " lines for %" PRId64 " images",
+                          row < s->count ? row : filled, s->count);
+    return PLAIT_OK;
+}
+
+static plait_status read_captions(const char *path, source *s)
+{
+    text_file file = {0};
+    plait_status status = text_load(path, MOST_CAPTIONS_BYTES, &file);
+    if (status == PLAIT_OK)
+        status = blame(path, take_captions(file.content, s));
+    free(file.memory.bytes);
+    return status;
+}
+
 /* ---- One file ---- */
 
 plait_status dataset_side_file(char side[PATH_MAX], const char *path, const char *ending)
@@ -37,10 +67,13 @@ plait_status dataset_side_file(char side[PATH_MAX], const char *path, const char
 
 plait_status open_array(const char *path, const dataset_options *options, source **s)
 {
-    char labels[PATH_MAX];
+    char labels[PATH_MAX], captions[PATH_MAX];
     if (options->split == SPLIT_TEST)
         return no_test_part(path);
     TRY(read_images(path, options, "an array", s));
+    TRY(dataset_side_file(captions, path, DATASET_CAPTIONS));
+    if (options->captions && is_file(captions))
+        TRY(read_captions(captions, *s));
     TRY(dataset_side_file(labels, path, DATASET_LABELS));
     return is_file(labels) ? rows_excuse_labels(read_labels(labels, *s), options) : PLAIT_OK;
 }

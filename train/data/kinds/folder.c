@@ -168,8 +168,9 @@ static plait_status note_stray(const tree *t, const char *name, const struct sta
 
 /* ---- Opening ---- */
 
-static plait_status index_tree(tree *t, dataset_split split, source **s)
+static plait_status index_tree(tree *t, dataset_options options, source **s)
 {
+    const dataset_split split = options.split;
     outline top = {0};
     const char *folder;
     TRY(find_part(t, &top, split, &folder));
@@ -179,12 +180,14 @@ static plait_status index_tree(tree *t, dataset_split split, source **s)
     files_sort(t->images);
     files_sort(t->shards);
     if (t->shards->count && t->shards->count >= t->images->count) {
-        TRY(open_shards_among(t->shards, t->root, *folder ? SPLIT_ALL : split, s));
+        options.split = *folder ? SPLIT_ALL : split;
+        TRY(open_shards_among(t->shards, t->root, &options, s));
     } else if (split == SPLIT_TEST && !*folder) {
         return no_test_part(t->root);
     } else {
         *s = t->images;
         t->images = NULL;
+        TRY(options.captions ? files_caption_from_beside(*s) : PLAIT_OK);
     }
     return *folder ? list_folder(t, "", note_stray, *s) : PLAIT_OK;
 }
@@ -192,7 +195,7 @@ static plait_status index_tree(tree *t, dataset_split split, source **s)
 plait_status open_folder(const char *path, const dataset_options *options, source **s)
 {
     tree t = {.root = path};
-    const plait_status status = index_tree(&t, options->split, s);
+    const plait_status status = index_tree(&t, *options, s);
     source_free(t.images);
     source_free(t.shards);
     return status;
@@ -208,5 +211,6 @@ plait_status open_image(const char *path, const dataset_options *options, source
         return fail_on_file("read", path);
     const char *name = split_path(path, folder);
     TRY(files_new(folder, "one image", s));
-    return files_add(*s, name, about.st_size);
+    TRY(files_add(*s, name, about.st_size));
+    return options->captions ? files_caption_from_beside(*s) : PLAIT_OK;
 }

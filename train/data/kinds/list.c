@@ -10,27 +10,15 @@
 enum { MOST_LIST_BYTES = 1 << 30 };
 
 typedef struct {
-    buffer text;
-    size_t bytes;
+    text_file text;
+    bool reads_captions;
     char root[PATH_MAX];
     bool has[PARTS];         /* among the rows with labels, for a test part */
     bool every_row, accents; /* the latter in any cell that was tried as a file */
     data_part wanted;
     source *images;
+    json_t *captioned; /* the files so far, if the list has captions, and each one's identity */
 } listing;
-
-static plait_status read_text(const stream *in, void *context)
-{
-    enum { CHUNK = 1 << 20 };
-    listing *l = context;
-    for (size_t count = CHUNK; count == CHUNK; l->bytes += count) {
-        if ((in->plain ? (size_t)in->most : l->bytes) > MOST_LIST_BYTES)
-            return plait_fail(PLAIT_E_LIMIT, "the list has over %d MiB", MOST_LIST_BYTES >> 20);
-        TRY(buffer_reserve(&l->text, l->bytes + CHUNK));
-        TRY(in->read(in, l->text.bytes + l->bytes, CHUNK, &count));
-    }
-    return PLAIT_OK;
-}
 
 /* ---- Rows ---- */
 
@@ -44,7 +32,8 @@ static bool measure(const listing *l, const char *name, int64_t *bytes)
     return found;
 }
 
-/* Writes the name under which the cell's file is found, which may have been typed on Windows. */
+/* Writes the name under which the cell's file is found. It may have been typed on Windows, or end
+ * with the number of a caption, as in Flickr8k's "a.jpg#3". */
 static bool find(const listing *l, const char *cell, char name[PATH_MAX], int64_t *bytes)
 {
     snprintf(name, PATH_MAX, "%s", cell);
@@ -52,6 +41,9 @@ static bool find(const listing *l, const char *cell, char name[PATH_MAX], int64_
         return true;
     for (char *slash = name; (slash = strchr(slash, '\\'));)
         *slash = '/';
+    char *mark = strrchr(name, '#');
+    if (mark && mark[1] && !mark[1 + strspn(mark + 1, "0123456789")])
+        *mark = '\0';
     return strcmp(name, cell) != 0 && measure(l, name, bytes);
 }
 
@@ -72,6 +64,27 @@ static plait_status note_part(const table_row *row, void *context)
     return PLAIT_OK;
 }
 
+static plait_status add_image(const listing *l, const table_row *row, const char *name,
+                              int64_t bytes)
+{
+    TRY(files_add(l->images, name, bytes));
+    return *row->label ? files_label(l->images, row->label) : PLAIT_OK;
+}
+
+/* Rows that name one file are one image, with several captions. */
+static plait_status add_captioned(const listing *l, const table_row *row, const char *name,
+                                  int64_t bytes)
+{
+    if (!json_object_get(l->captioned, name)) {
+        TRY(add_image(l, row, name, bytes));
+        if (json_object_set_new_nocheck(l->captioned, name, json_integer(files_latest(l->images))))
+            return plait_fail(PLAIT_E_MEMORY, "no room for the index of the list");
+    }
+    const int64_t owner = json_integer_value(json_object_get(l->captioned, name));
+    return l->reads_captions ? captions_add(&l->images->captions, owner, passage_of(row->caption))
+                             : PLAIT_OK;
+}
+
 static plait_status take_row(const table_row *row, void *context)
 {
     const listing *l = context;
@@ -83,14 +96,12 @@ static plait_status take_row(const table_row *row, void *context)
     if (!l->every_row && p != l->wanted)
         return PLAIT_OK;
     find(l, row->path, name, &bytes);
-    TRY(files_add(l->images, name, bytes));
-    return *row->label ? files_label(l->images, row->label) : PLAIT_OK;
+    return (row->caption ? add_captioned : add_image)(l, row, name, bytes);
 }
 
 static plait_status parse(listing *l, plait_status (*take)(const table_row *, void *))
 {
-    return table_parse((const char *)l->text.bytes, l->bytes,
-                       &(table_reader){names_a_file, take, l});
+    return table_parse(l->text.content, &(table_reader){names_a_file, take, l, l->reads_captions});
 }
 
 /* ---- Opening ---- */
@@ -102,7 +113,7 @@ static plait_status find_root(listing *l, const char *path)
     char folder[PATH_MAX], stem[NAME_MAX + 1];
     const char *name = split_path(path, folder);
     snprintf(stem, sizeof stem, "%.*s", (int)strcspn(name, "."), name);
-    const char *const roots[][2] = {{folder, ""}, {folder, stem}, {folder, "images"}, {"", ""}};
+    const char *const roots[][2] = {{folder, ""}, {folder, stem}, {folder, "images"}, {folder, "Images"}, {"", ""}};
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
         TRY(join_path(l->root, roots[i][0], roots[i][1]));
         const plait_status status = parse(l, note_part);
@@ -117,7 +128,7 @@ static plait_status find_root(listing *l, const char *path)
 
 static plait_status index_list(listing *l, const char *path, dataset_split split, source **s)
 {
-    TRY(stream_file(path, read_text, l));
+    TRY(text_load(path, MOST_LIST_BYTES, &l->text));
     TRY(blame(path, find_root(l, path)));
     const data_part test = l->has[PART_TEST] ? PART_TEST : PART_VALIDATION;
     if (split == SPLIT_TEST && !(l->has[PART_TRAIN] && l->has[test]))
@@ -126,13 +137,16 @@ static plait_status index_list(listing *l, const char *path, dataset_split split
     l->wanted = split == SPLIT_TEST ? test : PART_TRAIN;
     TRY(files_new(l->root, "a list of images", s));
     l->images = *s;
-    return blame(path, parse(l, take_row));
+    TRY(blame(path, parse(l, take_row)));
+    return l->reads_captions && !json_object_size(l->captioned) ? files_caption_from_beside(*s)
+                                                                : PLAIT_OK;
 }
 
 plait_status open_list(const char *path, const dataset_options *options, source **s)
 {
-    listing l = {0};
+    listing l = {.reads_captions = options->captions, .captioned = json_object()};
     const plait_status status = index_list(&l, path, options->split, s);
-    free(l.text.bytes);
+    free(l.text.memory.bytes);
+    json_decref(l.captioned);
     return status;
 }

@@ -1,5 +1,5 @@
 /* Tar files in WebDataset's layout. A sample is the neighbouring members whose names agree up to
- * their first dot: an image, and perhaps its class in a ".cls". */
+ * their first dot: an image, and perhaps its class in a ".cls" and its captions in a ".txt". */
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,19 +11,42 @@ enum { MOST_SHARDS = 1000000 };
 typedef struct {
     source *images;
     const char *shard;
+    bool reads_captions;
 
     /* The sample so far. */
     char key[PATH_MAX], class_name[NAME_MAX + 1];
-    bool has_image;
+    bool has_image, has_text;
+    text_file text;
+    plait_status text_status;
+    error_text text_failure;
 } indexer;
+
+static plait_status caption_image(indexer *x)
+{
+    caption_store *captions = &x->images->captions;
+    if (x->text_status == PLAIT_OK)
+        return captions_add_lines(captions, files_latest(x->images), x->text.content);
+    return captions_add_failure(captions, files_latest(x->images),
+                                plait_fail(x->text_status, "%s", x->text_failure.text));
+}
 
 static plait_status finish_sample(indexer *x)
 {
-    const plait_status status =
-        x->has_image && *x->class_name ? files_label(x->images, x->class_name) : PLAIT_OK;
-    x->has_image = false;
+    if (x->has_image && *x->class_name)
+        TRY(files_label(x->images, x->class_name));
+    if (x->has_image && x->has_text)
+        TRY(caption_image(x));
+    x->has_image = x->has_text = false;
     *x->class_name = '\0';
-    return status;
+    return PLAIT_OK;
+}
+
+/* The image that they belong to may be yet to come. */
+static void read_captions(indexer *x, const stream *member)
+{
+    x->has_text = true;
+    if ((x->text_status = text_read(member, MOST_CAPTION_BYTES, &x->text)) != PLAIT_OK)
+        x->text_failure = last_error_copy();
 }
 
 static plait_status read_class(indexer *x, const stream *member)
@@ -49,6 +72,10 @@ static plait_status take_member(const stream *member, void *context)
     }
     if (has_extension(base, "cls"))
         return read_class(x, member);
+    if (x->reads_captions && !x->has_text && has_extension(base, "txt")) {
+        read_captions(x, member);
+        return PLAIT_OK;
+    }
     const bool is_image = has_extension(base, IMAGE_EXTENSIONS);
     if (x->has_image && is_image)
         source_leave_out(x->images, name,
@@ -62,22 +89,25 @@ static plait_status take_member(const stream *member, void *context)
     return PLAIT_OK;
 }
 
-static plait_status index_shard(source *images, const char *root, const char *shard)
+static plait_status index_shard(source *images, const char *root, const char *shard,
+                                bool reads_captions)
 {
     char path[PATH_MAX];
-    indexer x = {.images = images, .shard = shard};
+    indexer x = {images, shard, .reads_captions = reads_captions};
     TRY(join_path(path, root, shard));
-    const plait_status status = stream_members(path, take_member, &x);
-    if (status != PLAIT_E_FORMAT)
-        return status == PLAIT_OK ? finish_sample(&x) : status;
-    TRY(finish_sample(&x));
-    return files_add_loss(images, shard);
+    plait_status status = stream_members(path, take_member, &x);
+    const bool cut = status == PLAIT_E_FORMAT;
+    if (status == PLAIT_OK || cut)
+        status = finish_sample(&x);
+    free(x.text.memory.bytes);
+    return status == PLAIT_OK && cut ? files_add_loss(images, shard) : status;
 }
 
 /* Names such as "train-000.tar" and "val-000.tar" divide the shards, if some are for training. */
-plait_status open_shards_among(const source *found, const char *root, dataset_split split,
-                               source **s)
+plait_status open_shards_among(const source *found, const char *root,
+                               const dataset_options *options, source **s)
 {
+    const dataset_split split = options->split;
     char name[PATH_MAX];
     bool has[PARTS] = {false};
     for (int64_t i = 0; i < found->count; i++)
@@ -90,7 +120,7 @@ plait_status open_shards_among(const source *found, const char *root, dataset_sp
         const data_part p = part_within(found->kind->name(found, i, name));
         if (split == SPLIT_ALL || !has[PART_TRAIN] ||
             p == (split == SPLIT_TEST ? test : PART_TRAIN))
-            TRY(index_shard(*s, root, name));
+            TRY(index_shard(*s, root, name, options->captions));
         else if (p == PART_NONE)
             source_leave_out(*s, name, IN_NO_PART);
     }
@@ -126,7 +156,7 @@ plait_status open_shards(const char *path, const dataset_options *options, sourc
     if (status == PLAIT_OK)
         status = is_file(path) ? files_add(found, name, 0) : expand(name, found);
     if (status == PLAIT_OK)
-        status = open_shards_among(found, root, options->split, s);
+        status = open_shards_among(found, root, options, s);
     source_free(found);
     return status;
 }
