@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: [ONLY='byol mae'] [DATA=DIR] [PLAIT_BUILD=build] methods.sh [key=value...]
+# Usage: [ONLY='byol mae'] [DATA=DIR] [NAMES=FILE] [PLAIT_BUILD=build] methods.sh [key=value...]
 # Trains each method briefly on Fashion-MNIST, and prints a Markdown table of its encoder's accuracy
 # before and after. The keys, such as threads=1 or limit=5000, go to both plait train and plait eval.
 # A row is kept in build/methods until its command or its method's defaults change.
@@ -15,6 +15,7 @@ keys=$*
 flags_of() {
     case $1 in
     msn | ibot | dinov2 | esvit | jem) echo '--epochs 1' ;;
+    clip) echo "--epochs 3 --class-names ${NAMES:-tools/fashion-mnist.txt}" ;;
     *) echo '--epochs 3' ;;
     esac
 }

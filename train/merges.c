@@ -49,8 +49,9 @@ static plait_status read_file(const char *path, text_file *merges)
 static plait_status new_tokenizer(const text_file *merges, int64_t vocabulary,
                                   plait_tokenizer **tokenizer)
 {
-    plait_tokenizer_options options = *PLAIT_TOKENIZER(
-        .merges = bytes_of(merges) ? merges->content.at : NULL, .merges_bytes = bytes_of(merges));
+    plait_tokenizer_options options =
+        *PLAIT_TOKENIZER(.merges = bytes_of(merges) ? merges->content.at : NULL,
+                         .merges_bytes = bytes_of(merges));
     options.vocabulary = vocabulary ? vocabulary : options.vocabulary;
     return plait_tokenizer_new(&options, tokenizer);
 }
@@ -117,7 +118,8 @@ static plait_status consult_weights(const settings *s, choice *c)
     c->needed = file.vocabulary;
     if (c->needed == BYTE_VOCABULARY && *s->merges)
         return plait_fail(PLAIT_E_ARGUMENT,
-                          "the text encoder of %s reads plain bytes; leave out --merges", c->weights);
+                          "the text encoder of %s reads plain bytes; leave out --merges",
+                          c->weights);
     if (c->needed <= BYTE_VOCABULARY)
         return PLAIT_OK;
     TRY(read_inherited(c));
@@ -183,7 +185,8 @@ plait_status merges_export(const settings *s, plait_store *store, const char *pa
     text_file merges = {0};
     plait_status status = read_stored(store, &merges);
     passage rest = merges.content, line;
-    for (int64_t id = BYTE_VOCABULARY; id < own_whole(&s->recipe, "vocabulary") && next_merge(&rest, &line);)
+    for (int64_t id = BYTE_VOCABULARY;
+         id < own_whole(&s->recipe, "vocabulary") && next_merge(&rest, &line);)
         id++;
     if (status == PLAIT_OK && rest.at != merges.content.at)
         status = replace_file(path, merges.content.at, (size_t)(rest.at - merges.content.at));

@@ -6,7 +6,7 @@
 #include "plait/weights.h"
 #include "train/data/source.h"
 #include "train/merges.h"
-#include "train/run.h"
+#include "train/run/folder.h"
 #include "train/support.h"
 
 #define CONFIG "config.json"
@@ -101,7 +101,8 @@ static plait_status write_config(const char *folder, const char *weights)
     TRY(plait_store_new(0, &written));
     plait_status status = plait_store_load(written, weights);
     if (status == PLAIT_OK)
-        status = write_text(folder, CONFIG, plait_store_get_metadata(written, "transformers.config"));
+        status =
+            write_text(folder, CONFIG, plait_store_get_metadata(written, "transformers.config"));
     plait_store_free(written);
     return status;
 }
@@ -114,12 +115,12 @@ static json_t *colour_of(const plait_recipe *r, const double *values)
 
 static plait_status write_preprocessor(const plait_recipe *r, const char *folder)
 {
-    json_t *all = json_pack(
-        "{ss so so s{sI sI} sb sb}", "image_processor_type", "CLIPImageProcessor", "image_mean",
-        colour_of(r, r->mean), "image_std", colour_of(r, r->std), "size", "height",
-        (json_int_t)(r->crop ? r->crop : r->height), "width",
-        (json_int_t)(r->crop ? r->crop : r->width), "do_center_crop", false, "do_convert_rgb",
-        r->channels == 3);
+    json_t *all =
+        json_pack("{ss so so s{sI sI} sb sb}", "image_processor_type", "CLIPImageProcessor",
+                  "image_mean", colour_of(r, r->mean), "image_std", colour_of(r, r->std), "size",
+                  "height", (json_int_t)(r->crop ? r->crop : r->height), "width",
+                  (json_int_t)(r->crop ? r->crop : r->width), "do_center_crop", false,
+                  "do_convert_rgb", r->channels == 3);
     char *text = json_dumps(all, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     const plait_status status = write_text(folder, PREPROCESSOR, text);
     free(text);
@@ -127,11 +128,23 @@ static plait_status write_preprocessor(const plait_recipe *r, const char *folder
     return status;
 }
 
+/* They have common names, and are only replaced along with the weights that they belong to. */
+static plait_status spare_strays(const char *folder)
+{
+    static const char *const names[] = {PUBLISHED_MERGES, CONFIG, PREPROCESSOR};
+    for (size_t i = 0; i < COUNT_OF(names) && !run_has(folder, PUBLISHED_WEIGHTS); i++)
+        if (run_has(folder, names[i]))
+            return plait_fail(PLAIT_E_ARGUMENT, "%s has a %s of its own; choose another --out",
+                              folder, names[i]);
+    return PLAIT_OK;
+}
+
 plait_status published_write(const settings *s, plait_store *store, const char *folder)
 {
     char weights[PATH_MAX], merges[PATH_MAX];
     TRY(join_path(weights, folder, PUBLISHED_WEIGHTS));
     TRY(join_path(merges, folder, PUBLISHED_MERGES));
+    TRY(spare_strays(folder));
     TRY(make_folder(folder));
     TRY(plait_recipe_export_clip(&s->recipe, store, weights));
     TRY(merges_export(s, store, merges));

@@ -155,7 +155,8 @@ static plait_status load(const program *p, settings *s)
     tally t = {0};
     TRY(arrive(&a, s, false));
     const plait_scope online = plait_scope_new(p->graph, "online");
-    const plait_scope scope = brings_text_encoder(&a) ? online : plait_scope_child(online, "encoder");
+    const plait_scope scope =
+        brings_text_encoder(&a) ? online : plait_scope_child(online, "encoder");
     const plait_status status =
         plait_import_weights(scope, p->store, a.path,
                              PLAIT_IMPORT(.prefix = s->init_prefix, .partial = s->init_partial,
@@ -172,10 +173,10 @@ static plait_status load(const program *p, settings *s)
 
 static plait_status note_image_shape(plait_store *store, const plait_recipe *r)
 {
-    value_text image;
-    snprintf(image, sizeof image, "%" PRId64 "x%" PRId64 "x%" PRId64, r->channels, r->height,
+    value_text shape;
+    snprintf(shape, sizeof shape, "%" PRId64 "x%" PRId64 "x%" PRId64, r->channels, r->height,
              r->width);
-    TRY(plait_store_set_metadata(store, IMAGE_KEY, image));
+    TRY(plait_store_set_metadata(store, IMAGE_KEY, shape));
     return r->mixed_sizes ? plait_store_set_metadata(store, MIXED_KEY, "true") : PLAIT_OK;
 }
 
@@ -242,7 +243,8 @@ static plait_status export_with_text(const settings *s, plait_store *store)
         return plait_fail(PLAIT_E_ARGUMENT, "%s has no text encoder; leave out --with-text",
                           s->recipe.method);
     if (s->network || has_extension(s->out, "safetensors onnx"))
-        return plait_fail(PLAIT_E_ARGUMENT, "with --with-text, out is a folder, and network has no use");
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "with --with-text, out is a folder, and network has no use");
     TRY(published_write(s, store, s->out));
     printf("both encoders are in the folder %s\n", s->out);
     return PLAIT_OK;

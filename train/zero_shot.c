@@ -50,7 +50,8 @@ static plait_status read_data(classification *c)
     settings *s = c->s;
     dataset_options options;
     TRY(data_options_as_trained(s, c->model.store, &options));
-    options.split = !settings_given(s, "split") && dataset_has_test(s->data) ? SPLIT_TEST : s->split;
+    options.split =
+        !settings_given(s, "split") && dataset_has_test(s->data) ? SPLIT_TEST : s->split;
     TRY(dataset_open(s->data, &options, &c->set));
     c->tests = options.split == SPLIT_TEST;
     for (int64_t i = 0; i < dataset_count(c->set) && !s->unlabelled; i++)

@@ -40,7 +40,8 @@ plait_status fuzz_read(const char *path)
     if (status == PLAIT_OK) {
         const size_t bytes = (size_t)(file.content.end - file.content.at);
         char *text = memcpy(checked_calloc(bytes + !bytes, 1), file.content.at, bytes);
-        status = table_parse((passage){text, text + bytes}, &(table_reader){is_png, take, NULL, true});
+        status =
+            table_parse((passage){text, text + bytes}, &(table_reader){is_png, take, NULL, true});
         free(text);
     }
     free(file.memory.bytes);

@@ -100,7 +100,7 @@ static void plait_data_says_what_it_found(void **state)
         text, "{\"source\":\"a folder of images\",\"images\":10,\"damaged\":1,\"ignored\":1,"
               "\"train\":9,\"test\":2,\"formats\":{\"PNG\":10},\"heights\":[4,6],\"widths\":[5,8],"
               "\"channels\":3,\"height\":6,\"width\":8,\"classes\":2,"
-              "\"class_sizes\":[[\"bright\",5],[\"dark\",5]],\"unlabelled\":0}");
+              "\"class_sizes\":[[\"bright\",5],[\"dark\",5]],\"unlabelled\":0,\"captions\":0}");
     free(text);
     json_decref(report);
     plait_fails(*state, "data d --strict", 1, "page?.jpg");

@@ -225,7 +225,10 @@ static void every_method_resumes_within_an_epoch(void **state)
                  swin  ? "patch=2"
                  : vit ? "patch=3"
                        : "crop=4",
-                 strcmp(method, "beit") == 0 ? "codes=3" : "");
+                 strcmp(method, "beit") == 0 ? "codes=3"
+                 : strcmp(method, "clip") == 0
+                     ? "templates={} context=3 text_width=4 text_depth=1 text_heads=1"
+                     : "");
         plait_succeeds(*state, words);
         assert_ok(make_folder(path_in(*state, "a").text));
         copy_file(*state, "whole/config.yaml", *state, "a/config.yaml");

@@ -16,7 +16,8 @@ plait_status step_shrink(settings *s)
         "batch=8",      "height=16",    "width=16", "classes=5", "embed_dim=16",
         "depth=2",      "heads=2",      "patch=4",  "hidden=16", "projection=16",
         "local_crop=8", "momentum=0.5", NULL};
-    static char *const text_words[] = {"context=6", "text_width=16", "text_depth=2", "text_heads=2", NULL};
+    static char *const text_words[] = {"context=6", "text_width=16", "text_depth=2", "text_heads=2",
+                                       NULL};
     settings tiny;
     const char *subject;
     TRY(arguments_parse(words, KEYS_STEP | KEYS_SHAPE, &tiny, &subject));
@@ -63,6 +64,9 @@ void step_build(specimen *s, plait_recipe recipe)
         note_input(s, (specimen_tensor){"indices", PLAIT_I64, PLAIT_SHAPE(r->batch)},
                    r->image_count);
     if (info.captioned)
-        note_input(s, (specimen_tensor){"tokens", PLAIT_I32, PLAIT_SHAPE(r->batch, own_whole(r, "context"))}, own_whole(r, "vocabulary"));
+        note_input(
+            s,
+            (specimen_tensor){"tokens", PLAIT_I32, PLAIT_SHAPE(r->batch, own_whole(r, "context"))},
+            own_whole(r, "vocabulary"));
     specimen_note_output(s, (specimen_tensor){"loss", PLAIT_F64, PLAIT_SCALAR});
 }

@@ -6,7 +6,7 @@
 #include "train/support.h"
 
 #define HOW_TO_CAPTION                                                                             \
-    "they are a list's column \"caption\", a.txt beside a.jpg, .txt in shards, or "               \
+    "they are a list's column \"caption\", a.txt beside a.jpg, .txt in shards, or "                \
     "F" DATASET_CAPTIONS " beside F.npy"
 
 /* Unlike damage, a lack of captions often hits whole folders. */
@@ -82,7 +82,8 @@ static plait_status keep_captioned(dataset *set)
         if (dataset_captions(set, i).count || dataset_is_damaged(set, i))
             set->items[kept++] = set->items[i];
     set->count = kept;
-    return kept ? PLAIT_OK : plait_fail(PLAIT_E_FORMAT, "no image of %s has a usable caption", path);
+    return kept ? PLAIT_OK
+                : plait_fail(PLAIT_E_FORMAT, "no image of %s has a usable caption", path);
 }
 
 /* ---- Opening ---- */

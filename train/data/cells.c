@@ -86,7 +86,8 @@ static plait_status read_cell(row_cursor *c, cell_row *r)
     const size_t enclosed = r->used;
     for (; !ends_line(c) && (last || !next_is(c, c->separator)); c->at++)
         TRY(put(c, r, *c->at));
-    while (r->used > enclosed && (r->text[r->used - 1] == c->separator || r->text[r->used - 1] == ' '))
+    while (r->used > enclosed &&
+           (r->text[r->used - 1] == c->separator || r->text[r->used - 1] == ' '))
         r->used--; /* empty cells after the last */
     TRY(put(c, r, '\0'));
     if (r->count < MOST_COLUMNS)

@@ -62,7 +62,8 @@ static plait_status index_names(parser *p)
             continue;
         if (json_object_set_new_nocheck(p->by_wording, w.text, json_integer(c)))
             return plait_fail(PLAIT_E_MEMORY, "no room for the names of the classes");
-        p->longest_wording = strlen(w.text) > p->longest_wording ? strlen(w.text) : p->longest_wording;
+        p->longest_wording =
+            strlen(w.text) > p->longest_wording ? strlen(w.text) : p->longest_wording;
     }
     return PLAIT_OK;
 }
@@ -88,7 +89,8 @@ static int32_t class_mentioned(const parser *p, const char *text)
     if (best != NONE)
         return best;
     for (char *from = w.text; from; from = strchr(from + 1, ' '))
-        for (char *to = from; (to = strchr(to + 1, ' ')) && (size_t)(to - from) < p->longest_wording;) {
+        for (char *to = from;
+             (to = strchr(to + 1, ' ')) && (size_t)(to - from) < p->longest_wording;) {
             const char next = to[1];
             to[1] = '\0';
             const int32_t c = class_worded(p, from);
@@ -191,7 +193,8 @@ static plait_status take_text(parser *p, const row_cursor *c, int32_t number)
     const char *text = row_cell(&p->row, p->text_column);
     if (!*text || !is_utf8(text))
         return plait_fail(PLAIT_E_FORMAT, "line %" PRId64 " %s", c->line,
-                          *text ? "is not UTF-8; save the file as UTF-8" : "has no text for its class");
+                          *text ? "is not UTF-8; save the file as UTF-8"
+                                : "has no text for its class");
     return captions_add(p->texts, number, passage_of(text));
 }
 
@@ -245,10 +248,11 @@ static plait_status take_in_order(parser *p, int64_t lines)
         const int32_t other = json_object_size(p->by_wording) ? class_mentioned(p, text) : NONE;
         if (other != NONE &&
             !strstr(wording_of(text).text, wording_of(classes_name(p->known.names, own)).text))
-            return plait_fail(PLAIT_E_CLASSES,
-                              "line %" PRId64 " names the class \"%s\", but is in the place of "
-                              "\"%s\"; put the lines in the order of the labels, or write " USE_ROWS,
-                              c.line, show_class(p, other).text, show_class(p, own).text);
+            return plait_fail(
+                PLAIT_E_CLASSES,
+                "line %" PRId64 " names the class \"%s\", but is in the place of "
+                "\"%s\"; put the lines in the order of the labels, or write " USE_ROWS,
+                c.line, show_class(p, other).text, show_class(p, own).text);
         TRY(take_text(p, &c, own));
     }
     return PLAIT_OK;
@@ -277,7 +281,8 @@ static plait_status take_lines(parser *p, int64_t lines)
 static plait_status number_others(parser *p)
 {
     const int32_t count = classes_count(p->others);
-    TRY(check_count(p, count, "classes in the file", "name each once, in the order of the labels, or by its number"));
+    TRY(check_count(p, count, "classes in the file",
+                    "name each once, in the order of the labels, or by its number"));
     caption_store named = *p->texts;
     plait_status status = PLAIT_OK;
     *p->texts = (caption_store){0};
@@ -323,7 +328,7 @@ static plait_status parse(parser *p, passage text, bool tabular)
     TRY(index_names(p));
     find_shape(p, text, tabular);
     int64_t rows = 0;
-    for (row_cursor c = p->first; c.at < c.end; rows += p->row.count > 0)
+    for (row_cursor c = p->first; c.at<c.end; rows += p->row.count> 0)
         TRY(next_row(p, &c)); /* so no later pass can fail to read one */
     if (!rows)
         return plait_fail(PLAIT_E_EMPTY, "the file has no texts");

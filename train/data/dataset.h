@@ -99,8 +99,8 @@ typedef struct {
 /* Free `b` whether or not this succeeds. */
 plait_status batch_new(const dataset *set, int64_t room, image_batch *b);
 void batch_free(image_batch *b);
-/* Binds those of "images", "sizes", "labels", "indices" and "tokens" that the plan has, which may be for
- * fewer images than there is room for. */
+/* Binds those of "images", "sizes", "labels", "indices" and "tokens" that the plan has, which may
+ * be for fewer images than there is room for. */
 plait_status batch_bind(const image_batch *b, plait_plan *plan);
 
 /* Reads the b->count images of b->indices. Another image stands in for a damaged one, and takes its

@@ -123,7 +123,8 @@ static void free_files(source *s)
     free(f);
 }
 
-static const source_kind files_kind = {name_of, label_of, identity, stored_bytes, fetch, decode, free_files};
+static const source_kind files_kind = {name_of, label_of, identity,  stored_bytes,
+                                       fetch,   decode,   free_files};
 
 /* ---- Indexing ---- */
 

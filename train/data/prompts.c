@@ -59,9 +59,9 @@ static plait_status read_templates(maker *m, const char *templates)
 static plait_status read_texts(maker *m, const char *path)
 {
     TRY(text_load(path, MOST_FILE_BYTES, &m->file));
-    return blame(path, class_file_parse(m->file.content, has_extension(path, "csv tsv"),
-                                        (known_classes){m->classes, m->used}, &m->plain,
-                                        &m->others));
+    return blame(path,
+                 class_file_parse(m->file.content, has_extension(path, "csv tsv"),
+                                  (known_classes){m->classes, m->used}, &m->plain, &m->others));
 }
 
 /* Folders have underscores for spaces. */
@@ -73,8 +73,9 @@ static plait_status take_own_names(maker *m)
         for (char *at = name; (at = strchr(at, '_'));)
             *at = ' ';
         if (m->used[c] && (!is_utf8(name) || !name[strspn(name, " ")]))
-            return plait_fail(PLAIT_E_FORMAT,
-                              "the name of class %" PRId32 " is blank or not UTF-8; give --class-names", c);
+            return plait_fail(
+                PLAIT_E_FORMAT,
+                "the name of class %" PRId32 " is blank or not UTF-8; give --class-names", c);
         TRY(m->used[c] ? captions_add(&m->plain, c, passage_of(name)) : PLAIT_OK);
     }
     captions_finish(&m->plain);
@@ -134,14 +135,16 @@ static plait_status add_classes(maker *m, class_prompts *p)
     }
     p->strangers = classes_count(&m->others);
     for (int32_t c = 0, number; c < p->strangers; c++)
-        TRY(add_class(m, classes_name(&m->others, c), captions_of(&m->plain, known + c), p, &number));
+        TRY(add_class(m, classes_name(&m->others, c), captions_of(&m->plain, known + c), p,
+                      &number));
     captions_finish(&p->texts);
     return PLAIT_OK;
 }
 
 /* ---- The whole ---- */
 
-static plait_status make(maker *m, const char *path, const char *templates, const dataset *set, class_prompts *p)
+static plait_status make(maker *m, const char *path, const char *templates, const dataset *set,
+                         class_prompts *p)
 {
     const size_t classes = (size_t)classes_count(m->classes);
     if (!p || !(m->used = calloc(classes + 1, sizeof *m->used)) ||

@@ -49,8 +49,8 @@ static plait_status note(const dataset *set, int64_t index, plait_status status)
     if (status == PLAIT_OK || status == PLAIT_E_MEMORY)
         return status == PLAIT_OK ? status : blame(dataset_full_name(set, index, name), status);
     if (!atomic_exchange(&set->source->damaged[set->items[index]], true))
-        warning("%s %s: %s", set->strict ? "cannot read" : "skipping", dataset_full_name(set, index, name),
-                plait_last_error());
+        warning("%s %s: %s", set->strict ? "cannot read" : "skipping",
+                dataset_full_name(set, index, name), plait_last_error());
     return PLAIT_OK;
 }
 
@@ -194,7 +194,9 @@ static plait_status read_range(void *context, int64_t first, int64_t count, uint
                      pixels,
                      sizes,
                      calloc((size_t)count, sizeof *b.indices),
-                     calloc((size_t)count, sizeof *b.labels), 0, NULL};
+                     calloc((size_t)count, sizeof *b.labels),
+                     0,
+                     NULL};
     for (int64_t i = 0; b.indices && i < count; i++)
         b.indices[i] = first + i;
     const plait_status status = b.indices && b.labels

@@ -103,7 +103,8 @@ static void free_rows(source *s)
     free(r);
 }
 
-static const source_kind rows_kind = {name_of, label_of, identity, stored_bytes, fetch, decode, free_rows};
+static const source_kind rows_kind = {name_of, label_of, identity, stored_bytes,
+                                      fetch,   decode,   free_rows};
 
 /* ---- Axes ---- */
 

@@ -10,7 +10,7 @@ struct dataset {
     int64_t count, *items; /* the source's */
     image_form form;
     class_list classes;
-    int32_t *renumbered; /* for each of the source's classes */
+    int32_t *renumbered;     /* for each of the source's classes */
     class_prompts *by_label; /* if the captions are made from the labels */
     bool strict, checked;
     int threads;

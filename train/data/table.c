@@ -8,7 +8,8 @@
 
 #define LABEL_TITLES "label labels class classes category target y class_name classname class_id"
 #define PART_TITLES "split part set subset partition"
-#define CAPTION_TITLES "caption captions text txt title sentence description comment prompt alt_text"
+#define CAPTION_TITLES                                                                             \
+    "caption captions text txt title sentence description comment prompt alt_text"
 #define OTHER_TITLES "id index comment_number " PART_TITLES " " CAPTION_TITLES
 
 enum { SEVERAL = -2, BESIDE = -3 };

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "train/support.h"
 #include "train/settings/own.h"
+#include "train/support.h"
 
 /* A new network's features are much alike, and its running statistics are not yet the data's. So
  * until a run has settled, only features that are equal up to rounding count as collapsed. */

@@ -113,7 +113,8 @@ static plait_status find_root(listing *l, const char *path)
     char folder[PATH_MAX], stem[NAME_MAX + 1];
     const char *name = split_path(path, folder);
     snprintf(stem, sizeof stem, "%.*s", (int)strcspn(name, "."), name);
-    const char *const roots[][2] = {{folder, ""}, {folder, stem}, {folder, "images"}, {folder, "Images"}, {"", ""}};
+    const char *const roots[][2] = {
+        {folder, ""}, {folder, stem}, {folder, "images"}, {folder, "Images"}, {"", ""}};
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
         TRY(join_path(l->root, roots[i][0], roots[i][1]));
         const plait_status status = parse(l, note_part);
