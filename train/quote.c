@@ -72,7 +72,7 @@ void quote_html(FILE *out, const char *text)
     }
 }
 
-bool is_utf8(const char *text)
+bool is_valid_utf8(const char *text)
 {
     for (character c; *text; text += c.length)
         if (!(c = character_at(text)).valid)

@@ -14,6 +14,6 @@ void quote_csv(FILE *out, const char *text);
  * them, are spelled as bytes too. */
 void quote_html(FILE *out, const char *text);
 
-bool is_utf8(const char *text);
+bool is_valid_utf8(const char *text);
 
 #endif

@@ -55,7 +55,7 @@ plait_status captions_add(caption_store *store, int64_t owner, passage text)
     if (length > MOST_CAPTION_BYTES)
         return add_flaw(store, owner, "the text has over 64 KiB");
     TRY(draft(store, text, &copy));
-    if (memchr(text.at, '\0', length) || !is_utf8(copy))
+    if (memchr(text.at, '\0', length) || !is_valid_utf8(copy))
         return add_flaw(store, owner, "the text is not UTF-8");
     return *copy ? keep(store, 2 * owner, copy) : add_flaw(store, owner, "the text is empty");
 }

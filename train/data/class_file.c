@@ -191,7 +191,7 @@ static void find_shape(parser *p, passage text, bool tabular)
 static plait_status take_text(parser *p, const row_cursor *c, int32_t number)
 {
     const char *text = row_cell(&p->row, p->text_column);
-    if (!*text || !is_utf8(text))
+    if (!*text || !is_valid_utf8(text))
         return plait_fail(PLAIT_E_FORMAT, "line %" PRId64 " %s", c->line,
                           *text ? "is not UTF-8; save the file as UTF-8"
                                 : "has no text for its class");

@@ -72,7 +72,7 @@ static plait_status take_own_names(maker *m)
         snprintf(name, sizeof name, "%s", classes_name(m->classes, c));
         for (char *at = name; (at = strchr(at, '_'));)
             *at = ' ';
-        if (m->used[c] && (!is_utf8(name) || !name[strspn(name, " ")]))
+        if (m->used[c] && (!is_valid_utf8(name) || !name[strspn(name, " ")]))
             return plait_fail(
                 PLAIT_E_FORMAT,
                 "the name of class %" PRId32 " is blank or not UTF-8; give --class-names", c);
