@@ -12,8 +12,11 @@ import numpy as np
 MATRICES: list[tuple[int, ...]] = [(1536, 512), (512, 512), (2048, 512), (512, 2048)]
 SHAPES_25M = 8 * (MATRICES + 16 * [(512,)])
 
-# How many leading inputs of each loss get a gradient.
+# How many leading inputs of each workload get a gradient.
 DIFFERENTIATED = {"ntxent": 1, "moco": 1, "barlow": 2, "vicreg": 2, "mae": 1, "dino": 1}
+DIFFERENTIATED |= {"focal": 1, "roi-align-7": 1, "roi-align-14": 1}
+
+BOXES_SIDE = 1024
 
 # Inputs are drawn a piece at a time, so that drawing them does not set a peer's peak memory.
 PIECE = 1 << 16
@@ -66,6 +69,15 @@ def mask(seed: int, rows: int, width: int) -> np.ndarray:
     for i in range(width):
         chosen[:, i] = bits[:, i] % (width - i) < 3 * width // 4 - chosen.sum(1)
     return chosen
+
+
+def boxes(seed: int, count: int) -> np.ndarray:
+    """Each run of 20 is one object, whose edges are moved by up to a fifth of its side."""
+    quarters = random_bits(seed, 0, 2 * count).view(np.uint16).reshape(count, 2, 4) / 0xFFFF
+    objects, moves = quarters[np.arange(count) // 20 * 20, 0], quarters[:, 1]
+    centres, sizes = np.tile(BOXES_SIDE * objects[:, :2], 2), np.tile(objects[:, 2:], 2)
+    reaches = (16 + (512 - 16) * sizes * sizes) * (0.3 + 0.4 * moves)
+    return (centres + reaches * [-1, -1, 1, 1]).astype(np.float32)
 
 
 def loss_inputs(name: str, batch: int = 0, projection: int = 0) -> list[np.ndarray]:

@@ -18,8 +18,11 @@ SAMPLES = 8
 
 
 def result_step(function: Callable[..., Tensor], args: Namespace, *inputs: Tensor) -> Step:
+    return sampled_step(compiled(function, args), args, *inputs)
+
+
+def sampled_step(function: Callable[..., Tensor], args: Namespace, *inputs: Tensor) -> Step:
     """The first step gives a weighted sum of a few of the result's magnitudes."""
-    function = compiled(function, args)
     first: list[Tensor] = []
     sampled = False
 

@@ -10,7 +10,7 @@ mkdir -p "$folder/bench" "$folder/licences"
 cp "$program" "$folder/plait"
 cp tools/gpu-table.awk "$folder/table.awk"
 cp tools/gpu-suites "$folder/suites"
-for script in inputs kernels launch models steps torch; do
+for script in boxes inputs kernels launch models steps torch; do
     cp "bench/peer_$script.py" "$folder/bench/"
 done
 

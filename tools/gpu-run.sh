@@ -196,8 +196,8 @@ sys.exit(None if torch.cuda.is_available() else "torch finds no GPU")'
         if [ "$outcome" != ok ]; then no_torch=$said; fi
         if ! timeout 10 "$python" -c 'import importlib.util as u, sys
 sys.exit(not u.find_spec("torchvision"))'; then
-            peers="$peers"' && $4 !~ /resnet/'
-            conclude 'torch ResNets' skip 'torchvision is not installed'
+            peers="$peers"' && $4 !~ /resnet|roi-align|focal/'
+            conclude torchvision skip 'it is not installed: no ResNets, RoI Align or focal loss'
         fi
     fi
 }

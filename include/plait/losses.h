@@ -23,6 +23,9 @@ typedef struct {
     size_t size;
     double alpha; /* weighs the positives, and 1 - alpha the negatives; -1 for no weights */
     double gamma; /* at least 0 */
+    /* Optional; broadcasts to the rows [...], and gets no gradient. The loss is then the weighted
+     * sum over the whole batch, divided by nothing. Where it is 0, the logits may be anything. */
+    plait_tensor weights;
 } plait_focal_options;
 
 #define PLAIT_FOCAL(...) PLAIT_OPTIONS(plait_focal_options, .alpha = 0.25, .gamma = 2, __VA_ARGS__)

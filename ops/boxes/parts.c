@@ -31,11 +31,17 @@ bool accept_present(plait_scope scope, plait_tensor present, int64_t images, int
                    plait_dtype_name(plait_dtype_of(present))));
 }
 
+plait_shape row_shape(plait_tensor x)
+{
+    plait_shape shape = plait_shape_of(x);
+    if (shape.rank)
+        shape.dims[--shape.rank] = 0;
+    return shape;
+}
+
 plait_tensor box_coordinate(plait_tensor boxes, int which)
 {
-    plait_shape shape = plait_shape_of(boxes);
-    shape.rank -= shape.rank > 0;
-    return plait_reshape(plait_slice(boxes, -1, which, which + 1, 1), shape);
+    return plait_reshape(plait_slice(boxes, -1, which, which + 1, 1), row_shape(boxes));
 }
 
 plait_tensor with_axis(plait_tensor x, int axis)

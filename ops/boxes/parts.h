@@ -19,6 +19,8 @@ bool accept_padded(plait_scope scope, const char *name, plait_tensor x, int64_t 
 /* "None", or a bool [images, count]. */
 bool accept_present(plait_scope scope, plait_tensor present, int64_t images, int64_t count);
 
+/* The shape of `x` without its last axis. */
+plait_shape row_shape(plait_tensor x);
 /* [...]: X1, Y1, X2 or Y2 of each box. */
 plait_tensor box_coordinate(plait_tensor boxes, int which);
 /* `x` with a new axis of size 1, which has the place `axis` in the result. */

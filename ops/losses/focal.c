@@ -8,24 +8,31 @@ enum { MOST_FACTORS = 4, NO_ALPHA = -1 };
 
 typedef struct {
     plait_tensor truth;     /* bool or probabilities, like the logits */
-    plait_tensor ignored;   /* optional bool [..., 1] */
     plait_tensor positives; /* summed, their number */
+    plait_tensor ignored;   /* bool [..., 1] */
+    plait_tensor weights;   /* optional [..., 1] */
+    plait_tensor unknown;   /* optional bool [..., 1]: a label is out of range */
 } answers;
 
 static answers from_labels(plait_tensor labels, plait_tensor logits)
 {
     const int64_t classes = plait_dim(logits, -1);
-    const plait_tensor label = plait_cast(with_axis(labels, -1), PLAIT_I64);
-    const plait_tensor too_low = plait_less(label, plait_like(label, PLAIT_IGNORED));
-    const plait_tensor unknown =
-        plait_or(too_low, plait_less_equal(plait_like(label, (double)classes), label));
-    const plait_tensor positive = cast_like(plait_less_equal(plait_like(label, 0), label), logits);
-    answers a = {.positives = plait_where(unknown, plait_like(logits, NAN), positive)};
-
-    const plait_tensor narrow = plait_cast(with_axis(labels, -1), PLAIT_I32);
-    a.truth = plait_equal(narrow, plait_iota(logits.graph, PLAIT_I32, classes));
-    a.ignored = plait_equal(narrow, plait_like(narrow, PLAIT_IGNORED));
+    const plait_tensor wide = plait_cast(with_axis(labels, -1), PLAIT_I64);
+    const plait_tensor label = plait_cast(with_axis(labels, -1), PLAIT_I32);
+    const plait_tensor too_low = plait_less(wide, plait_like(wide, PLAIT_IGNORED));
+    answers a = {.truth = plait_equal(label, plait_iota(logits.graph, PLAIT_I32, classes))};
+    a.positives = cast_like(plait_less_equal(plait_like(label, 0), label), logits);
+    a.ignored = plait_equal(label, plait_like(label, PLAIT_IGNORED));
+    a.unknown = plait_or(too_low, plait_less_equal(plait_like(wide, (double)classes), wide));
     return a;
+}
+
+static answers from_probabilities(plait_tensor targets, plait_tensor logits)
+{
+    const plait_tensor numbers = plait_stop_gradient(cast_like(targets, logits));
+    return (answers){.truth = plait_dtype_of(targets) == PLAIT_BOOL ? targets : numbers,
+                     .positives = numbers,
+                     .ignored = plait_scalar(logits.graph, PLAIT_BOOL, false)};
 }
 
 static bool are_labels(plait_tensor targets)
@@ -34,13 +41,25 @@ static bool are_labels(plait_tensor targets)
     return dtype == PLAIT_I32 || dtype == PLAIT_I64 || dtype == PLAIT_U8;
 }
 
-static answers answers_of(plait_tensor targets, plait_tensor logits)
+static answers answers_of(plait_tensor targets, plait_tensor logits, plait_tensor weights)
 {
-    if (are_labels(targets))
-        return from_labels(targets, logits);
-    const plait_tensor numbers = plait_stop_gradient(cast_like(targets, logits));
-    return (answers){plait_dtype_of(targets) == PLAIT_BOOL ? targets : numbers,
-                     .positives = numbers};
+    answers a = (are_labels(targets) ? from_labels : from_probabilities)(targets, logits);
+    if (is_given(weights)) {
+        const plait_tensor rows = plait_broadcast(weights, row_shape(logits));
+        a.weights = with_axis(plait_stop_gradient(cast_like(rows, logits)), -1);
+        a.ignored = plait_or(a.ignored, plait_equal(a.weights, plait_like(logits, 0)));
+    }
+    return a;
+}
+
+/* NaN if a label is out of range. */
+static plait_tensor divisor(const answers *a)
+{
+    plait_tensor counts = is_given(a->weights) ? plait_like(a->positives, 0) : a->positives;
+    if (is_given(a->unknown))
+        counts = plait_where(a->unknown, plait_like(counts, NAN), counts);
+    const plait_tensor count = plait_batch_sum(counts, PLAIT_ALL_AXES);
+    return plait_max(count, plait_like(count, 1));
 }
 
 /* `yes` for a positive and `no` for a negative. Selecting lets a logit be infinite. */
@@ -104,16 +123,19 @@ static plait_tensor weigh(plait_tensor x, const answers *a, double alpha)
 {
     if (alpha != NO_ALPHA)
         x = plait_mul(x, number_by_truth(a, alpha, 1 - alpha));
-    return is_given(a->ignored) ? plait_where(a->ignored, plait_like(x, 0), x) : x;
+    if (is_given(a->weights))
+        x = plait_mul(x, a->weights);
+    return plait_where(a->ignored, plait_like(x, 0), x);
 }
 
 static bool accept_targets(plait_scope scope, plait_tensor targets, plait_tensor logits)
 {
     if (!accept_rank(scope, "targets", targets, 0, PLAIT_MAX_RANK))
         return false;
-    return are_labels(targets) ? accept_same_shape(scope, "targets", targets, "the rows of logits",
-                                                   box_coordinate(logits, 0))
-                               : accept_same_shape(scope, "targets", targets, "logits", logits);
+    return are_labels(targets)
+               ? accept_same_shape(scope, "targets", targets, "the rows of logits",
+                                   plait_broadcast(plait_like(logits, 0), row_shape(logits)))
+               : accept_same_shape(scope, "targets", targets, "logits", logits);
 }
 
 plait_tensor plait_focal_loss(plait_tensor logits, plait_tensor targets,
@@ -123,16 +145,17 @@ plait_tensor plait_focal_loss(plait_tensor logits, plait_tensor targets,
     plait_focal_options o = *PLAIT_FOCAL();
     if (!accept_floats(scope, "logits", logits, 1, PLAIT_MAX_RANK) ||
         !accept_targets(scope, targets, logits) || !accept_options(scope, &o, options) ||
+        (is_given(o.weights) &&
+         !accept_rank(scope, "weights", o.weights, 0, rank_of(logits) - 1)) ||
         (o.alpha != NO_ALPHA &&
          !accept_range(scope, PLAIT_E_LOSS_WEIGHT, "alpha", o.alpha, 0, 1)) ||
         !accept_at_least(scope, PLAIT_E_ARGUMENT, "gamma", o.gamma, 0))
         return poisoned(scope);
 
-    const answers a = answers_of(targets, logits);
-    const plait_tensor count = plait_batch_sum(a.positives, PLAIT_ALL_AXES);
+    const answers a = answers_of(targets, logits, o.weights);
+    const plait_tensor count = divisor(&a);
     const term t = focal_term(logits, &a, o.gamma);
     const plait_tensor values = plait_label(weigh(t.value, &a, o.alpha), scope);
     const plait_tensor terms = with_slope(values, logits, weigh(t.slope, &a, o.alpha));
-    const plait_tensor total = plait_batch_sum(terms, PLAIT_ALL_AXES);
-    return plait_div(total, plait_max(count, plait_like(count, 1)));
+    return plait_div(plait_batch_sum(terms, PLAIT_ALL_AXES), count);
 }

@@ -16,6 +16,7 @@ from torch import nn, optim
 from torch.optim.lr_scheduler import LinearLR
 
 import augmentation
+import boxes
 import checkpoints
 import clustering
 import contrastive
@@ -167,6 +168,7 @@ TABLE = [
     *(FirstStep(method, backbone) for method in METHODS for backbone in BACKBONES),
     *STEP_ROWS,
     *augmentation.ROWS,
+    *boxes.ROWS,
     *checkpoints.ROWS,
     *contrastive.ROWS,
     *convnets.ROWS,

@@ -4,6 +4,8 @@ plait_name(...) in C is plait.name(...) here, and a method of its first argument
 """
 
 from ._api import *  # noqa: F403
+from ._boxes import Objects as Objects
+from ._boxes import average_precision as average_precision
 from ._call import Out as Out
 from ._call import call as call
 from ._callbacks import custom_gradient as custom_gradient

@@ -153,7 +153,8 @@ class Writer:
                 pass
             elif f.name.endswith("_count") and previous.endswith("*") and f.type == "size_t":
                 name, item, _ = fields.pop()
-                fields.append((name, f"Sequence[{item.removesuffix(' | None')}]", "()"))
+                item = item.removesuffix(" | None").removeprefix("Sequence[").removesuffix("]")
+                fields.append((name, f"Sequence[{item}]", "()"))
             elif f.name not in ("size", "context"):
                 kind = "int | None" if f.name == "stream" else self.annotation(f.type, FIELDS)
                 default = self.default(f, macro and macro.defaults[f.name])

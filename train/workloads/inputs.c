@@ -106,6 +106,30 @@ static void draw_rows(const input *in)
         draw_row(in, &state, first, width);
 }
 
+/* One of four uniform numbers in [0, 1]. */
+static double quarter(uint64_t bits, int which)
+{
+    return (double)(bits >> 16 * which & 0xFFFF) / 0xFFFF;
+}
+
+/* Each run of boxes is one object, whose edges are moved by up to a fifth of its side. */
+static void draw_boxes(const input *in)
+{
+    enum { RUN = 20, LEAST_SIDE = 16, MOST_SIDE = 512 };
+    uint64_t state = in->seed, object = 0;
+    for (int64_t i = 0; i < plait_shape_count(in->shape) / 4; i++) {
+        const uint64_t fresh = random_next(&state), moves = random_next(&state);
+        object = i % RUN ? object : fresh;
+        for (int edge = 0; edge < 4; edge++) {
+            const double centre = BOXES_SIDE * quarter(object, edge % 2);
+            const double size = quarter(object, 2 + edge % 2);
+            const double side = LEAST_SIDE + (MOST_SIDE - LEAST_SIDE) * size * size;
+            const double reach = side * (0.3 + 0.4 * quarter(moves, edge));
+            put(in, 4 * i + edge, edge < 2 ? centre - reach : centre + reach);
+        }
+    }
+}
+
 /* Copies of constant sizes are inlined. */
 static void copy_element(void *to, size_t i, const void *from, size_t j, size_t size)
 {
@@ -138,7 +162,7 @@ plait_status inputs_draw(input_set *inputs)
         if (posix_memalign(&in->data, CACHE_LINE, bytes_of(in)) != 0)
             return plait_fail(PLAIT_E_MEMORY, "no room for the %zu bytes of the input %s",
                               bytes_of(in), in->name);
-        (in->draw == DRAW_BYTES ? draw_bytes : draw_rows)(in);
+        (in->draw == DRAW_BYTES ? draw_bytes : in->draw == DRAW_BOXES ? draw_boxes : draw_rows)(in);
     }
     return PLAIT_OK;
 }

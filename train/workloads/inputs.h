@@ -11,10 +11,13 @@ typedef enum {
     DRAW_COSINES,   /* as spread out as the cosines of random 256-d vectors */
     DRAW_UNIT_ROWS, /* of length 1 along the last axis */
     DRAW_MASK,      /* along the last axis, a random three quarters are 1 and the rest 0 */
+    DRAW_BOXES,     /* [..., 4]: a detector's proposals, in clusters, on an image of BOXES_SIDE */
     /* Quick to draw in any amount. For a float, a random byte b gives (b - 127.5) / 64, which bf16
      * and f16 hold exactly. An integer is the bytes themselves. */
     DRAW_BYTES,
 } input_draw;
+
+enum { BOXES_SIDE = 1024 };
 
 typedef struct input input;
 

@@ -84,6 +84,22 @@ void build_dino(workload *w)
     finish(w, plait_dino_loss(student, teacher, PLAIT_DINO(.centre = centre)), &student, 1);
 }
 
+/* One row in a hundred has a class. */
+void build_focal(workload *w)
+{
+    const plait_recipe *r = w->recipe;
+    const double classes = (double)r->projection;
+    const plait_tensor logits = workload_operand(w, "logits", PLAIT_SHAPE(r->batch, r->projection));
+    const plait_tensor drawn = inputs_declare(&w->inputs, w->graph, "labels", PLAIT_I32,
+                                              PLAIT_SHAPE(r->batch), DRAW_BYTES);
+    const plait_tensor lot = plait_mod(drawn, plait_like(drawn, 100 * classes));
+    const plait_tensor positive = plait_less(lot, plait_like(lot, classes));
+    const plait_tensor labels = plait_where(positive, lot, plait_like(lot, PLAIT_BACKGROUND));
+    finish(w, plait_focal_loss(logits, labels, NULL), &logits, 1);
+    w->bytes = inputs_bytes(&w->inputs) + w->backward * (double)r->batch * classes *
+                                              (double)plait_dtype_size(plait_dtype_of(logits));
+}
+
 void build_sinkhorn(workload *w)
 {
     const plait_tensor codes = plait_sinkhorn(rows(w, "scores", DRAW_COSINES), NULL);

@@ -14,6 +14,7 @@
 #define NETWORK_KEYS OPTIMIZER_KEYS SIDE_KEYS " backbone stem embed_dim depth heads patch "
 #define DINO_KEYS NETWORK_KEYS HEAD_KEYS " momentum length "
 #define ROW_KEYS " batch projection "
+#define REGION_KEYS SIDE_KEYS " backward length "
 
 /* ---- What sets a workload's recipe apart ---- */
 
@@ -93,6 +94,19 @@ static void early_features(plait_recipe *r)
     r->height = r->width = 56;
 }
 
+static void regions_of_7(plait_recipe *r)
+{
+    r->channels = 256;
+    r->height = r->width = 64;
+    r->crop = 7;
+}
+
+static void regions_of_14(plait_recipe *r)
+{
+    regions_of_7(r);
+    r->crop = 14;
+}
+
 /* ---- The workloads ---- */
 
 typedef struct {
@@ -150,6 +164,10 @@ static const definition definitions[] = {
      .length = 65536},
     {"selection", build_selection, ROW_KEYS " length ", 65536, .projection = 56, .length = 40},
     {"bernoulli", build_bernoulli, " batch length ", 4096, .length = 196},
+    {"roi-align-7", build_roi_align, REGION_KEYS, 1, .length = 1000, .adjust = regions_of_7},
+    {"roi-align-14", build_roi_align, REGION_KEYS, 1, .length = 1000, .adjust = regions_of_14},
+    {"focal", build_focal, LOSS_KEYS, 100000, .projection = 80},
+    {"nms", build_nms, " length ", .length = 10000},
 };
 
 const char *workload_name(size_t position)

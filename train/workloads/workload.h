@@ -37,6 +37,7 @@ workload_builder build_augment, build_mask;
 workload_builder build_matmul_nn, build_matmul_nt, build_matmul_tn, build_patch_embed, build_resize,
     build_normalise, build_pool, build_separable, build_copy, build_average, build_byol_cosine,
     build_row_cosine, build_queue_gather, build_selection, build_bernoulli;
+workload_builder build_roi_align, build_focal, build_nms;
 
 extern const double imagenet_means[3], imagenet_stds[3];
 
