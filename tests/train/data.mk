@@ -1,2 +1,2 @@
-$(patsubst %,$(BUILD)/tests/train/test_%,arrays sources loader data ranks): \
+$(patsubst %,$(BUILD)/tests/train/test_%,arrays sources loader data ranks captions clip): \
 	$(call objects,tests/train/samples.c)

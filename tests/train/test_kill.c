@@ -166,6 +166,17 @@ static void a_classifiers_accuracy_is_logged_once(void **state)
                           sample_or_soak(3, 50));
 }
 
+static void merges_and_the_drawn_captions_survive(void **state)
+{
+    put_text(*state, "merges", "t h\n");
+    put_text(*state, "templates", "{}\na{}\nth{}\n");
+    assert_survives_kills(*state,
+                          "train clip" TINY
+                          "merges=merges templates=templates context=5 text_width=4 "
+                          "text_depth=1 accumulate=3 device=reference monitor=false",
+                          sample_or_soak(3, 50));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +184,7 @@ int main(void)
         toy_test(a_centre_and_the_epochs_figures_survive),
         toy_test(clusters_and_their_sampling_survive),
         toy_test(a_classifiers_accuracy_is_logged_once),
+        toy_test(merges_and_the_drawn_captions_survive),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

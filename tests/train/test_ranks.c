@@ -210,6 +210,21 @@ static void only_the_leader_needs_the_first_weights_and_all_cluster(void **state
     assert_alike(*state, "run", "alone", 5);
 }
 
+#define CLIP                                                                                       \
+    "train clip" TINY "--data . --limit 24 --batch 6 --steps 5 optimizer=sgd monitor=false "       \
+                      "--merges merges --templates templates context=5 text_width=4 text_depth=1 "
+
+static void only_the_leader_needs_the_merges_and_all_draw_captions(void **state)
+{
+    require_tool("mpirun");
+    put_text(*state, "merges", "t h\n");
+    put_text(*state, "templates", "{}\nth{}\n");
+    put_text(*state, "far/templates", "{}\nth{}\n");
+    succeeds(*state, "./plait " CLIP "--out alone");
+    succeeds(*state, APART(CLIP "--out run", 1, CLIP "--out run"));
+    assert_alike(*state, "run", "alone", 5);
+}
+
 static void bench_is_shared_and_other_commands_are_done_once(void **state)
 {
     require_tool("mpirun");
@@ -440,6 +455,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         job_test(two_ranks_train_as_one_process_and_resume_on_any_number),
         job_test(only_the_leader_needs_the_first_weights_and_all_cluster),
+        job_test(only_the_leader_needs_the_merges_and_all_draw_captions),
         job_test(bench_is_shared_and_other_commands_are_done_once),
         job_test(ranks_that_differ_are_refused_by_name),
         job_test(a_fault_of_all_or_of_one_is_told_once),
