@@ -50,13 +50,13 @@ typedef struct {
     int64_t vocabulary;
     int width, depth;
     int heads;         /* 0 for as many of 64 features as fit */
-    int64_t end_token; /* its id; -1 for each text's highest, as with plait_tokenize */
+    int64_t end_token; /* its id; 0 for each text's highest, as with plait_tokenize */
     plait_activation activation;
 } plait_text_encoder_options;
 
 #define PLAIT_TEXT_ENCODER(...)                                                                    \
     PLAIT_OPTIONS(plait_text_encoder_options, .vocabulary = 49408, .width = 512, .depth = 12,      \
-                  .end_token = -1, .activation = PLAIT_ACTIVATION_QUICK_GELU, __VA_ARGS__)
+                  .activation = PLAIT_ACTIVATION_QUICK_GELU, __VA_ARGS__)
 
 /* Integer ids [N, T] to features [N, width] of the type `dtype`: a causal transformer's result at
  * the first end token. What follows that is padding, and may be anything. A text with no end token,

@@ -39,23 +39,34 @@ plait_status plait_recipe_project_images(const plait_recipe *recipe, plait_store
 
 /* ---- Texts ---- */
 
+/* The context if there is none. */
+static int64_t end_position(const int32_t *ids, int64_t context, int64_t end_token)
+{
+    int32_t highest = ids[0];
+    for (int64_t i = 1; i < context; i++)
+        highest = ids[i] > highest ? ids[i] : highest;
+    int64_t end = 0;
+    while (end < context && ids[end] != (end_token ? end_token : highest))
+        end++;
+    return end;
+}
+
 static bool accept_ids(plait_scope scope, const plait_recipe *r, const plait_texts *texts,
                        int64_t text)
 {
     const plait_text_encoder_options o = recipe_text_encoder(r);
     const int64_t context = recipe_whole(r, "context");
     const int32_t *ids = texts->tokens + text * context;
-    int64_t end = 0;
-    for (int64_t i = 1; i < context && ids[end] != o.end_token; i++)
-        end = o.end_token >= 0 || ids[i] > ids[end] ? i : end;
+    const int64_t end = end_position(ids, context, o.end_token);
+    if (end == context)
+        return REFUSE(scope, PLAIT_E_ARGUMENT, "text %" PRId64 " lacks the end token, %" PRId64,
+                      text, o.end_token);
     for (int64_t i = 0; i <= end; i++)
         if (ids[i] < 0 || ids[i] >= o.vocabulary)
             return REFUSE(scope, PLAIT_E_ARGUMENT,
                           "text %" PRId64 " has the id %d, but the vocabulary is 0 to %" PRId64,
                           text, ids[i], o.vocabulary - 1);
-    return o.end_token < 0 || ids[end] == o.end_token ||
-           REFUSE(scope, PLAIT_E_ARGUMENT, "text %" PRId64 " lacks the end token, %" PRId64, text,
-                  o.end_token);
+    return true;
 }
 
 static bool accept_texts(job *j, const plait_recipe *r, plait_texts *texts,

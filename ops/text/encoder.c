@@ -14,8 +14,8 @@ int text_heads(const plait_text_encoder_options *o)
 
 static plait_tensor is_end(plait_tensor ids, const plait_text_encoder_options *o)
 {
-    return plait_equal(ids, o->end_token < 0 ? plait_reduce_max(ids, PLAIT_AXES(TOKEN_AXIS))
-                                             : plait_like(ids, (double)o->end_token));
+    return plait_equal(ids, o->end_token ? plait_like(ids, (double)o->end_token)
+                                         : plait_reduce_max(ids, PLAIT_AXES(TOKEN_AXIS)));
 }
 
 /* [N, 1]: whether there is an end token at `end`, with only known ids up to it. */
@@ -48,7 +48,7 @@ static bool accept_sizes(plait_scope scope, const plait_text_encoder_options *o)
 {
     return accept_range(scope, PLAIT_E_ARGUMENT, "vocabulary", (double)o->vocabulary, 1,
                         PLAIT_MAX_VOCABULARY) &&
-           accept_range(scope, PLAIT_E_ARGUMENT, "end_token", (double)o->end_token, -1,
+           accept_range(scope, PLAIT_E_ARGUMENT, "end_token", (double)o->end_token, 0,
                         (double)o->vocabulary - 1) &&
            accept_range(scope, PLAIT_E_EMBED_DIM, "width", o->width, 1, MAX_WIDTH) &&
            accept_heads(scope, text_heads(o), o->width);

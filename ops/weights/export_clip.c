@@ -79,7 +79,7 @@ static short_text configuration(const plait_recipe *r, int patch)
                  "\"vocab_size\": %" PRId64 ", \"max_position_embeddings\": %" PRId64
                  ", \"bos_token_id\": null, \"pad_token_id\": 0, \"eos_token_id\": %" PRId64 "}",
                  text.vocabulary, recipe_whole(r, "context"),
-                 text.end_token < 0 ? text.vocabulary - 1 : text.end_token);
+                 text.end_token ? text.end_token : text.vocabulary - 1);
 
     const plait_backbone_options vit = with_named_sizes(r->backbone, recipe_backbone(r));
     if (is_clip_vit(r->backbone) && !vit.registers && vit.layer_scale == 0) {

@@ -18,6 +18,7 @@ from torch.optim.lr_scheduler import LinearLR
 import augmentation
 import boxes
 import checkpoints
+import clip
 import clustering
 import contrastive
 import convnets
@@ -183,5 +184,6 @@ TABLE = [
     *masked.ROWS,
     *weights.ROWS,
     *clustering.ROWS,
+    *clip.ROWS,
 ]
 # fmt: on

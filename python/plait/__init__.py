@@ -26,5 +26,9 @@ from ._graph import Tensor as Tensor
 from ._group import Group as Group
 from ._plan import Plan as Plan
 from ._plan import Store as Store
+from ._text import Tokenizer as Tokenizer
+from ._text import recipe_project_images as recipe_project_images
+from ._text import recipe_project_texts as recipe_project_texts
+from ._text import recipe_zero_shot as recipe_zero_shot
 
 __version__: str = ffi.string(lib.plait_version()).decode()

@@ -51,6 +51,21 @@ TEST(published_sizes_are_timms)
     }
 }
 
+TEST(so_are_clips)
+{
+    static const struct {
+        const char *name;
+        int64_t parameters;
+    } published[] = {
+        {"clip-vit-b32", 87456000}, {"clip-vit-b16", 85799424}, {"clip-vit-l14", 303179776}};
+    for (size_t i = 0; i < COUNT_OF(published); i++) {
+        example *e = example_new(PLAIT_F32);
+        plait_backbone(e->net, published[i].name, images(e, 2, 3, 224), NULL);
+        assert_int_equal(count_parameters(e), published[i].parameters);
+        example_free(e);
+    }
+}
+
 TEST(every_backbone_takes_small_grey_images)
 {
     for (size_t i = 0; plait_backbone_name(i); i++) {
@@ -95,8 +110,9 @@ TEST(crops_share_the_weights_and_the_width)
         const plait_tensor whole = images(e, 2, 3, 224);
         const plait_tensor a = plait_backbone(e->net, name, whole, options);
         const int64_t parameters = count_parameters(e);
+        const int64_t side = strcmp(name, "clip-vit-l14") == 0 ? 98 : 96; /* whole patches */
         const plait_tensor b =
-            plait_backbone(e->net, name, plait_resize(whole, 96, 96, NULL), options);
+            plait_backbone(e->net, name, plait_resize(whole, side, side, NULL), options);
         assert_ok(plait_graph_status(e->graph));
         assert_int_equal(plait_dim(a, 1), plait_dim(b, 1));
         assert_int_equal(count_parameters(e), parameters);
@@ -265,6 +281,7 @@ int main(int argc, char **argv)
         cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(published_sizes_are_timms),
+        cmocka_unit_test(so_are_clips),
         cmocka_unit_test(every_backbone_takes_small_grey_images),
         cmocka_unit_test(the_stem_follows_the_image_size),
         cmocka_unit_test(crops_share_the_weights_and_the_width),

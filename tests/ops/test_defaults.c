@@ -33,25 +33,16 @@ TEST(heads_temperatures_and_averages_are_the_papers)
         const char *method, *policy;
         double hidden, projection, temperature, momentum;
     } papers[] = {
-        {"simclr", "simclr", 2048, 128, 0.1, 0},
-        {"infonce", "simclr", 0, 0, 0.1, 0},
-        {"moco", "moco", 2048, 128, 0.2, 0.999},
-        {"mocov3", "byol", 4096, 256, 0.2, 0.99},
-        {"densecl", "moco", 2048, 128, 0.2, 0.999},
-        {"pixpro", "byol", 4096, 256, 0, 0.99},
-        {"byol", "byol", 4096, 256, 0, 0.996},
-        {"simsiam", "simsiam", 2048, 2048, 0, 0},
-        {"barlow", "byol", 8192, 8192, 0, 0},
-        {"vicreg", "byol", 8192, 8192, 0, 0},
-        {"msn", "dino", 2048, 256, 0.1, 0.996},
-        {"swav", "swav", 2048, 128, 0.1, 0},
-        {"dino", "dino", 2048, 256, 0.1, 0.996},
-        {"ibot", "dino", 2048, 256, 0.1, 0.996},
-        {"dinov2", "dino", 2048, 256, 0.1, 0.992},
-        {"esvit", "dino", 2048, 256, 0.1, 0.996},
-        {"mae", "mae", 0, 0, 0, 0},
-        {"data2vec", "mae", 0, 0, 0, 0.9998},
-        {"ijepa", "mae", 0, 0, 0, 0.996},
+        {"simclr", "simclr", 2048, 128, 0.1, 0},    {"infonce", "simclr", 0, 0, 0.1, 0},
+        {"moco", "moco", 2048, 128, 0.2, 0.999},    {"mocov3", "byol", 4096, 256, 0.2, 0.99},
+        {"densecl", "moco", 2048, 128, 0.2, 0.999}, {"pixpro", "byol", 4096, 256, 0, 0.99},
+        {"byol", "byol", 4096, 256, 0, 0.996},      {"simsiam", "simsiam", 2048, 2048, 0, 0},
+        {"barlow", "byol", 8192, 8192, 0, 0},       {"vicreg", "byol", 8192, 8192, 0, 0},
+        {"msn", "dino", 2048, 256, 0.1, 0.996},     {"swav", "swav", 2048, 128, 0.1, 0},
+        {"dino", "dino", 2048, 256, 0.1, 0.996},    {"ibot", "dino", 2048, 256, 0.1, 0.996},
+        {"dinov2", "dino", 2048, 256, 0.1, 0.992},  {"esvit", "dino", 2048, 256, 0.1, 0.996},
+        {"clip", "crop-flip", 0, 512, 0.07, 0},     {"mae", "mae", 0, 0, 0, 0},
+        {"data2vec", "mae", 0, 0, 0, 0.9998},       {"ijepa", "mae", 0, 0, 0, 0.996},
     };
     for (size_t i = 0; i < COUNT_OF(papers); i++) {
         const plait_recipe r = published(papers[i].method);
@@ -77,7 +68,7 @@ TEST(optimizers_are_the_papers)
         {"simclr", LARS, 2 * 0.3, 1e-6},        {"moco", SGD, 0.03, 1e-4},
         {"byol", LARS, 2 * 0.2, 1.5e-6},        {"simsiam", SGD, 2 * 0.05, 1e-4},
         {"dino", ADAMW, 2 * 5e-4, 0.04},        {"mae", ADAMW, 2 * 1.5e-4, 0.05},
-        {"jem", PLAIT_OPTIMIZER_ADAM, 1e-4, 0},
+        {"jem", PLAIT_OPTIMIZER_ADAM, 1e-4, 0}, {"clip", ADAMW, 5e-4, 0.2},
     };
     for (size_t i = 0; i < COUNT_OF(papers); i++) {
         const plait_recipe r = published(papers[i].method);
@@ -105,6 +96,8 @@ TEST(each_methods_own_settings_are_the_papers)
 #define IS(name, number) {#name, .value = (number)}
         {"moco", {IS(queue, 65536), IS(empty_queue, 0), IS(linear_head, 0)}},
         {"densecl", {IS(queue, 65536), IS(dense_weight, 0.5)}},
+        {"clip", {IS(vocabulary, 49408), IS(context, 77), IS(text_width, 512), IS(text_depth, 12),
+                  {"activation", .choice = "quick-gelu"}}},
         {"pixpro", {IS(reach, 0.7)}},
         {"simsiam", {IS(bottleneck, 512)}},
         {"barlow", {IS(redundancy, 0.005), IS(decayed_norm, 1)}},
@@ -272,9 +265,9 @@ TEST(every_own_setting_is_refused_with_its_name_value_and_range)
 
 TEST(every_method_refuses_the_shared_settings_that_it_uses)
 {
-    static const char *const tempered[] = {"simclr",  "infonce", "moco", "mocov3",
-                                           "densecl", "msn",     "swav", "dino",
-                                           "dinov2",  "ibot",    "esvit"};
+    static const char *const tempered[] = {"simclr",  "infonce", "moco",  "mocov3",
+                                           "densecl", "msn",     "swav",  "dino",
+                                           "dinov2",  "ibot",    "esvit", "clip"};
     static const char *const averaged[] = {"moco", "mocov3", "densecl",  "pixpro",
                                            "byol", "msn",    "dino",     "dinov2",
                                            "ibot", "esvit",  "data2vec", "ijepa"};

@@ -25,9 +25,10 @@ static bool has_setting(const char *method, const char *name)
 static void shrink(plait_recipe *r)
 {
     static const plait_setting small[] = {
-        {"bn_groups", .value = 2},     {"clusters", .value = 3},   {"sub_clusters", .value = 2},
-        {"codes", .value = 4},         {"components", .value = 3}, {"kmeans_rounds", .value = 2},
-        {"sampler_steps", .value = 2}, {"buffer", .value = 11},    {"decoder_dim", .value = 8}};
+        {"bn_groups", .value = 2},     {"clusters", .value = 3},      {"sub_clusters", .value = 2},
+        {"codes", .value = 4},         {"components", .value = 3},    {"kmeans_rounds", .value = 2},
+        {"sampler_steps", .value = 2}, {"buffer", .value = 11},       {"decoder_dim", .value = 8},
+        {"vocabulary", .value = 9},    {"context", .value = CONTEXT}, {"text_width", .value = 8}};
     for (size_t i = 0; i < COUNT_OF(small); i++)
         if (has_setting(r->method, small[i].name))
             assert_ok(plait_recipe_set(r, small[i]));
@@ -77,7 +78,7 @@ plait_graph *step_on_ranks(const plait_recipe *recipe, int ranks)
 
 typedef struct {
     uint8_t pixels[IMAGES][CHANNELS * SIDE * SIDE];
-    int32_t sizes[IMAGES][2], labels[IMAGES];
+    int32_t sizes[IMAGES][2], labels[IMAGES], tokens[IMAGES][CONTEXT];
     int64_t indices[IMAGES];
 } samples;
 
@@ -89,6 +90,8 @@ static void paint(samples *s, int64_t row, int64_t image)
     s->sizes[row][1] = SIDE - (int32_t)(image % 2);
     s->labels[row] = (int32_t)(image % CLASSES);
     s->indices[row] = image;
+    for (int64_t i = 0; i < CONTEXT; i++)
+        s->tokens[row][i] = (int32_t)((image % 5 + 1) * (i + 1) % 9);
 }
 
 plait_status read_images(void *context, int64_t first, int64_t count, uint8_t *pixels,
@@ -209,6 +212,7 @@ void take_step(run *r, int step)
     bind_if_wanted(r, "images", own.pixels, (size_t)share * sizeof *own.pixels);
     bind_if_wanted(r, "sizes", own.sizes, (size_t)share * sizeof *own.sizes);
     bind_if_wanted(r, "labels", own.labels, (size_t)share * sizeof *own.labels);
+    bind_if_wanted(r, "tokens", own.tokens, (size_t)share * sizeof *own.tokens);
     bind_if_wanted(r, "indices", own.indices, (size_t)share * sizeof *own.indices);
     assert_ok(plait_plan_step(r->plan));
 }

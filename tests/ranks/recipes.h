@@ -11,6 +11,7 @@ enum {
     CHANNELS = 3,
     SIDE = 8,
     CLASSES = 3,
+    CONTEXT = 4,
     STEPS = 3,
     MOST_ENTRIES = 4096
 };

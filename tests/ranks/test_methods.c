@@ -56,6 +56,7 @@ TEST(so_do_their_options)
         {"supervised", .settings = {{"mixup", .value = 0.8}, {"cutmix", .value = 1}}},
         {"supervised", .batch = 4, .settings = {{"mixup", .value = 0.8}},
          .augmentation = "randaugment"},
+        {"clip", .backbone = "clip-vit-tiny", .batch = 4, .temperature = 0.01, .accumulate = 2},
     };
     for (size_t i = 0; i < COUNT_OF(variants); i++)
         if (is_sampled(i, 2))
@@ -70,6 +71,7 @@ TEST(so_does_generated_code)
         {"dinov2", .local_views = 1},
         {"swav", .settings = {{"queue", .value = 9}}},
         {"supervised", .settings = {{"mixup", .value = 0.8}}, .accumulate = 2},
+        {.method = "clip"},
     };
     const int count = plait_group_ranks(launched_group()) == 2
                           ? sample_or_soak(1, COUNT_OF(variants))
