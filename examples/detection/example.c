@@ -164,7 +164,7 @@ static bool evaluate(run *r)
         score_add(r->score, &r->batch, &r->found);
     }
     const char *out = r->arguments.out;
-    return score_print(r->score) ||
+    return score_print(r->score, stdout) ||
            (out && (detect(r, 0) || picture_write(out, &r->batch, &r->found)));
 }
 

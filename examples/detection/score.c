@@ -1,7 +1,6 @@
 #include "examples/detection/score.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -91,7 +90,8 @@ void score_add(score *s, const scenes *batch, const found *f)
     s->scenes += BATCH;
 }
 
-static plait_status print_precisions(const score *s, const char *what, const float *overlaps)
+static plait_status print_precisions(const score *s, FILE *out, const char *what,
+                                     const float *overlaps)
 {
     const plait_objects detections = {.boxes = *s->boxes,
                                       .classes = s->classes,
@@ -111,18 +111,20 @@ static plait_status print_precisions(const score *s, const char *what, const flo
             return status;
         mean += precisions[i] / THRESHOLDS;
     }
-    printf("%s  AP50 %.3f  AP75 %.3f  AP %.3f\n", what, precisions[0], precisions[5], mean);
+    (void)fprintf(out, "%s  AP50 %.3f  AP75 %.3f  AP %.3f\n", what, precisions[0], precisions[5],
+                  mean);
     return PLAIT_OK;
 }
 
-plait_status score_print(const score *s)
+plait_status score_print(const score *s, FILE *out)
 {
-    printf("%" PRId64 " held-out scenes with %" PRId64 " garments\n", s->scenes, s->garments);
-    plait_status status = print_precisions(s, "boxes", NULL);
+    (void)fprintf(out, "%" PRId64 " held-out scenes with %" PRId64 " garments\n", s->scenes,
+                  s->garments);
+    plait_status status = print_precisions(s, out, "boxes", NULL);
     if (!status && s->mask_overlaps)
-        status = print_precisions(s, "masks", *s->mask_overlaps);
+        status = print_precisions(s, out, "masks", *s->mask_overlaps);
     if (!status && s->given_masks)
-        printf("masks given the true boxes and classes  IoU %.3f\n",
-               s->given_overlap / (double)s->given_masks);
+        (void)fprintf(out, "masks given the true boxes and classes  IoU %.3f\n",
+                      s->given_overlap / (double)s->given_masks);
     return status;
 }

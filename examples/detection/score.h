@@ -2,6 +2,8 @@
 #ifndef EXAMPLES_DETECTION_SCORE_H
 #define EXAMPLES_DETECTION_SCORE_H
 
+#include <stdio.h>
+
 #include "examples/detection/found.h"
 
 typedef struct score score;
@@ -12,6 +14,6 @@ void score_free(score *s);
 
 void score_add(score *s, const scenes *batch, const found *f);
 /* Prints COCO's average precisions of the boxes, and of the masks if there are any. */
-plait_status score_print(const score *s);
+plait_status score_print(const score *s, FILE *out);
 
 #endif

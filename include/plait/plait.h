@@ -29,6 +29,7 @@
 #include "plait/blocks.h"
 #include "plait/boxes.h"
 #include "plait/clustering.h"
+#include "plait/detection.h"
 #include "plait/detr.h"
 #include "plait/eval.h"
 #include "plait/graph.h"

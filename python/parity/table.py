@@ -24,6 +24,7 @@ import contrastive
 import convnets
 import decoding
 import detr
+import detectors
 import evaluation
 import exporting
 import masked
@@ -175,6 +176,7 @@ TABLE = [
     *convnets.ROWS,
     *decoding.ROWS,
     *detr.ROWS,
+    *detectors.ROWS,
     *regions.ROWS,
     *sources.ROWS,
     *evaluation.ROWS,
