@@ -23,8 +23,8 @@ import clustering
 import contrastive
 import convnets
 import decoding
-import detr
 import detectors
+import detr
 import evaluation
 import exporting
 import masked

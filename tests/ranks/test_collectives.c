@@ -120,6 +120,29 @@ static plait_tensor detection(const party *p)
                            plait_less(place, plait_like(place, 5)), NULL);
 }
 
+/* The images, and so the ranks, have different numbers of boxes. */
+static plait_tensor detection(const party *p)
+{
+    const int64_t images = plait_dim(p->x, 0);
+    const plait_tensor map = plait_reshape(network(p), PLAIT_SHAPE(images, 1, 2, 2));
+    const plait_tensor corner = plait_reshape(plait_slice(p->x, 1, 0, 4, 1), PLAIT_SHAPE(-1, 2, 2));
+    const plait_tensor boxes = plait_concat(corner, plait_shift(corner, 1.5), 2);
+    const plait_tensor signs = plait_slice(p->x, 1, 3, 5, 1);
+    const plait_tensor present = plait_less(signs, plait_like(signs, 1.5));
+    const plait_tensor classes = plait_cast(plait_less(signs, plait_like(signs, 1)), PLAIT_I32);
+    const plait_retina_predictions found = plait_retina(
+        scope(p, "head"), map, &map, 1, 2, PLAIT_RETINA(.depth = 0, .anchor_size = 2, .scales = 1));
+
+    const plait_tensor features = plait_roi_align(map, boxes, PLAIT_ROI_ALIGN(.height = 1, .width = 1));
+    const plait_tensor logits =
+        plait_roi_mask(scope(p, "masks"), features, 2, PLAIT_ROI_MASK(.channels = 3, .depth = 0));
+    const plait_roi_targets targets = {
+        plait_broadcast(plait_like(logits, 0.25), PLAIT_SHAPE(images, 2, 2, 2)),
+        plait_where(present, classes, plait_like(classes, -1))};
+    return plait_add(plait_retina_loss(found, boxes, classes, present, NULL),
+                     plait_roi_mask_loss(logits, targets));
+}
+
 typedef plait_tensor objective(const party *p);
 
 static size_t read_state(const party *p, const char *name, double *values)
@@ -165,7 +188,7 @@ static void check_training(objective *loss, const plait_compile_options *options
 
 TEST(training_matches_one_process)
 {
-    objective *const losses[] = {own_mean, negatives, correlations, statistics};
+    objective *const losses[] = {own_mean, negatives, correlations, statistics, detection};
     for (size_t i = 0; i < COUNT_OF(losses); i++) {
         check_training(losses[i], PLAIT_COMPILE(.device = "reference"));
         if (plait_group_ranks(launched_group()) == 2 && (i % 2 || sample_or_soak(0, 1)))
