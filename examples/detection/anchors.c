@@ -1,9 +1,9 @@
 /* RetinaNet (Lin et al., 2017): a feature pyramid with anchors, the focal loss and NMS. */
 #include "examples/detection/example.h"
 
-enum { STEPS = 10000, MOST_DETECTIONS = 20 };
+enum { STEPS = 8000, MOST_DETECTIONS = 20 };
 
-/* Two levels, at strides of 8 and 16 pixels, with anchors of 16 to 45. */
+/* Two levels, at strides of 8 and 16 pixels, with anchors of 12 to 38. */
 static plait_retina_predictions predict(plait_graph *g, plait_tensor images)
 {
     plait_features features;
@@ -12,7 +12,7 @@ static plait_retina_predictions predict(plait_graph *g, plait_tensor images)
         plait_fpn(plait_scope_new(g, "fpn"), &features.stages[1], 2, PLAIT_FPN(.channels = 64));
     return plait_retina(
         plait_scope_new(g, "head"), images, pyramid.levels, pyramid.level_count, CLASSES,
-        PLAIT_RETINA(.depth = 2, .fill = PLAIT_FILL_KAIMING, .anchor_size = 16, .scales = 2));
+        PLAIT_RETINA(.depth = 2, .fill = PLAIT_FILL_KAIMING, .anchor_size = 12));
 }
 
 static void declare_training(plait_graph *g, const scene_inputs *scene, long steps)

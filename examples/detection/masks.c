@@ -2,7 +2,7 @@
  * true boxes that are moved at random, and is then given the boxes that RetinaNet finds. */
 #include "examples/detection/example.h"
 
-enum { STEPS = 3000, MOST_DETECTIONS = 8, BINS = 14 };
+enum { STEPS = 3500, MOST_DETECTIONS = 8, BINS = 14 };
 static const double JITTER = 0.1; /* how far a box's edge may move, as a share of its side */
 
 /* At strides of 4, 8 and 16 pixels. The finest level is for the masks, and the rest for boxes. */
@@ -18,7 +18,7 @@ static plait_retina_predictions predict_boxes(plait_graph *g, plait_tensor image
 {
     return plait_retina(
         plait_scope_new(g, "head"), images, &pyramid->levels[1], 2, CLASSES,
-        PLAIT_RETINA(.depth = 2, .fill = PLAIT_FILL_KAIMING, .anchor_size = 16, .scales = 2));
+        PLAIT_RETINA(.depth = 2, .fill = PLAIT_FILL_KAIMING, .anchor_size = 12));
 }
 
 static plait_tensor predict_masks(plait_graph *g, const plait_pyramid *pyramid,
