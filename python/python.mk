@@ -3,7 +3,7 @@
 # make python-lint          ruff on its files, and mypy on it
 # make python-install-test  installs it from a wheel and from git, and runs the example
 # make parity               compares Plait with PyTorch and others; ONLY=lars picks rows
-# make published            the same for published weights, which it downloads (670 MB)
+# make published            the same for published weights, which it downloads (840 MB)
 
 .PHONY: published python python-package python-test python-lint python-install-test parity
 
