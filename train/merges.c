@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "plait/weights.h"
 #include "train/data/source.h"
@@ -180,18 +179,15 @@ plait_status merges_tokenizer(const settings *s, plait_store *store, plait_token
     return status;
 }
 
-plait_status merges_export(const settings *s, plait_store *store, const char *path)
+plait_status merges_list(const settings *s, plait_store *store, json_t *list)
 {
+    const size_t most = (size_t)(own_whole(&s->recipe, "vocabulary") - BYTE_VOCABULARY);
     text_file merges = {0};
     plait_status status = read_stored(store, &merges);
-    passage rest = merges.content, line;
-    for (int64_t id = BYTE_VOCABULARY;
-         id < own_whole(&s->recipe, "vocabulary") && next_merge(&rest, &line);)
-        id++;
-    if (status == PLAIT_OK && rest.at != merges.content.at)
-        status = replace_file(path, merges.content.at, (size_t)(rest.at - merges.content.at));
-    else if (status == PLAIT_OK)
-        unlink(path);
+    for (passage line;
+         !status && json_array_size(list) < most && next_merge(&merges.content, &line);)
+        if (json_array_append_new(list, json_stringn(line.at, (size_t)(line.end - line.at))))
+            status = plait_fail(PLAIT_E_MEMORY, "no room to list the merges");
     free(merges.memory.bytes);
     return status;
 }

@@ -2,6 +2,8 @@
 #ifndef TRAIN_MERGES_H
 #define TRAIN_MERGES_H
 
+#include <jansson.h>
+
 #include "plait/text.h"
 #include "train/settings/settings.h"
 
@@ -12,8 +14,8 @@ plait_status merges_choose(settings *s, plait_store *store);
 /* The tokenizer that goes with the store's text encoder. */
 plait_status merges_tokenizer(const settings *s, plait_store *store, plait_tokenizer **tokenizer);
 
-/* Writes the merges that are in use as a file, or removes that if each byte is a token. */
-plait_status merges_export(const settings *s, plait_store *store, const char *path);
+/* Appends each merge that is in use to the array `list`, as its two tokens with a space between. */
+plait_status merges_list(const settings *s, plait_store *store, json_t *list);
 
 /* ---- Texts that the context cuts short ---- */
 

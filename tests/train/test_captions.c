@@ -231,8 +231,8 @@ static void assert_read_as(const char *folder, const dataset *set, const example
 static void prompts_find_named_classes(void **state)
 {
     static const example examples[] = {
-        {"p.txt", "a Hot-Dog, hot\r\n\r\n# pets\r\na dog\r\nmy cat\r\nthe cat",
-         "cat:<my cat><the cat> dog:<a dog> hot_dog:<a Hot-Dog, hot> "},
+        {"p.txt", "a Hot-Dog, hot\r\n\r\n# pets\r\na dog\r\nmy cat\r\nthe\u00A0cat",
+         "cat:<my cat><the\u00A0cat> dog:<a dog> hot_dog:<a Hot-Dog, hot> "},
         {"p.txt", "prompt\na kitten, small\na dog, big\n\"a sausage, hot\"\n",
          "cat:<a kitten, small> dog:<a dog, big> hot_dog:<a sausage, hot> "},
         {"p.txt", "Dog, a pup, small\nhot dog,x\ncat,y\nfox,z\ncat,\"w, v\"\n",

@@ -119,6 +119,10 @@ static void a_published_folder_starts_a_run_or_classifies_by_itself(void **state
     plait_succeeds(*state, "train clip --data d --merges merges steps=0 seed=3 --out a" VIT
                            "activation=gelu mean=0.1,0.2,0.3");
     plait_succeeds(*state, "export a --with-text --out hf");
+    json_t *ids = json_load_file(path_in(*state, "hf/vocab.json").text, 0, NULL);
+    assert_true(number_at(ids, "Ń") == 255 && number_at(ids, "red</w>") == 513 &&
+                number_at(ids, "<|endoftext|>") == 516);
+    json_decref(ids);
     const char *said = plait_succeeds(*state, FROM "hf");
     assert_contains(said, "init: the file sets activation=gelu\n");
     assert_contains(said, "init: the file sets mean=0.1,0.2,0.3\n");

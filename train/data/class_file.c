@@ -44,11 +44,14 @@ static wording wording_of(const char *text)
 {
     wording w = {" "};
     char *end = w.text + 1;
-    for (; *text && end < w.text + sizeof w.text - 2; text++)
-        if (isalnum((unsigned char)*text) || *text & 0x80)
+    for (; *text && end < w.text + sizeof w.text - 2; text++) {
+        const bool no_break = strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+        if (!no_break && (isalnum((unsigned char)*text) || *text & 0x80))
             *end++ = (char)tolower((unsigned char)*text);
         else if (end[-1] != ' ')
             *end++ = ' ';
+        text += no_break;
+    }
     *end = end[-1] == ' ' ? '\0' : ' ';
     return w;
 }
