@@ -64,8 +64,12 @@ static plait_status adopt_published(void *context, const char *name, const char 
     const arrival *a = context;
     if (strcmp(name, "channels") == 0 && !a->alone)
         return PLAIT_OK;
-    return key_named(name)->group != KEYS_OWN || run_method(a->s).captioned ? adopt(a, name, value)
-                                                                            : PLAIT_OK;
+    if (key_named(name)->group != KEYS_OWN || run_method(a->s).captioned)
+        return adopt(a, name, value);
+    if (strcmp(name, "activation") == 0 && strcmp(value, "quick-gelu") != 0)
+        warning("%s was trained with the activation %s, but under %s its ViT has quick-gelu",
+                a->path, value, a->s->recipe.method);
+    return PLAIT_OK;
 }
 
 static plait_status adopt_clip_vit(const arrival *a)

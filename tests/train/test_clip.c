@@ -138,9 +138,9 @@ static void a_published_folder_starts_a_run_or_classifies_by_itself(void **state
         by_run);
     free(by_run);
     assert_contains(plait_succeeds(*state, FROM "a heads=2 text_heads=2"), "vocabulary of 517");
-    assert_contains(
-        plait_succeeds(*state, "train byol --data d steps=0 --out c --init hf" ANYWHERE),
-        "byol with clip-vit-");
+    const ending e = plait(*state, "train byol --data d steps=0 --out c --init hf" ANYWHERE);
+    assert_contains(e.out, "byol with clip-vit-");
+    assert_contains(e.err, "was trained with the activation gelu");
 
     put_text(*state, "other", "d i\nr e\nre d</w>\n");
     plait_fails(*state, FROM "hf --merges other", 2, "other has other merges than hf/merges.txt");
