@@ -3,7 +3,7 @@
  *     for each slab of keys:      pack the right operands of the scores, and the values
  *         for each band of queries:
  *             multiply to get its scores, which stay in the first cache
- *             for each row:           make the weights, and move the softmax on
+ *             make the weights, and move each row's softmax on
  *             multiply the weights by the values
  *             the epilogue, after the last slab
  */
@@ -15,6 +15,7 @@ typedef struct {
     emitter *e;
     const attention_form *form;
     tiling whole, scores[KERNEL_MAX_SCORES];
+    int64_t pitch;   /* between the rows of a band's weights */
     bool multiplies; /* false if only the log-sum-exp is wanted */
 } attender;
 
@@ -44,12 +45,13 @@ static void scale_sums(const attender *a, const char *condition, value_id factor
 
 static void score_band(const attender *a)
 {
+    const bool has_errands = list_errands(&a->whole, a->scores, a->form->count);
     for (int i = 0; i < a->form->count; i++) {
         const tiling *t = &a->scores[i];
         const char *name = FORMAT(a->e, "scores%d", i);
         declare_scratch(a->e, t->type, name, BAND * t->pitch * t->size + CACHE_LINE);
         find_starts(t);
-        multiply_band(t, name, "0");
+        multiply_band(t, name, "0", has_errands && !i);
         a->e->arrays[find_value(a->e, VALUE_SCORE, (uint32_t)i)] =
             FORMAT(a->e, "%s + (m - band) * %" PRId64, name, t->pitch);
     }
@@ -66,45 +68,74 @@ static void round_row(const attender *a)
     e->arrays[a->form->weight] = NULL;
 }
 
-static void soften_row(const attender *a)
+/* A row's steps wait for one another, so each goes through the whole band before the next. */
+static void open_rows(const attender *a)
+{
+    open_loop(a->e, "m", "band", "lines");
+    line(a->e, "%s *const weights = packed + (m - band) * %" PRId64 ";", a->whole.type, a->pitch);
+}
+
+/* Gives where a row's logits are. */
+static const char *find_peaks(const attender *a)
 {
     emitter *e = a->e;
-    const tiling *t = &a->whole;
-    const char *const logits = e->arrays[a->form->logit];
-    put_slab(t, a->form->logit, "weights");
-    line(e, "const %s before = slab ? peaks[m - top] : LOWEST_%s;", t->type, t->type);
-    declare_running(a, RUNNING_OLD_PEAK, "before");
-    declare_running(a, RUNNING_PEAK,
-                    FORMAT(e, "peaks[m - top] = peak_%s(weights, depth, before)", t->type));
-    e->arrays[a->form->logit] = "weights";
-    put_slab(t, a->form->weight, "weights");
-    e->arrays[a->form->logit] = logits;
+    const char *type = a->whole.type, *logits = e->arrays[a->form->logit];
+    if (!logits) {
+        open_rows(a);
+        put_slab(&a->whole, a->form->logit, logits = "weights");
+        close_block(e);
+    }
+    line(e, "%s old_peaks[%d];", type, BAND);
+    open_rows(a);
+    line(e, "old_peaks[m - band] = slab ? peaks[m - top] : LOWEST_%s;", type);
+    line(e, "peaks[m - top] = peak_%s(%s, depth, old_peaks[m - band]);", type, logits);
+    close_block(e);
+    return logits;
+}
 
-    line(e, "%s total = total_%s(weights, depth);", t->type, t->type);
+static void find_weights(const attender *a, const char *logits)
+{
+    emitter *e = a->e;
+    const char *const before = e->arrays[a->form->logit];
+    open_rows(a);
+    declare_running(a, RUNNING_PEAK, "peaks[m - top]");
+    e->arrays[a->form->logit] = logits;
+    put_slab(&a->whole, a->form->weight, "weights");
+    e->arrays[a->form->logit] = before;
+    close_block(e);
+}
+
+static void find_totals(const attender *a)
+{
+    emitter *e = a->e;
+    open_rows(a);
+    line(e, "%s total = total_%s(weights, depth);", a->whole.type, a->whole.type);
     round_row(a);
     open_block(e, "if (slab)");
+    declare_running(a, RUNNING_OLD_PEAK, "old_peaks[m - band]");
+    declare_running(a, RUNNING_PEAK, "peaks[m - top]");
     const char *decay = scalar_value(e, a->form->decay);
     line(e, "total += totals[m - top] * %s;", decay);
     scale_sums(a, FORMAT(e, "%s != 1", decay), a->form->decay);
     close_block(e);
     line(e, "totals[m - top] = total;");
+    close_block(e);
 }
 
 static void weigh_band(const attender *a)
 {
     emitter *e = a->e;
     const tiling *t = &a->whole;
-    const int64_t pitch = pitch_for(t, round_up(t->sum.block, CACHE_LINE / t->size));
-    declare_scratch(e, t->type, "packed", BAND * pitch * t->size + CACHE_LINE);
-    open_loop(e, "m", "band", "lines");
-    line(e, "%s *const weights = packed + (m - band) * %" PRId64 ";", t->type, pitch);
+    declare_scratch(e, t->type, "packed", BAND * a->pitch * t->size + CACHE_LINE);
+    if (a->form->logit) {
+        find_weights(a, find_peaks(a));
+        find_totals(a);
+    }
+    open_rows(a);
     line(e, "starts[m - band] = weights;");
-    if (a->form->logit)
-        soften_row(a);
-    else
+    if (!a->form->logit)
         put_slab(t, e->k->contract.a, "weights");
     close_block(e);
-    fill_starts(t);
 }
 
 /* ---- The loops ---- */
@@ -127,7 +158,7 @@ static void emit_band(const attender *a)
     score_band(a);
     weigh_band(a);
     if (a->multiplies)
-        multiply_band(&a->whole, "sums", "slab > 0");
+        multiply_band(&a->whole, "sums", "slab > 0", false);
     open_block(a->e, "if (slab + depth == %" PRId64 ")", a->whole.sum.extent);
     if (a->form->logit)
         finish_softmax(a);
@@ -140,7 +171,8 @@ int64_t emit_attention(emitter *e)
 {
     attender a = {e, &e->k->attention, choose_tiling(e), .multiplies = e->k->stores.count > 0};
     const tiling *t = &a.whole;
-    const int64_t tasks = deal_tiles(t);
+    a.pitch = pitch_for(t, round_up(t->sum.block, CACHE_LINE / t->size));
+    deal_tiles(t);
     declare_scratch(e, t->type, "peaks", t->strips.block * t->size);
     declare_scratch(e, t->type, "totals", t->strips.block * t->size);
     open_slabs(t);
@@ -157,5 +189,5 @@ int64_t emit_attention(emitter *e)
     emit_band(&a);
     close_block(e);
     close_block(e);
-    return tasks;
+    return count_tasks(t);
 }

@@ -25,20 +25,55 @@ static const char *call_tile(const tiling *t, int64_t rows, const char *resume)
                   t->type, rows, t->vectors, p, p, t->sum.count, t->pitch, resume);
 }
 
-void multiply_band(const tiling *t, const char *sums, const char *resume)
+/* Only a block's last strip can be short, and only the last block differs from the others. */
+static void call_tiles(const tiling *t, const char *resume)
+{
+    const int64_t odd[] = {t->strips.block % t->strip,
+                           t->strips.extent % t->strips.block % t->strip};
+    const char *otherwise = "";
+    for (size_t i = 0; i < COUNT_OF(odd); i++)
+        if (odd[i] && !(i && odd[i] == odd[0])) {
+            line(t->e, "%sif (lines - i == %" PRId64 ") %s", otherwise, odd[i],
+                 call_tile(t, odd[i], resume));
+            otherwise = "else ";
+        }
+    if (t->strips.block >= t->strip)
+        line(t->e, "%s%s", otherwise, call_tile(t, t->strip, resume));
+}
+
+void multiply_band(const tiling *t, const char *sums, const char *resume, bool has_errands)
 {
     emitter *e = t->e;
-    const int64_t odd = t->strips.block % t->strip, last = odd == 1 ? 1 : round_up(odd, 2);
-    const bool ragged = last && last < t->strip;
     open_panels(t);
     open_block(e, "for (i64 i = 0; i < lines; i += %" PRId64 ")", t->strip);
     line(e, "%s *const tile = %s + i * %" PRId64 " + p * %" PRId64 ";", t->type, sums, t->pitch,
          t->panel);
-    if (ragged)
-        line(e, "if (lines - i <= %" PRId64 ") %s", last, call_tile(t, last, resume));
-    line(e, "%s%s", ragged ? "else " : "", call_tile(t, t->strip, resume));
+    if (has_errands)
+        line(e, "run_errands(errands);");
+    call_tiles(t, resume);
     close_block(e);
     close_block(e);
+}
+
+/* Whether the result is the product itself, so that the tiles can write it where it belongs. */
+static bool stores_directly(const tiling *t)
+{
+    const kernel *k = t->e->k;
+    const kernel_store *s = k->stores.at;
+    int64_t pitch, step;
+    return k->skeleton == SKELETON_CONTRACT && !keeps_whole_tile(t) && k->stores.count == 1 &&
+           k->values.at[s->value].kind == VALUE_PRODUCT && k->columns % t->panel == 0 &&
+           index_stride(k->indices, s->index, VAR_ROW, &pitch) &&
+           index_stride(k->indices, s->index, VAR_COLUMN, &step) && step == 1;
+}
+
+static void multiply_into_result(tiling t, bool has_errands)
+{
+    emitter *e = t.e;
+    const kernel_store *s = e->k->stores.at;
+    index_stride(e->k->indices, s->index, VAR_ROW, &t.pitch);
+    line(e, "const i64 row = batch * %" PRId64 " + band, column = left;", e->k->contract.m);
+    multiply_band(&t, FORMAT(e, "a%u + %s", s->slot, scalar_index(e, s->index)), "0", has_errands);
 }
 
 void open_bands(const tiling *t)
@@ -58,17 +93,20 @@ void finish_band(const tiling *t)
                 "lines");
 }
 
-static void emit_bands(const tiling *t)
+static void emit_band(const tiling *t)
 {
-    open_bands(t);
     find_starts(t);
-    multiply_band(t, "sums", "slab > 0");
+    const bool has_errands = list_errands(t, NULL, 0);
+    if (stores_directly(t)) {
+        multiply_into_result(*t, has_errands);
+        return;
+    }
+    multiply_band(t, "sums", "slab > 0", has_errands);
     if (!finishes_late(t)) {
         open_block(t->e, "if (slab + depth == %" PRId64 ")", t->sum.extent);
         finish_band(t);
         close_block(t->e);
     }
-    close_block(t->e);
 }
 
 void declare_operands(const tiling *t)
@@ -115,7 +153,13 @@ static void finish_tile(const tiling *t, const operand *down, const operand *acr
     close_block(e);
 }
 
-int64_t deal_tiles(const tiling *t)
+int64_t count_tasks(const tiling *t)
+{
+    return t->e->k->contract.batch * ceil_div(t->strips.extent, t->strips.block) *
+           ceil_div(t->panels.extent, t->panels.block);
+}
+
+void deal_tiles(const tiling *t)
 {
     emitter *e = t->e;
     const operand *down = t->swapped ? &t->panels : &t->strips;
@@ -127,19 +171,20 @@ int64_t deal_tiles(const tiling *t)
                   down->extent, down->block);
     declare_block(e, "left", "width", FORMAT(e, "task %% %" PRId64, columns), across->extent,
                   across->block);
-    return e->k->contract.batch * rows * columns;
 }
 
 int64_t emit_contract(emitter *e)
 {
     const tiling t = choose_tiling(e);
-    const int64_t tasks = deal_tiles(&t);
+    deal_tiles(&t);
     open_slabs(&t);
     pack_panels(&t);
     find_offsets(&t);
-    emit_bands(&t);
+    open_bands(&t);
+    emit_band(&t);
+    close_block(e);
     close_block(e);
     if (finishes_late(&t))
         finish_tile(&t, t.swapped ? &t.panels : &t.strips, t.swapped ? &t.strips : &t.panels);
-    return tasks;
+    return count_tasks(&t);
 }

@@ -56,20 +56,23 @@ void put_slab(const tiling *t, value_id id, const char *target);
 /* These make element (i, k) of the band starts[i][offsets[k]]. */
 void find_offsets(const tiling *t);
 void find_starts(const tiling *t);
-/* Lets a last, short strip of `starts` be read whole. */
-void fill_starts(const tiling *t);
+
+/* Lists what the current band's tiles should prefetch, or gives false if there is nothing. An
+ * attention's go to scores[0]. */
+bool list_errands(const tiling *t, const tiling *scores, int score_count);
 
 /* ---- The loops that an attention shares ---- */
 
-/* Declares `batch` and both sides' blocks, and gives the number of tasks. */
-int64_t deal_tiles(const tiling *t);
+int64_t count_tasks(const tiling *t);
+/* Declares the task's `batch`, and both sides' blocks. */
+void deal_tiles(const tiling *t);
 /* The panels, the starts and the offsets. */
 void declare_operands(const tiling *t);
 void open_slabs(const tiling *t);
 /* Opens a loop over the bands. Each has `lines` rows from `band` on. */
 void open_bands(const tiling *t);
 /* The band by the panels, into `sums`, or onto them if `resume`, a C expression, holds. */
-void multiply_band(const tiling *t, const char *sums, const char *resume);
+void multiply_band(const tiling *t, const char *sums, const char *resume, bool has_errands);
 /* The stores for the band, whose results are in `sums`. */
 void finish_band(const tiling *t);
 

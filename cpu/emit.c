@@ -84,8 +84,10 @@ const char *cpu_prelude(arena *memory, const cpu_isa *isa)
     static const char helpers[] = {
 #include "cpu/prelude.bytes"
         0};
-    return arena_printf(memory, "#define ISA_%s\n#define VECTOR_BYTES %d\n%s", isa->name,
-                        isa->vector_bytes, helpers);
+    return arena_printf(memory,
+                        "#define ISA_%s\n#define VECTOR_BYTES %d\n#define ERRAND_BYTES %d\n"
+                        "#define MOST_ERRANDS %d\n%s",
+                        isa->name, isa->vector_bytes, ERRAND_BYTES, MOST_ERRANDS, helpers);
 }
 
 cpu_code cpu_emit(arena *memory, const cpu_isa *isa, int threads, const kernel *k, const char *name)

@@ -6,7 +6,7 @@
 #include "cpu/cpu.h"
 #include "fusion/branches.h"
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, ERRAND_BYTES = 4 * CACHE_LINE, MOST_ERRANDS = 2048 };
 
 typedef enum {
     SINK_STORE,      /* `store` */

@@ -11,19 +11,21 @@
         "-std=gnu11", "-O2", "-ffp-contract=off", "-fno-math-errno", "-w", __VA_ARGS__             \
     }
 
+enum { CACHED_BYTES = 2 << 20 };
+
 /* Best first. Each one's machines have all that follow it. */
 static const cpu_isa isas[] = {
 #if defined(__x86_64__)
     {"avx512",
      FLAGS("-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mfma", "-fno-tree-vectorize",
            NULL),
-     64, 32},
-    {"avx2", FLAGS("-mavx2", "-mfma", "-fno-tree-vectorize", NULL), 32, 16},
-    {"sse2", FLAGS(NULL), 16, 16},
+     64, 32, CACHED_BYTES},
+    {"avx2", FLAGS("-mavx2", "-mfma", "-fno-tree-vectorize", NULL), 32, 16, CACHED_BYTES},
+    {"sse2", FLAGS(NULL), 16, 16, CACHED_BYTES},
 #elif defined(__aarch64__)
-    {"neon", FLAGS(NULL), 16, 32},
+    {"neon", FLAGS(NULL), 16, 32, CACHED_BYTES},
 #endif
-    {"generic", FLAGS(NULL), 16, 16},
+    {"generic", FLAGS(NULL), 16, 16, CACHED_BYTES},
 };
 
 static size_t best_isa(void)

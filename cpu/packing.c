@@ -140,14 +140,6 @@ void find_offsets(const tiling *t)
     close_block(e);
 }
 
-/* It is filled up with copies, whose results are never used. */
-void fill_starts(const tiling *t)
-{
-    open_block(t->e, "for (i64 i = lines; i %% %" PRId64 "; i++)", t->strip);
-    line(t->e, "%sstarts[i] = %sstarts[lines - 1];", t->prefix, t->prefix);
-    close_block(t->e);
-}
-
 void find_starts(const tiling *t)
 {
     emitter *e = t->e;
@@ -168,5 +160,4 @@ void find_starts(const tiling *t)
         line(e, "%sstarts[i] = %sbands + (band - %s) / %d * %" PRId64 " + i;", p, p, x->first, BAND,
              band_pitch(t));
     close_block(e);
-    fill_starts(t);
 }

@@ -36,11 +36,32 @@
     }
 
 #define TILES(T, s, VECTORS)                                                                       \
-    TILE(T, s, 1, VECTORS) TILE(T, s, 2, VECTORS) TILE(T, s, 4, VECTORS) TILE(T, s, 6, VECTORS)    \
-    TILE(T, s, 8, VECTORS)
+    TILE(T, s, 1, VECTORS) TILE(T, s, 2, VECTORS) TILE(T, s, 3, VECTORS) TILE(T, s, 4, VECTORS)    \
+    TILE(T, s, 5, VECTORS) TILE(T, s, 6, VECTORS) TILE(T, s, 7, VECTORS) TILE(T, s, 8, VECTORS)
 
 TILES(f32, v, 1) TILES(f32, v, 2) TILES(f32, v, 4)
 TILES(f64, h, 1) TILES(f64, h, 2) TILES(f64, h, 4)
+
+/* ---- Errands: stretches of memory, a share of which is sent for before each tile ---- */
+
+typedef struct {
+    i64 count, done, share;
+    const char *at[MOST_ERRANDS];
+} errand_list;
+
+INLINE void add_errand(errand_list *list, const void *at)
+{
+    if (list->count < MOST_ERRANDS)
+        list->at[list->count++] = at;
+}
+
+INLINE void run_errands(errand_list *list)
+{
+    const i64 end = least(list->done + list->share, list->count);
+    for (i64 n = list->done; n < end; n++)
+        UNROLLED(i, ERRAND_BYTES / 64) __builtin_prefetch(list->at[n] + 64 * i, 0, 2);
+    list->done = end;
+}
 
 /* ---- Transposing: to[k * to_pitch + i] = element k of row i ---- */
 

@@ -12,6 +12,8 @@ enum {
     /* With one slab and no reduction only a band of results is kept, so tiles can be wider. */
     SINGLE_SLAB_DEPTH = 512,
     BAND_ROW_BYTES = 8192,
+    /* With few rows the panels are used too briefly to come from any but the nearest caches. */
+    SHORT_BAND_ROW_BYTES = 2048,
     /* Against so short a side, packing the other operand costs a fair part of the product. */
     SHORT_SIDE = 64,
     SWAPPED_SLAB_DEPTH = 1024,
@@ -170,15 +172,25 @@ static void choose_pitches(tiling *t)
     t->panel_pitch = pitch_for(t, t->sum.block * t->panel);
 }
 
+static int64_t deepest_slab(const tiling *t, bool banded)
+{
+    if (t->swapped)
+        return SWAPPED_SLAB_DEPTH;
+    if (banded)
+        return SINGLE_SLAB_DEPTH;
+    /* Strips that lie across k are packed a whole slab at a time, and share the cache with it. */
+    return t->strips.along_k ? SLAB_DEPTH : SLAB_DEPTH / 2;
+}
+
 static void cut_contraction(tiling *t)
 {
     const int64_t k = t->sum.extent;
     const bool banded = k <= SINGLE_SLAB_DEPTH && !t->e->k->passes;
-    const int64_t deepest = t->swapped ? SWAPPED_SLAB_DEPTH
-                            : banded   ? SINGLE_SLAB_DEPTH
-                                       : SLAB_DEPTH;
-    t->sum.block = cut(k, ceil_div(k, deepest), CACHE_LINE / t->size);
-    choose_task(t, (banded ? BAND_ROW_BYTES : TILE_ROW_BYTES) / t->size);
+    const int64_t row_bytes = !banded                          ? TILE_ROW_BYTES
+                              : t->strips.extent <= SHORT_SIDE ? SHORT_BAND_ROW_BYTES
+                                                               : BAND_ROW_BYTES;
+    t->sum.block = cut(k, ceil_div(k, deepest_slab(t, banded)), CACHE_LINE / t->size);
+    choose_task(t, row_bytes / t->size);
 }
 
 /* A softmax rounds at the end of each slab, so the slabs depend on the shapes alone. */

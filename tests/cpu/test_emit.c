@@ -187,7 +187,7 @@ TEST(each_lesser_instruction_set_is_right)
 }
 
 /* The loops and tiles of AVX-512 and of NEON, in portable code. Their instructions run only in the
- * first test, on a machine that has them. */
+ * first test, on a machine that has them. These have no cache, so everything is prefetched. */
 TEST(other_machines_vectors_and_tiles_are_right)
 {
     const char *const *flags = isa_named("generic")->flags;
