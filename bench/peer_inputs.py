@@ -14,7 +14,7 @@ SHAPES_25M = 8 * (MATRICES + 16 * [(512,)])
 
 # How many leading inputs of each workload get a gradient.
 DIFFERENTIATED = {"ntxent": 1, "moco": 1, "barlow": 2, "vicreg": 2, "mae": 1, "dino": 1}
-DIFFERENTIATED |= {"focal": 1, "roi-align-7": 1, "roi-align-14": 1}
+DIFFERENTIATED |= {"clip": 3, "focal": 1, "roi-align-7": 1, "roi-align-14": 1}
 
 BOXES_SIDE = 1024
 
@@ -85,6 +85,9 @@ def loss_inputs(name: str, batch: int = 0, projection: int = 0) -> list[np.ndarr
     match name:
         case "ntxent":
             return [normal(0, 2 * (batch or 256), projection or 128)]
+        case "clip":
+            pair = [normal(seed, batch or 1024, projection or 512) for seed in range(2)]
+            return [*pair, np.array(1 / 0.07, np.float32)]
         case "barlow" | "vicreg":
             return [normal(seed, batch or 512, projection or 256) for seed in range(2)]
         case _ if batch or projection:

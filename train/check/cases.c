@@ -380,6 +380,28 @@ static void scatter(specimen *s)
     scatter_into(s, "crowded", PLAIT_SHAPE(3, 1001), 1, PLAIT_I32, PLAIT_SHAPE(1, 1001));
 }
 
+/* ---- Detection ---- */
+
+/* Some boxes reach over the map's edge. */
+static void roi_align(specimen *s)
+{
+    specimen_stage(s, "bins");
+    const plait_tensor maps = input(s, PLAIT_SHAPE(2, 36, 7, 9));
+    const plait_tensor start = between(s, s->dtype, PLAIT_SHAPE(2, 5, 2), -2, 7);
+    const plait_tensor end = plait_add(start, between(s, s->dtype, PLAIT_SHAPE(2, 5, 2), 0.5, 6));
+    const plait_tensor boxes = plait_concat(start, end, 2);
+    keep_with_gradients(s, plait_roi_align(maps, boxes, PLAIT_ROI_ALIGN(.height = 2, .width = 3)),
+                        &maps, 1);
+}
+
+static void focal(specimen *s)
+{
+    specimen_stage(s, "loss");
+    const plait_tensor logits = between(s, s->dtype, PLAIT_SHAPE(101, 37), -12, 6);
+    const plait_tensor labels = between(s, PLAIT_I32, PLAIT_SHAPE(101), PLAIT_IGNORED, 37);
+    keep_with_gradients(s, plait_focal_loss(logits, labels, NULL), &logits, 1);
+}
+
 /* ---- Whole steps ---- */
 
 /* Small, for the reference's sake; and with long strides, so that a wrong update shows. */
@@ -474,6 +496,8 @@ static const check_case cases[] = {
     {"attention-lse", attention_lse, chains, 1, false, true},
     {"gather", gather, exact, 1, false, false},
     {"scatter", scatter, sums, 1, false, false},
+    {"detection-roi-align", roi_align, sums, 1, false, false},
+    {"detection-focal", focal, sums, 1, false, false},
     {"step-byol-mlp-adamw", byol_mlp, whole, 2, true, true},
     {"step-byol-conv-lars", byol_conv, whole, 2, true, true},
     {"step-simclr-mlp-lars", simclr_mlp, whole, 2, true, true},

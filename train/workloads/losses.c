@@ -36,6 +36,19 @@ void build_ntxent(workload *w)
     w->flops = (w->backward ? 6 : 2) * count * count * (double)r->projection;
 }
 
+void build_clip(workload *w)
+{
+    const plait_recipe *r = w->recipe;
+    plait_tensor x[3];
+    x[0] = rows(w, "images", DRAW_NORMAL);
+    x[1] = rows(w, "texts", DRAW_NORMAL);
+    x[2] = plait_state(plait_scope_root(w->graph), "scale", plait_recipe_dtype(r), PLAIT_SCALAR,
+                       PLAIT_STATE(.value = 1 / 0.07));
+    finish(w, plait_clip_loss(x[0], x[1], x[2]), x, COUNT_OF(x));
+    const double count = (double)r->batch;
+    w->flops = (w->backward ? 6 : 2) * count * count * (double)r->projection;
+}
+
 void build_moco(workload *w)
 {
     const plait_recipe *r = w->recipe;

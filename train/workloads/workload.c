@@ -143,6 +143,7 @@ static const definition definitions[] = {
      .length = 400, .adjust = four_heads},
     {"sinkhorn", build_sinkhorn, " batch projection ", 1024, .projection = 4096},
     {"ntxent", build_ntxent, LOSS_KEYS " temperature ", 256, .projection = 128},
+    {"clip", build_clip, LOSS_KEYS, 1024, .projection = 512},
     {"moco", build_moco, LOSS_KEYS " temperature length ", 256, .projection = 128, .length = 65536},
     {"barlow", build_barlow, LOSS_KEYS, 512, .projection = 256},
     {"vicreg", build_vicreg, LOSS_KEYS, 512, .projection = 256},

@@ -30,8 +30,8 @@ plait_status workload_build(workload *w, const char *name, settings *s, plait_gr
 typedef void workload_builder(workload *w);
 
 workload_builder build_recipe, build_byol_heads, build_adamw_ema, build_ema, build_projector;
-workload_builder build_tiny, build_ntxent, build_moco, build_barlow, build_vicreg, build_mae,
-    build_dino, build_sinkhorn, build_attention;
+workload_builder build_tiny, build_ntxent, build_clip, build_moco, build_barlow, build_vicreg,
+    build_mae, build_dino, build_sinkhorn, build_attention;
 workload_builder build_simclr, build_dino_vit, build_classifier;
 workload_builder build_augment, build_mask;
 workload_builder build_matmul_nn, build_matmul_nt, build_matmul_tn, build_patch_embed, build_resize,
