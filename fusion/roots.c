@@ -7,15 +7,17 @@ enum {
     PIECE_COST = 48,
     PIECE_DEPTH = 64,
     PIECE_TWISTS = 4, /* each can multiply the size of an index by the rank */
+    MANY_LOOKUPS = 4, /* for each element; they pay for a copy in the gather's own order */
     THIN_SIDE = 32,   /* a product this thin loads the other operand's elements about once */
 };
 
 /* How a node is used, directly or through views. */
 typedef struct {
-    uint8_t users; /* no more than 2 are counted */
-    bool repeated; /* its elements are read several times, or by data */
-    bool operand;  /* of a contraction, which reads its elements several times */
-    bool forward;  /* by a node that is no part of a gradient */
+    uint8_t users;  /* no more than 2 are counted */
+    bool repeated;  /* its elements are read several times, or by data */
+    bool operand;   /* of a contraction, which reads its elements several times */
+    bool looked_up; /* by a gather with many more results */
+    bool forward;   /* by a node that is no part of a gradient */
 } usage;
 
 /* What inlining a node would bring along. */
@@ -24,7 +26,8 @@ typedef struct {
     int twists;  /* reshapes of reordered elements, one upon another */
     int streams; /* tensors that are read whole, not repeated */
     bool loads, reordered;
-    bool tiled; /* it has scores in it, which only an attention can compute */
+    bool turned; /* its last axis is not that of what it loads */
+    bool tiled;  /* it has scores in it, which only an attention can compute */
 } burden;
 
 static bool repeats(const node *n, int operand)
@@ -43,6 +46,9 @@ static usage use_by(const planner *p, const node *n, int operand, usage own)
 {
     usage use = is_transparent(p, n) ? own : (usage){.users = 1, .forward = !n->backward};
     use.repeated |= repeats(n, operand);
+    use.looked_up =
+        n->kind == NODE_GATHER && operand == 0 && n->axis < n->rank - 1 &&
+        node_elements(n) / MANY_LOOKUPS >= node_elements(graph_node(p->graph, n->in[0]));
     if (node_is_product(n) || n->kind == NODE_SCORES)
         use.operand = n->dims[n->rank - 1 - operand] > THIN_SIDE ||
                       is_narrow(graph_node(p->graph, n->in[operand])->dtype);
@@ -62,6 +68,7 @@ static usage *find_usages(const planner *p)
             all->users = (uint8_t)min64(2, all->users + (again ? 0 : use.users));
             all->repeated |= use.repeated;
             all->operand |= use.operand;
+            all->looked_up |= use.looked_up;
             all->forward |= use.forward;
         }
     }
@@ -85,7 +92,9 @@ static burden burden_of(const node *n, const burden *burdens)
         sum.loads |= part->loads;
         sum.tiled |= part->tiled;
         sum.reordered |= part->reordered;
+        sum.turned |= part->turned;
     }
+    sum.turned |= n->kind == NODE_PERMUTE && n->order[n->rank - 1] != n->rank - 1;
     sum.tiled |= n->kind == NODE_SCORES;
     sum.twists += n->kind == NODE_RESHAPE && sum.reordered;
     if (n->kind != NODE_MAP && n->in[0])
@@ -114,6 +123,8 @@ static bool deserves_root(const planner *p, const node *n, usage use, burden b)
     /* Cutting early what is repeated keeps the cut from falling on the larger, repeated form. */
     const int twists = use.repeated ? PIECE_TWISTS / 2 : PIECE_TWISTS;
     if (b.cost > PIECE_COST || b.depth > PIECE_DEPTH || b.twists > twists)
+        return true;
+    if (use.looked_up && b.turned && b.loads && n->kind != NODE_EXPAND)
         return true;
     if (is_transparent(p, n) || !n->in[0])
         return false;

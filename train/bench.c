@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "train/bench/profile.h"
 #include "train/commands.h"
 #include "train/program.h"
 #include "train/ranks.h"
@@ -166,14 +167,6 @@ static plait_status report(const benchmark *b, const char *name, const settings 
     /* clang-format on */
 }
 
-static plait_status print_profile(plait_plan *plan, bool as_json)
-{
-    const char *text;
-    TRY(plait_plan_profile(plan, as_json ? PLAIT_FORMAT_JSON : PLAIT_FORMAT_TEXT, &text));
-    printf(as_json ? "%s\n" : "\n%s", text);
-    return PLAIT_OK;
-}
-
 static plait_status measure(benchmark *b, const char *name, settings *s)
 {
     b->times = malloc(MOST_STEPS * sizeof *b->times); /* only what is used becomes resident */
@@ -184,7 +177,7 @@ static plait_status measure(benchmark *b, const char *name, settings *s)
     if (!ranks_leading())
         return PLAIT_OK;
     TRY(report(b, name, s));
-    return s->profile ? print_profile(b->program.plan, s->json) : PLAIT_OK;
+    return s->profile ? print_profile(&b->program, s) : PLAIT_OK;
 }
 
 plait_status command_bench(const char *subject, settings *s)

@@ -167,6 +167,18 @@ static void a_reduction_over_more_than_a_tile_is_apart(void **state)
     assert_apart(planned_for(t, cramped_target, true), APART_TILE);
 }
 
+static void rows_that_are_gathered_often_are_first_put_in_order(void **state)
+{
+    trial *t = *state;
+    const plait_tensor few = trial_integers(t, PLAIT_I32, PLAIT_SHAPE(19, 1), 0, 4);
+    const plait_tensor many = trial_integers(t, PLAIT_I32, PLAIT_SHAPE(20, 1), 0, 4);
+    trial_keep(t, plait_gather(plait_transpose(INPUT(16, 5)), 0, few));
+    trial_keep(t, plait_gather(INPUT(5, 16), 0, many));
+    assert_int_equal(planned(t).temporaries, 0);
+    trial_keep(t, plait_gather(plait_transpose(INPUT(16, 5)), 0, many));
+    assert_int_equal(planned(t).temporaries, 1);
+}
+
 static void a_scatter_is_alone(void **state)
 {
     trial *t = *state;
@@ -301,6 +313,7 @@ int main(void)
         trial_test(a_product_that_is_read_in_two_orders_is_stored),
         trial_test(a_product_is_not_reduced_along_its_rows),
         trial_test(a_reduction_over_more_than_a_tile_is_apart),
+        trial_test(rows_that_are_gathered_often_are_first_put_in_order),
         trial_test(a_scatter_is_alone),
         trial_test(a_sum_of_two_products_joins_the_later),
         trial_test(a_state_is_not_replaced_while_it_is_read),

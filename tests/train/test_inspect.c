@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tests/train/files.h"
 #include "tests/train/spawn.h"
@@ -146,6 +147,24 @@ static void *allocate_between_turns(void *unused)
     return unused;
 }
 
+static void a_profile_has_each_kernels_floor(void **state)
+{
+    const char *out = plait_succeeds(*state, "bench barlow --seconds 0 --profile --json");
+    json_t *profile = json_loads(strchr(out, '\n'), 0, NULL);
+    const json_t *ceilings = json_object_get(profile, "ceilings");
+    const json_t *kernels = json_object_get(profile, "kernels");
+    assert_true(json_array_size(kernels) > 1);
+    for (size_t i = 0; i < json_array_size(kernels); i++) {
+        const json_t *k = json_array_get(kernels, i);
+        const double least = fmax(number_at(k, "flops") / number_at(ceilings, "flops"),
+                                  number_at(k, "bytes") / number_at(ceilings, "bytes"));
+        assert_true(least > 0 && fabs(number_at(k, "floor_seconds") / least - 1) < 1e-5);
+        assert_true(number_at(k, "seconds") > 0);
+    }
+    json_decref(profile);
+    assert_non_null(strstr(plait_succeeds(*state, "bench barlow --seconds 0 --profile"), "gap_us"));
+}
+
 TEST(the_counter_sees_one_allocation_of_a_living_thread)
 {
 #ifndef PLAIT_JEMALLOC
@@ -175,6 +194,7 @@ int main(void)
         folder_test(a_plan_takes_its_shape_from_the_data),
         folder_test(a_plan_is_drawn),
         folder_test(a_benchmark_reports_its_step),
+        folder_test(a_profile_has_each_kernels_floor),
         folder_test(the_losses_are_those_of_the_peers),
         cmocka_unit_test(the_counter_sees_one_allocation_of_a_living_thread),
     };

@@ -205,7 +205,7 @@ static key keys[MOST_KEYS] = {
     {"length", KEYS_BACKWARD, AT(length), INTEGER(1, MOST),
      "of a workload's sequence, queue or sums"},
     {"seconds", KEYS_TIMING, AT(seconds), REAL, "how long to keep timing steps"},
-    {"profile", KEYS_TIMING, AT(profile), FLAG, "also print each kernel's share of the step"},
+    {"profile", KEYS_TIMING, AT(profile), FLAG, "also print each kernel's time beside its floor"},
     {"weights", KEYS_TIMING, AT(weights), TEXT, "a file for the first weights, for a peer to load"},
     {"burst", KEYS_TIMING, AT(burst), INTEGER(1, MOST_EPOCHS),
      "steps between waits for the device"},
