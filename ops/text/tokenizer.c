@@ -74,6 +74,9 @@ int64_t plait_tokenizer_vocabulary(const plait_tokenizer *tokenizer)
 
 typedef enum { SPACE, LETTER, NUMBER, OTHER } character_kind;
 
+/* open_clip's pattern ignores case, under which this mark is neither a letter nor anything else. */
+enum { IOTA_SUBSCRIPT = 0x345 };
+
 static character_kind kind_of(int32_t c)
 {
     const utf8proc_category_t category = utf8proc_category(c);
@@ -82,7 +85,7 @@ static character_kind kind_of(int32_t c)
     if (within(category, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO))
         return NUMBER;
     const bool separator = within(category, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
-    return separator || within(c, '\t', '\r') ? SPACE : OTHER;
+    return separator || within(c, '\t', '\r') || c == IOTA_SUBSCRIPT ? SPACE : OTHER;
 }
 
 /* The position of the one of `spellings` that stands at `start`, or -1. */

@@ -39,8 +39,8 @@ REFERENCE = plait.COMPILE(device="reference")
 CAPTIONS = [
     "",
     "A photo of a CAT, sitting on 2 mats... isn't it? We've 12,345.6 (they'll go)!'s",
-    "caf\xe9 cafe\u0301 \xc5ngstr\xf6m \u212b na\xefve Stra\xdfe \u1e9e q\u0307\u0323 \u0130stanbul",
-    "\u039f\u0394\u03a5\u03a3\u03a3\u0395\u03a5\u03a3 \u03a3 \u0391\u03a3.\u0391 \u041c\u0438\u0440",
+    "caf\xe9 cafe\u0301 \xc5ngstr\xf6m \u212b na\xefve Stra\xdfe \u1e9e q\u0307\u0323",
+    "\u039f\u0394\u03a5\u03a3\u03a3\u0395\u03a5\u03a3 \u03a3 \u0391\u03a3.\u0391",
     "\u732b\u306e\u5199\u771f\u3002\u4e00\u53ea\u732b \uace0\uc591\uc774 \u1100\u1161\u11a8",
     "\u0642\u0637\u0629 \u092c\u093f\u0932\u094d\u0932\u0940 \u0e41\u0e21\u0e27 \u0663\xbd\u2167",
     "\U0001f600\U0001f44d\U0001f3fd \U0001f468\u200d\U0001f469\u200d\U0001f467 \u2764\ufe0f!",
@@ -51,6 +51,7 @@ CAPTIONS = [
     "\uff23\uff2c\uff29\uff30\u3000\uff11\uff12\uff01 \uff8a\uff9f\uff9d \uffe5\uff06amp;",
     "a<start_of_text>b <END_OF_TEXT> c !<end_of_text> <|endoftext|>",
     "\ufeff tabs\tand\r\nlines\u2028\xa0\x1b[1;31mred\x1b[0m\x00\x7f ",
+    "a\u0345b \u03b1\u0345 \u0130stanbul \u041c\u0438\u0440",
     "word " * 100,
     "a" * 301 + " " + "ab" * 200 + " " + "!" * 99,
 ]

@@ -22,7 +22,7 @@ import plait
 from harness import Method, Step, worst_of
 from methods import byol
 from rows import TOLERANCES, Measure, relative, worst
-from weights import shaken
+from weights import shaken, soaked_backbones
 
 LIMIT = TOLERANCES["f32"]
 BUILT, BATCHES = (1009, 1013), (1, 2, 5)
@@ -279,5 +279,5 @@ ROWS: list[Any] = [
 # fmt: on
 
 if os.environ.get("PLAIT_SOAK"):
-    names = filter(None, map(plait.backbone_name, range(1, 99)))
+    names = soaked_backbones()[1:]
     ROWS += [Encoder(name, {}, "", (3, 224, 224), variant="in full") for name in names]

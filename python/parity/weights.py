@@ -50,6 +50,12 @@ def shaken(name: str, values: torch.Tensor) -> torch.Tensor:
     return values + torch.randn_like(values) * (0.01 if values.ndim == 4 else 0.2)
 
 
+def soaked_backbones() -> list[str]:
+    """CLIP's largest differ from clip-vit-b32 only in their sizes, and take gigabytes."""
+    names = filter(None, map(plait.backbone_name, range(99)))
+    return [name for name in names if name not in ("clip-vit-b16", "clip-vit-l14")]
+
+
 # ---- Importing ----
 
 
@@ -296,5 +302,5 @@ ROWS: list[Any] = [
 # fmt: on
 
 if os.environ.get("PLAIT_SOAK"):
-    names = filter(None, map(plait.backbone_name, range(2, 99)))  # timm lacks the first two
+    names = soaked_backbones()[2:]  # timm lacks the first two
     ROWS += [Export(name, (3, 224, 224), variant="in full") for name in names]

@@ -177,6 +177,14 @@ TEST(back_ends_agree)
     assert_agrees("cpu", PLAIT_F64, both_encoders, NULL);
 }
 
+TEST(the_default_crops_are_whole_patches)
+{
+    plait_recipe r = {.size = sizeof r};
+    assert_ok(plait_recipe_defaults_for(
+        "dino", "clip-vit-l14", PLAIT_TASK(.channels = 3, .height = 100, .width = 100), &r));
+    assert_true(r.crop == 84 && r.local_crop == 70 && r.mean[0] == 0.48145466);
+}
+
 /* No batch divides the count. */
 TEST(many_texts_come_in_order)
 {
@@ -311,6 +319,7 @@ int main(void)
         cmocka_unit_test(the_scale_leaves_its_cap_at_once),
         cmocka_unit_test(it_learns_to_classify_by_prompts_in_every_precision),
         cmocka_unit_test(back_ends_agree),
+        cmocka_unit_test(the_default_crops_are_whole_patches),
         cmocka_unit_test(many_texts_come_in_order),
         cmocka_unit_test(bad_prompts_are_refused),
         folder_test(a_model_returns_whole_or_in_parts),

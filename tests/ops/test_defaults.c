@@ -33,16 +33,25 @@ TEST(heads_temperatures_and_averages_are_the_papers)
         const char *method, *policy;
         double hidden, projection, temperature, momentum;
     } papers[] = {
-        {"simclr", "simclr", 2048, 128, 0.1, 0},    {"infonce", "simclr", 0, 0, 0.1, 0},
-        {"moco", "moco", 2048, 128, 0.2, 0.999},    {"mocov3", "byol", 4096, 256, 0.2, 0.99},
-        {"densecl", "moco", 2048, 128, 0.2, 0.999}, {"pixpro", "byol", 4096, 256, 0, 0.99},
-        {"byol", "byol", 4096, 256, 0, 0.996},      {"simsiam", "simsiam", 2048, 2048, 0, 0},
-        {"barlow", "byol", 8192, 8192, 0, 0},       {"vicreg", "byol", 8192, 8192, 0, 0},
-        {"msn", "dino", 2048, 256, 0.1, 0.996},     {"swav", "swav", 2048, 128, 0.1, 0},
-        {"dino", "dino", 2048, 256, 0.1, 0.996},    {"ibot", "dino", 2048, 256, 0.1, 0.996},
-        {"dinov2", "dino", 2048, 256, 0.1, 0.992},  {"esvit", "dino", 2048, 256, 0.1, 0.996},
-        {"clip", "crop-flip", 0, 512, 0.07, 0},     {"mae", "mae", 0, 0, 0, 0},
-        {"data2vec", "mae", 0, 0, 0, 0.9998},       {"ijepa", "mae", 0, 0, 0, 0.996},
+        {"simclr", "simclr", 2048, 128, 0.1, 0},
+        {"infonce", "simclr", 0, 0, 0.1, 0},
+        {"moco", "moco", 2048, 128, 0.2, 0.999},
+        {"mocov3", "byol", 4096, 256, 0.2, 0.99},
+        {"densecl", "moco", 2048, 128, 0.2, 0.999},
+        {"pixpro", "byol", 4096, 256, 0, 0.99},
+        {"byol", "byol", 4096, 256, 0, 0.996},
+        {"simsiam", "simsiam", 2048, 2048, 0, 0},
+        {"barlow", "byol", 8192, 8192, 0, 0},
+        {"vicreg", "byol", 8192, 8192, 0, 0},
+        {"msn", "dino", 2048, 256, 0.1, 0.996},
+        {"swav", "swav", 2048, 128, 0.1, 0},
+        {"dino", "dino", 2048, 256, 0.1, 0.996},
+        {"ibot", "dino", 2048, 256, 0.1, 0.996},
+        {"dinov2", "dino", 2048, 256, 0.1, 0.992},
+        {"esvit", "dino", 2048, 256, 0.1, 0.996},
+        {"mae", "mae", 0, 0, 0, 0},
+        {"data2vec", "mae", 0, 0, 0, 0.9998},
+        {"ijepa", "mae", 0, 0, 0, 0.996},
     };
     for (size_t i = 0; i < COUNT_OF(papers); i++) {
         const plait_recipe r = published(papers[i].method);
@@ -53,6 +62,8 @@ TEST(heads_temperatures_and_averages_are_the_papers)
         expect(r.method, "momentum", r.momentum, papers[i].momentum);
         assert_true(r.crop == 224 && r.mean[0] == 0.485 && r.std[2] == 0.225);
     }
+    const plait_recipe clip = published("clip");
+    assert_true(clip.projection == 512 && clip.temperature == 0.07 && clip.mean[0] == 0.48145466);
     assert_true(published("dinov2").layer_scale == 1e-5 && published("dinov2").registers == 0);
     assert_int_equal(published("mae").positions, PLAIT_POSITIONS_SINCOS);
     assert_string_equal(published("esvit").backbone, "swin-tiny");
