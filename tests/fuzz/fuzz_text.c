@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "plait/text.h"
 #include "tests/fuzz/target.h"
 
 enum { CONTEXT = 24, MOST_BYTES = 1 << 14 };
