@@ -104,7 +104,7 @@ static plait_tensor statistics(const party *p)
 }
 
 /* The ranks have different numbers of boxes, the last has none, and dropout draws for all. */
-static plait_tensor detection(const party *p)
+static plait_tensor set_prediction(const party *p)
 {
     const int64_t count = plait_dim(p->x, 0);
     const plait_tensor map = plait_reshape(p->x, PLAIT_SHAPE(count, 1, 1, WIDTH));
@@ -133,7 +133,8 @@ static plait_tensor detection(const party *p)
     const plait_retina_predictions found = plait_retina(
         scope(p, "head"), map, &map, 1, 2, PLAIT_RETINA(.depth = 0, .anchor_size = 2, .scales = 1));
 
-    const plait_tensor features = plait_roi_align(map, boxes, PLAIT_ROI_ALIGN(.height = 1, .width = 1));
+    const plait_tensor features =
+        plait_roi_align(map, boxes, PLAIT_ROI_ALIGN(.height = 1, .width = 1));
     const plait_tensor logits =
         plait_roi_mask(scope(p, "masks"), features, 2, PLAIT_ROI_MASK(.channels = 3, .depth = 0));
     const plait_roi_targets targets = {
@@ -141,6 +142,15 @@ static plait_tensor detection(const party *p)
         plait_where(present, classes, plait_like(classes, -1))};
     return plait_add(plait_retina_loss(found, boxes, classes, present, NULL),
                      plait_roi_mask_loss(logits, targets));
+}
+
+/* Only the first rows have a class, so the last rank has no positive. */
+static plait_tensor focal(const party *p)
+{
+    const plait_tensor place = plait_batch_index(p->graph, plait_dim(p->x, 0));
+    const plait_tensor labels =
+        plait_max(plait_sub(plait_like(place, 3), place), plait_like(place, PLAIT_BACKGROUND));
+    return plait_focal_loss(network(p), labels, NULL);
 }
 
 typedef plait_tensor objective(const party *p);
@@ -188,13 +198,14 @@ static void check_training(objective *loss, const plait_compile_options *options
 
 TEST(training_matches_one_process)
 {
-    objective *const losses[] = {own_mean, negatives, correlations, statistics, detection};
+    objective *const losses[] = {own_mean, negatives, correlations, statistics, set_prediction};
     for (size_t i = 0; i < COUNT_OF(losses); i++) {
         check_training(losses[i], PLAIT_COMPILE(.device = "reference"));
         if (plait_group_ranks(launched_group()) == 2 && (i % 2 || sample_or_soak(0, 1)))
             check_training(losses[i], PLAIT_COMPILE(.device = "cpu"));
     }
     check_training(detection, PLAIT_COMPILE(.device = "reference"));
+    check_training(focal, PLAIT_COMPILE(.device = "reference"));
 }
 
 /* Only the last rank sees the infinity, and only its own loss is not finite. */
