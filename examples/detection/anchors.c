@@ -10,9 +10,9 @@ static plait_retina_predictions predict(plait_graph *g, plait_tensor images)
     example_encode(images, &features);
     const plait_pyramid pyramid =
         plait_fpn(plait_scope_new(g, "fpn"), &features.stages[1], 2, PLAIT_FPN(.channels = 64));
-    return plait_retina(
-        plait_scope_new(g, "head"), images, pyramid.levels, pyramid.level_count, CLASSES,
-        PLAIT_RETINA(.depth = 2, .fill = PLAIT_FILL_KAIMING, .anchor_size = 12));
+    return plait_retina(plait_scope_new(g, "head"), images, pyramid.levels, pyramid.level_count,
+                        CLASSES,
+                        PLAIT_RETINA(.depth = 2, .fill = PLAIT_FILL_KAIMING, .anchor_size = 12));
 }
 
 static void declare_training(plait_graph *g, const scene_inputs *scene, long steps)

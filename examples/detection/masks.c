@@ -16,9 +16,8 @@ static plait_pyramid pyramid_of(plait_graph *g, plait_tensor images)
 static plait_retina_predictions predict_boxes(plait_graph *g, plait_tensor images,
                                               const plait_pyramid *pyramid)
 {
-    return plait_retina(
-        plait_scope_new(g, "head"), images, &pyramid->levels[1], 2, CLASSES,
-        PLAIT_RETINA(.depth = 2, .fill = PLAIT_FILL_KAIMING, .anchor_size = 12));
+    return plait_retina(plait_scope_new(g, "head"), images, &pyramid->levels[1], 2, CLASSES,
+                        PLAIT_RETINA(.depth = 2, .fill = PLAIT_FILL_KAIMING, .anchor_size = 12));
 }
 
 static plait_tensor predict_masks(plait_graph *g, const plait_pyramid *pyramid,

@@ -1,6 +1,7 @@
 """The feature pyramid, RetinaNet and the mask head, beside torchvision."""
 
 from collections import OrderedDict
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -17,8 +18,8 @@ from torchvision.ops import FeaturePyramidNetwork
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 import plait
-from rows import Op, Same, named, store_of
-from transformer import Calling, layer
+from rows import Op, Same
+from transformer import layer
 
 rng = np.random.default_rng(0)
 CLASSES, SIZE = 3, (45, 60)
@@ -90,10 +91,10 @@ def head() -> Op:
         outputs, anchors = their_predictions(net, levels)
         return joined([outputs["cls_logits"], outputs["bbox_regression"], anchors[0] / 64])
 
-    return layer("detector: retina", LEVELS, ours, retinanet(), theirs)
+    return layer("detector, retina", LEVELS, ours, retinanet(), theirs)
 
 
-def loss(name: str, present: Any, box_loss: str = "l1", tolerance: float = 0, **options: Any) -> Op:
+def loss(name: str, present: Any, box_loss: str = "l1", **options: Any) -> Op:
     def ours(scope: plait.Scope, boxes: Any, classes: Any, kept: Any, *levels: Any) -> plait.Tensor:
         p = our_predictions(scope, levels)
         return plait.retina_loss(
@@ -106,30 +107,32 @@ def loss(name: str, present: Any, box_loss: str = "l1", tolerance: float = 0, **
         return sum(net.compute_loss(targets, *their_predictions(net, levels)).values())
 
     inputs = [random_boxes(3, 5), rng.integers(CLASSES, size=(3, 5)), np.array(present), *LEVELS]
-    return layer(name, inputs, ours, retinanet(box_loss), theirs, tolerance=tolerance)
+    return layer(name, inputs, ours, retinanet(box_loss), theirs)
 
 
 def detections(floor: float, candidates: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     """A row for each: its box, its score, and its class plus 1. The padding is zeros."""
     net = retinanet(score_thresh=floor, topk_candidates=candidates, detections_per_img=most)
-    Calling(net).double().requires_grad_(False)
-    levels = [torch.randn(shape).double() for shape in LEVELS]
-    outputs, anchors = their_predictions(net, levels)
+    anchors = their_predictions(net, [torch.zeros(shape) for shape in LEVELS])[1]
     counts = [6 * shape[2] * shape[3] for shape in LEVELS]
+    logits, offsets = torch.randn(3, sum(counts), CLASSES + 4).double().split([CLASSES, 4], 2)
     found = net.postprocess_detections(
-        {name: x.split(counts, 1) for name, x in outputs.items()},
-        [a.split(counts) for a in anchors],
+        {"cls_logits": logits.split(counts, 1), "bbox_regression": offsets.split(counts, 1)},
+        [a.double().split(counts) for a in anchors],
         [SIZE] * len(anchors),
     )
     rows = [torch.column_stack([f["boxes"], f["scores"], f["labels"] + 1]) for f in found]
     theirs = torch.stack([F.pad(r, (0, 0, 0, most - len(r))) for r in rows])
 
-    graph, arrays = plait.Graph(), {f"x{i}": x.numpy() for i, x in enumerate(levels)}
-    p = our_predictions(graph.scope_root(), [graph.input(n, "f64", a.shape) for n, a in arrays.items()])
-    for name, x in vars(plait.retina_detections(p, most, floor=floor, candidates=candidates)).items():
+    graph, arrays = plait.Graph(), {"logits": logits.numpy(), "offsets": offsets.numpy()}
+    levels = [graph.scalar("f64", 0).broadcast(shape) for shape in LEVELS]
+    given = {name: graph.input(name, "f64", x.shape) for name, x in arrays.items()}
+    p = replace(our_predictions(graph.scope_root(), levels), **given)
+    kept = plait.retina_detections(p, most, floor=floor, candidates=candidates)
+    for name, x in vars(kept).items():
         x.output(name)
-    plan = graph.compile(store_of(named(net, "", {}), "f64"), device="reference")
-    plan.step(**arrays)
+    plan = graph.compile(plait.Store(), device="reference")
+    plan.step(**{name: x.copy() for name, x in arrays.items()})
     return np.dstack([plan["boxes"], plan["scores"], plan["classes"] + 1]), theirs.numpy()
 
 
@@ -172,25 +175,24 @@ SOME = [[1, 1, 1, 1, 1], [0, 0, 0, 0, 0], [0, 1, 0, 1, 1]]
 
 # fmt: off
 ROWS = [
-    fpn("detector: fpn", 6),
-    fpn("detector: fpn, extra levels", 4, LastLevelP6P7(4, 4), extra_levels=2),
-    fpn("detector: fpn, from the stage", 6, LastLevelP6P7(4, 6), extra_levels=2,
+    fpn("detector, fpn", 6),
+    fpn("detector, fpn, extra levels", 4, LastLevelP6P7(4, 4), extra_levels=2),
+    fpn("detector, fpn, from the stage", 6, LastLevelP6P7(4, 6), extra_levels=2,
         extra_from_stage=True),
     head(),
-    loss("detector: retina_loss", SOME),
-    loss("detector: retina_loss, no boxes", np.zeros((3, 5), np.int64)),
-    # torchvision adds 1e-7 to the areas that it divides by.
-    loss("detector: retina_loss, GIoU", SOME, "giou", tolerance=1e-8, l1_weight=0, giou_weight=1),
-    Same("detector: detections", lambda: detections(0.05, 1000, 300)),
-    Same("detector: detections, limited", lambda: detections(0.55, 30, 25)),
-    layer("detector: roi_mask", [(2, 3, 3, 4, 5)],
+    loss("detector, retina_loss", SOME),
+    loss("detector, retina_loss, no boxes", np.zeros((3, 5), np.int64)),
+    loss("detector, retina_loss, GIoU", SOME, "giou", l1_weight=0, giou_weight=1),
+    Same("detector, detections", lambda: detections(0.05, 1000, 300)),
+    Same("detector, detections, limited", lambda: detections(0.8, 30, 80)),
+    layer("detector, roi_mask", [(2, 3, 3, 4, 5)],
           lambda s, x: s.roi_mask(x, CLASSES, channels=5),
           mask_head(), lambda net, x: net(x.flatten(0, 1)).unflatten(0, x.shape[:2])),
-    Op("detector: roi_mask_loss",
+    Op("detector, roi_mask_loss",
        [MASK_LOGITS, REGIONS, np.array([[2, -1, 0, 2], [-2, 1, 0, -1]]), MASKS,
         np.array([[1, 0, 2], [2, 0, 1]])],
        our_mask_loss, their_mask_loss, device="reference"),
-    Op("detector: roi_mask_paste", [(2, 4, CLASSES, 5, 7), REGIONS, rng.integers(3, size=(2, 4))],
+    Op("detector, roi_mask_paste", [(2, 4, CLASSES, 5, 7), REGIONS, rng.integers(3, size=(2, 4))],
        lambda x, r, c: plait.roi_mask_paste(x, in_pixels(r, x), c, *SIZE), their_paste,
        device="reference"),
 ]

@@ -2,8 +2,10 @@
  */
 #include <math.h>
 
+#include "graph/text.h"
 #include "tests/ops/agreement.h"
 #include "tests/ops/refusal.h"
+#include "tests/ptx/simulator.h"
 
 #define REALS(shape, ...) reals(e, shape, (double[]){__VA_ARGS__})
 #define AS(dtype, shape, ...) plait_cast(REALS(shape, __VA_ARGS__), dtype)
@@ -239,6 +241,31 @@ TEST(the_simulated_gpu_agrees_with_the_reference)
     assert_agrees("cuda", PLAIT_F64, build_detector, NULL);
 }
 
+static example *detector_under(plait_precision precision, const char *device)
+{
+    example *e = example_new(PLAIT_F32);
+    plait_graph_set_precision(e->graph, precision);
+    build_detector(e, NULL);
+    example_fill(e);
+    example_compile(e, device);
+    example_step(e, 1);
+    return e;
+}
+
+TEST(bf16_is_close)
+{
+    simulate(90);
+    example *exact = detector_under(PLAIT_PRECISION_F32, "reference");
+    example *rounded = detector_under(PLAIT_PRECISION_BF16, "cuda");
+    assert_near(*example_read(rounded, "y") / *example_read(exact, "y"), 1, 0.01);
+    const char *name = "grad.net.classification_head.cls_logits.weight";
+    assert_near(relative_l2(PLAIT_F64, example_read(rounded, name), example_read(exact, name),
+                            9 * 4 * 3 * 3),
+                0, 0.02);
+    example_free(exact);
+    example_free(rounded);
+}
+
 /* ---- Refusals ---- */
 
 #define LIST(...) (plait_tensor[]){__VA_ARGS__}, COUNT_OF(((plait_tensor[]){__VA_ARGS__}))
@@ -329,6 +356,7 @@ int main(void)
         cmocka_unit_test(a_mask_is_pasted_into_its_region_and_padding_nowhere),
         cmocka_unit_test(the_cpu_agrees_with_the_reference),
         cmocka_unit_test(the_simulated_gpu_agrees_with_the_reference),
+        cmocka_unit_test(bf16_is_close),
         cmocka_unit_test(a_bad_pyramid_is_refused),
         cmocka_unit_test(a_bad_retinanet_is_refused),
         cmocka_unit_test(bad_masks_are_refused),
