@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "ops/layers/transformer.h"
+
 bool accept_maps(plait_scope scope, const char *name, const plait_tensor *maps, size_t count)
 {
     if (!maps || count < 1)
@@ -22,13 +24,8 @@ bool accept_maps(plait_scope scope, const char *name, const plait_tensor *maps, 
 
 bool accept_numbers(plait_scope scope, const char *name, plait_tensor x, plait_tensor like)
 {
-    if (!accept_rank(scope, name, x, 2, 2) ||
-        !accept_padded(scope, name, x, plait_dim(like, 0), plait_dim(like, 1)))
-        return false;
-    const plait_dtype dtype = plait_dtype_of(x);
-    return dtype == PLAIT_I32 || dtype == PLAIT_I64 ||
-           REFUSE(scope, PLAIT_E_PRECISION, "%s is %s, but must be i32 or i64", name,
-                  plait_dtype_name(dtype));
+    return accept_rank(scope, name, x, 2, 2) && accept_indices(scope, name, x) &&
+           accept_padded(scope, name, x, plait_dim(like, 0), plait_dim(like, 1));
 }
 
 bool accept_retina_predictions(plait_scope scope, const plait_retina_predictions *p)
