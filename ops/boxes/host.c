@@ -37,3 +37,10 @@ double box_iou(const box *a, const box *b, plait_dtype dtype)
     const double both = rounded(box_area(a, dtype) + box_area(b, dtype), dtype);
     return rounded(shared / rounded(both - shared, dtype), dtype);
 }
+
+void *carve(carver *c, int64_t count, size_t size)
+{
+    const size_t start = c->used, alignment = sizeof(double);
+    c->used += ((size_t)count * size + alignment - 1) / alignment * alignment;
+    return c->memory ? c->memory + start : NULL;
+}

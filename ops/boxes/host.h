@@ -73,11 +73,6 @@ typedef struct {
     size_t used;
 } carver;
 
-static inline void *carve(carver *c, int64_t count, size_t size)
-{
-    const size_t start = c->used, alignment = sizeof(double);
-    c->used += ((size_t)count * size + alignment - 1) / alignment * alignment;
-    return c->memory ? c->memory + start : NULL;
-}
+void *carve(carver *c, int64_t count, size_t size);
 
 #endif
