@@ -150,7 +150,6 @@ static size_t encode_next(encoding *e, const characters *text, size_t start)
 
 static void encode(encoding *e, const characters *text, bool count_all)
 {
-    memset(e->ids, 0, (size_t)e->context * sizeof *e->ids);
     emit(e, e->merges->tokens + START);
     for (size_t at = 0; at < text->count && (count_all || e->length < e->context);)
         at += encode_next(e, text, at);
@@ -185,6 +184,7 @@ plait_status plait_tokenize(const plait_tokenizer *tokenizer, const char *text, 
         return plait_fail(PLAIT_E_LIMIT, "the text has %zu bytes, but the limit is %d", bytes,
                           PLAIT_MAX_TEXT_BYTES);
 
+    memset(ids, 0, (size_t)context * sizeof *ids);
     const plait_allocator *allocator = &tokenizer->allocator;
     characters clean = clean_text(allocator, text ? text : "", bytes);
     encoding e = {&tokenizer->merges, .ids = ids, .context = context};
