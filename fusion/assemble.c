@@ -84,35 +84,6 @@ static binding bind(const planner *p, arena *memory, const group *g, const kerne
 
 /* ---- Sharing kernels ---- */
 
-#define PUT_WORDS(key, ...)                                                                        \
-    text_append(key, (const char *)(const int64_t[]){__VA_ARGS__},                                 \
-                sizeof((const int64_t[]){__VA_ARGS__}))
-
-text kernel_identity(arena *memory, const kernel *k)
-{
-    text key = {.memory = memory};
-    PUT_WORDS(&key, k->skeleton, k->outer, k->rows, k->columns, k->contract.batch, k->contract.m,
-              k->contract.k, k->contract.a, k->contract.b, k->scatter.size, k->scatter.position,
-              k->scatter.update, k->values.count, k->stores.count, k->arguments.count);
-    const attention_form *a = &k->attention;
-    PUT_WORDS(&key, a->count, a->logit, a->weight, a->decay, a->share, a->lse, a->lse_slot);
-    for (const score_product *s = a->scores; s < a->scores + a->count; s++)
-        PUT_WORDS(&key, s->depth, s->left, s->right);
-    text_append(&key, (const char *)k->values.at, k->values.count * sizeof *k->values.at);
-    for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++)
-        PUT_WORDS(&key, s->slot, s->index, s->value, s->reduced);
-    for (uint32_t i = 0; i < k->arguments.count; i++)
-        PUT_WORDS(&key, k->arguments.at[i].dtype, k->arguments.at[i].elements);
-    for (index_id id = 0; id < k->indices->exprs.count; id++) {
-        const index_expr *e = index_at(k->indices, id);
-        PUT_WORDS(&key, e->kind, e->low, e->high, e->constant, e->variable, e->numerator,
-                  e->divisor, e->term_count);
-        for (uint32_t i = 0; i < e->term_count; i++)
-            PUT_WORDS(&key, e->terms[i].atom, e->terms[i].weight);
-    }
-    return key;
-}
-
 static uint32_t kernel_for(assembler *a, const group *g, const kernel *draft, const kernel *bound)
 {
     plan *result = a->p->plan;

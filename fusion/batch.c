@@ -65,7 +65,7 @@ static void choose_launches(const planner *p)
         group *g = p->groups.at[i];
         if (i && p->groups.at[i - 1]->members.at[0]->settled != g->members.at[0]->settled)
             open.count = 0;
-        const bool shares = p->fuse && is_map(p, g);
+        const bool shares = p->fuse && group_is_map(p, g);
         map_launch *room = shares ? find_room(p, &open, g) : NULL;
         const uint32_t last = result->launches.count - 1;
         const bool follows =

@@ -96,18 +96,11 @@ static branch *side_of(finder *f, value_id choice, bool holds)
     return parent->children = b;
 }
 
-static void note_data(uint32_t variable, void *found)
-{
-    *(bool *)found |= variable >= VAR_VALUE;
-}
-
 static int cost_of(const kernel *k, const value *v)
 {
-    bool gathers = false;
     if (v->kind != VALUE_LOAD)
         return v->kind == VALUE_OP ? op_table[v->op].cost : 0;
-    index_visit(k->indices, v->index, note_data, &gathers);
-    return gathers ? GATHER_COST : LOAD_COST;
+    return index_is_from_data(k, v->index) ? GATHER_COST : LOAD_COST;
 }
 
 /* Last to first, so that all of a value's uses are known when it is reached. */

@@ -27,9 +27,51 @@ _Noreturn void check_fault(checker *c, const char *format, ...) PLAIT_PRINTF(2, 
 void check_order(checker *c);
 /* Whether the schedule makes sure that `launch` ends before the launch `when` starts. */
 bool is_over(const checker *c, uint32_t launch, uint32_t when);
+void check_collectives(checker *c);
 
 /* Everything that fusion/kernel.h promises a back end. */
 void check_kernel(checker *c, const kernel *k);
+
+/* ---- Buffers ---- */
+
+static inline bool in_arena(const plan_buffer *b)
+{
+    return b->kind == BUFFER_OUTPUT || b->kind == BUFFER_DERIVED || b->kind == BUFFER_TEMPORARY;
+}
+
+/* Kinds, sizes and places. This must come before all that follows. */
+void check_buffers(checker *c);
+/* The type and shape of an input, a state or an output. False for other buffers. */
+bool find_declaration(const plait_graph *g, const plan_buffer *b, graph_port *port);
+
+typedef struct {
+    bool happened;
+    uint32_t launch, call;
+} visit;
+
+typedef struct {
+    visit write, read; /* the latest of each */
+    plait_dtype dtype;
+    uint32_t first, last; /* its true lifetime, in list order */
+    frontier uses;
+    bool in_setup;     /* it is used there */
+    bool read_by_many; /* calls of the latest launch that reads it */
+} history;
+
+static inline bool same_call(visit a, visit b)
+{
+    return a.happened && a.call == b.call;
+}
+
+/* Gives each buffer's history, having found no race. */
+history *replay_launches(checker *c);
+/* Whether a use of the buffer may still be running when `launch` starts, and if so which. */
+bool find_rival(const checker *c, const history *h, uint32_t launch, uint32_t *rival);
+
+void check_results(checker *c, const history *histories);
+void check_setup(checker *c, const history *histories);
+void check_lifetimes(checker *c, history *histories);
+void check_overlaps(checker *c, const history *histories);
 
 /* ---- A kernel's index expressions ---- */
 

@@ -76,3 +76,19 @@ void check_order(checker *c)
     }
     check_events(c, awaited);
 }
+
+/* Ranks deadlock if they can start two collectives in different orders. */
+void check_collectives(checker *c)
+{
+    const plan *p = c->plan;
+    for (uint32_t launch = 0, previous = 0; launch < p->launches.count; launch++) {
+        if (launch_skeleton(p, launch) != SKELETON_COLLECTIVE)
+            continue;
+        check_look_at(c, "launch", launch);
+        CHECK(c, launch >= p->setup_launches,
+              "a collective is in the setup, which a rank may skip");
+        CHECK(c, !previous || is_over(c, previous - 1, launch),
+              "a collective may overtake launch %u", previous - 1);
+        previous = launch + 1;
+    }
+}

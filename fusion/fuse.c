@@ -3,165 +3,8 @@
  * the group has in hand. A piece joins only after all that it needs, so no cycle can form. */
 #include "fusion/planner.h"
 
-enum { MOST_VALUES = 1024, MOST_SLOTS = 128, MOST_REDUCTIONS = 16 };
 /* Of one tensor's readers, a group looks at no more, which keeps planning linear. */
 enum { MOST_SIBLINGS = 64, PARTNER_DEPTH = 10 };
-
-typedef struct {
-    int64_t outer, rows, columns;
-} domain;
-
-static int64_t points_of(const group *g)
-{
-    return g->outer * g->rows * g->columns;
-}
-
-static domain own_domain(const planner *p, const piece *x)
-{
-    const node *n = root_of(p, x), *operand = graph_node(p->graph, n->in[0]);
-    const int axis = n->kind == NODE_SCATTER ? (int)n->axis : 1;
-    if (node_is_product(n))
-        return (domain){1, node_span(n, 0, n->rank - 1), n->dims[n->rank - 1]};
-    if (n->kind != NODE_REDUCE && n->kind != NODE_SCATTER)
-        return (domain){1, 1, x->points};
-    return (domain){node_span(operand, 0, axis), operand->dims[axis],
-                    node_span(operand, axis + 1, operand->rank)};
-}
-
-index_id point_index(index_pool *pool, const group *g, bool reduced)
-{
-    index_id line = index_variable(pool, VAR_OUTER, g->outer);
-    if (!reduced)
-        line = index_add_scaled(pool, index_variable(pool, VAR_ROW, g->rows), line, g->rows);
-    return index_add_scaled(pool, index_variable(pool, VAR_COLUMN, g->columns), line, g->columns);
-}
-
-/* ---- What may join a group ---- */
-
-static index_id to_point(index_pool *pool, const index_expr *variable, void *point)
-{
-    return variable->variable == VAR_COLUMN
-               ? *(const index_id *)point
-               : index_variable(pool, variable->variable, variable->high + 1);
-}
-
-/* Whether x works once for each (outer, column) of the group. A reduction works at every point. */
-static bool works_reduced(const group *g, const piece *x)
-{
-    return x->points != points_of(g);
-}
-
-/* Whether x reads only the element of `source` that belongs to the point where x is. */
-static bool reads_in_step(const planner *p, const group *g, const piece *x, node_id source,
-                          bool reduced)
-{
-    index_pool *pool = x->draft.indices;
-    if (node_is_product(root_of(p, x)) || (works_reduced(g, x) && !reduced))
-        return false;
-    index_id point = point_index(pool, g, works_reduced(g, x));
-    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++)
-        if (read->source == source && index_substitute(pool, pool, read->index, to_point, &point) !=
-                                          point_index(pool, g, reduced))
-            return false;
-    return true;
-}
-
-piece_list old_state_readers(const planner *p, const piece *x)
-{
-    const node *n = root_of(p, x);
-    return n->kind == NODE_ASSIGN ? p->readers[p->state_nodes[n->entry]] : (piece_list){0};
-}
-
-/* Gives `g` the domain that it would have with x in it. */
-static apart_reason widen_domain(const planner *p, group *g, const piece *x)
-{
-    const domain d = own_domain(p, x);
-    if (root_of(p, x)->kind != NODE_REDUCE) {
-        const bool fits =
-            !works_reduced(g, x) || (g->reductions && x->points == g->outer * g->columns);
-        return fits ? APART_NONE : APART_DOMAIN;
-    }
-    const bool contracts = group_contracts(p, g);
-    if (x->points != points_of(g) || (g->reductions && d.rows != g->rows) ||
-        ((g->reductions || contracts) && d.columns != g->columns))
-        return APART_DOMAIN;
-    if (contracts && (group_kind(p, g) == NODE_ATTENTION || d.rows > p->plan->target.tile_rows ||
-                      g->members.at[0]->draft.contract.m % d.rows))
-        return APART_TILE;
-    g->outer = d.outer;
-    g->rows = d.rows;
-    g->columns = d.columns;
-    return APART_NONE;
-}
-
-static apart_reason access_obstacle(const planner *p, const group *g, const group *widened,
-                                    const piece *x)
-{
-    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
-        const piece *source = p->pieces[read->source];
-        if (source && source->group == g &&
-            (root_of(p, source)->kind == NODE_LSE ||
-             !reads_in_step(p, widened, x, read->source, source->reduced)))
-            return APART_ACCESS;
-    }
-    const piece_list readers = old_state_readers(p, x);
-    for (uint32_t i = 0; i < readers.count; i++)
-        if (readers.at[i]->group == g &&
-            !reads_in_step(p, g, readers.at[i], p->state_nodes[root_of(p, x)->entry],
-                           works_reduced(g, x)))
-            return APART_OLD_STATE;
-    return APART_NONE;
-}
-
-/* The most that x adds to the arguments and parameters of `g`. What a member has computed, or has
- * loaded already, needs none. */
-static uint32_t new_slots(const planner *p, const group *g, const piece *x)
-{
-    uint32_t slots = x->slots;
-    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
-        const piece *source = p->pieces[read->source];
-        slots -= (source && source->group == g) || p->loaded_by[read->source] == g;
-    }
-    return slots;
-}
-
-/* What keeps x out of `g`, supposing that it is ready. */
-static apart_reason obstacle(const planner *p, const group *g, const piece *x)
-{
-    const node_kind kind = root_of(p, x)->kind;
-    if (kind == NODE_LSE) /* it is offered to its attention first, and must stay there */
-        return APART_NONE;
-    if (kind == NODE_COLLECTIVE || group_kind(p, g) == NODE_COLLECTIVE)
-        return APART_RANKS;
-    if (!p->fuse)
-        return APART_UNFUSED;
-    if (x->settled != g->members.at[0]->settled)
-        return APART_SETUP;
-    if (root_of(p, x)->again && !root_of(p, g->members.at[0])->again) /* that is too early */
-        return APART_LATER;
-    if (kind == NODE_HOST || group_kind(p, g) == NODE_HOST)
-        return APART_HOST;
-    if (node_is_product(root_of(p, x)))
-        return APART_OPERAND;
-    if (kind == NODE_SCATTER || group_kind(p, g) == NODE_SCATTER)
-        return APART_SCATTER;
-    group widened = *g;
-    apart_reason reason = widen_domain(p, &widened, x);
-    if (reason || (reason = access_obstacle(p, g, &widened, x)))
-        return reason;
-    const bool full = g->values + x->draft.values.count > MOST_VALUES ||
-                      g->slots + new_slots(p, g, x) > MOST_SLOTS ||
-                      (kind == NODE_REDUCE && g->reductions == MOST_REDUCTIONS);
-    return full ? APART_SIZE : APART_NONE;
-}
-
-apart_reason reason_apart(const planner *p, const group *g, const piece *x)
-{
-    const apart_reason reason = obstacle(p, g, x);
-    if (reason)
-        return reason;
-    return root_of(p, x)->kind == NODE_ASSIGN ? APART_OLD_STATE : APART_LATER;
-}
 
 /* ---- The pieces that are ready, as a heap ---- */
 
@@ -328,15 +171,7 @@ static void offer_partners(scheduler *s, const piece *x)
 
 static void place(scheduler *s, group *g, piece *x)
 {
-    const bool reduces = root_of(s->p, x)->kind == NODE_REDUCE;
-    ARRAY_PUSH(s->p->memory, g->members, x);
-    x->group = g;
-    x->reduced = reduces || works_reduced(g, x);
-    g->values += x->draft.values.count;
-    g->slots += new_slots(s->p, g, x) + 1;
-    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++)
-        s->p->loaded_by[read->source] = g;
-    g->reductions += reduces;
+    group_add(s->p, g, x);
     release_successors(s, x);
     offer_siblings(s, x);
     offer_partners(s, x);
@@ -344,9 +179,8 @@ static void place(scheduler *s, group *g, piece *x)
 
 static bool join(scheduler *s, group *g, piece *x)
 {
-    if (x->group || obstacle(s->p, g, x))
+    if (x->group || group_obstacle(s->p, g, x))
         return false;
-    widen_domain(s->p, g, x);
     place(s, g, x);
     return true;
 }
@@ -359,22 +193,13 @@ static bool take_next(scheduler *s, group *g)
     if (!next)
         return false;
     const bool on_rows = g->reductions && g->columns == 1 && !group_contracts(s->p, g);
-    return (points_of(g) == 1 || (on_rows && root_of(s->p, next)->kind == NODE_REDUCE)) &&
+    return (group_points(g) == 1 || (on_rows && root_of(s->p, next)->kind == NODE_REDUCE)) &&
            join(s, g, next);
-}
-
-static group *start_group(planner *p, const piece *seed)
-{
-    const domain d = own_domain(p, seed);
-    group *g = ARENA_NEW(p->memory, group, 1);
-    *g = (group){.outer = d.outer, .rows = d.rows, .columns = d.columns};
-    ARRAY_PUSH(p->memory, p->groups, g);
-    return g;
 }
 
 static void grow_group(scheduler *s, piece *seed)
 {
-    group *g = start_group(s->p, seed);
+    group *g = group_start(s->p, seed);
     s->candidates.count = 0;
     place(s, g, seed);
     for (uint32_t i = 0; i < s->candidates.count || take_next(s, g);)
@@ -390,7 +215,7 @@ static piece_list send(scheduler *s, piece_list *ready)
     const piece_list sent = *ready;
     *ready = (piece_list){0};
     for (uint32_t i = 0; i < sent.count; i++) {
-        group *g = sent.at[i]->group = start_group(s->p, sent.at[i]);
+        group *g = sent.at[i]->group = group_start(s->p, sent.at[i]);
         ARRAY_PUSH(s->p->memory, g->members, sent.at[i]);
         g->slots = 2;
         g->follows = i > 0;
@@ -425,6 +250,8 @@ static void send_ready(scheduler *s)
         send_bucket(s);
 }
 
+/* ---- The schedule ---- */
+
 /* False once all is placed. */
 static bool schedule_next(scheduler *s)
 {
@@ -440,19 +267,12 @@ static bool schedule_next(scheduler *s)
     return true;
 }
 
-/* ---- The schedule ---- */
-
 static void count_waits(scheduler *s)
 {
     planner *p = s->p;
     const plait_graph *graph = p->graph;
-    p->state_nodes = ARENA_NEW(p->memory, node_id, graph->states.count);
-    p->assignments = ARENA_NEW(p->memory, node_id, graph->states.count);
     for (node_id id = 1; id < graph->nodes.count; id++) {
-        const node *n = graph_node(graph, id);
-        if (n->kind == NODE_STATE || n->kind == NODE_ASSIGN)
-            (n->kind == NODE_STATE ? p->state_nodes : p->assignments)[n->entry] = id;
-        s->hosts += n->kind == NODE_HOST && p->pieces[id];
+        s->hosts += graph_node(graph, id)->kind == NODE_HOST && p->pieces[id];
         for (uint32_t i = 0; p->pieces[id] && i < p->readers[id].count; i++)
             p->readers[id].at[i]->waiting++;
     }
@@ -462,45 +282,6 @@ static void count_waits(scheduler *s)
                 p->readers[p->state_nodes[entry]].count + (s->hosts > 0);
 }
 
-/* What goes straight into a result is left to the step, which has to write it anyway. */
-static bool is_settled(const planner *p, const piece *x)
-{
-    const piece_list readers = p->readers[x->root];
-    if (node_is_result(root_of(p, x)) || node_is_external(root_of(p, x)))
-        return false;
-    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
-        const node *source = graph_node(p->graph, read->source);
-        const piece *maker = p->pieces[read->source];
-        if (maker ? !maker->settled
-                  : source->kind == NODE_INPUT ||
-                        (source->kind == NODE_STATE && p->assignments[source->entry]))
-            return false;
-    }
-    for (uint32_t i = 0; i < readers.count && root_of(p, x)->kind == NODE_COPY; i++)
-        if (root_of(p, readers.at[i])->kind == NODE_ASSIGN ||
-            root_of(p, readers.at[i])->kind == NODE_HOST)
-            return false;
-    return true;
-}
-
-static void find_urgency(const planner *p, piece *x)
-{
-    const node *n = root_of(p, x);
-    const piece_list readers = p->readers[x->root];
-    x->final = !node_is_product(n) && n->kind != NODE_SCATTER && n->kind != NODE_HOST && !n->again;
-    x->outbound = x->final && readers.count && n->kind != NODE_COLLECTIVE;
-    for (uint32_t i = 0; i < readers.count; i++) {
-        x->final &= readers.at[i]->final;
-        x->outbound &=
-            readers.at[i]->outbound || root_of(p, readers.at[i])->kind == NODE_COLLECTIVE;
-    }
-    for (const piece_read *read = x->reads.at; read < x->reads.at + x->reads.count; read++) {
-        const piece *source = p->pieces[read->source];
-        const int64_t size = source ? node_elements(root_of(p, source)) : 0;
-        x->urgent |= x->final && size > MOVABLE_POINTS && size >= node_elements(n);
-    }
-}
-
 void fuse_pieces(planner *p)
 {
     scheduler s = {p, .offered = ARENA_NEW(p->memory, const group *, p->graph->nodes.count)};
@@ -508,14 +289,10 @@ void fuse_pieces(planner *p)
     p->loaded_by = ARENA_NEW(p->memory, const group *, p->graph->nodes.count);
     s.searched = ARENA_NEW(p->memory, const group *, p->graph->nodes.count);
     count_waits(&s);
-    for (node_id id = p->graph->nodes.count - 1; id; id--)
-        if (p->pieces[id])
-            find_urgency(p, p->pieces[id]);
     for (node_id id = 1; id < p->graph->nodes.count; id++) {
         piece *x = p->pieces[id];
         if (!x)
             continue;
-        x->settled = is_settled(p, x);
         s.pressing_to_come += root_of(p, x)->kind == NODE_COLLECTIVE && !x->final;
         if (!x->waiting)
             push_ready(&s, x);

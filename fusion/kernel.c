@@ -23,9 +23,27 @@ void value_visit(const kernel *k, const value *v, void visit(value_id operand, v
         index_visit(k->indices, v->index, visit_if_value, &(value_visitor){visit, context});
 }
 
+static void note_data(value_id operand, void *found)
+{
+    (void)operand;
+    *(bool *)found = true;
+}
+
+bool index_is_from_data(const kernel *k, index_id index)
+{
+    bool found = false;
+    index_visit(k->indices, index, visit_if_value, &(value_visitor){note_data, &found});
+    return found;
+}
+
 static void set_flag(value_id operand, void *flags)
 {
     ((bool *)flags)[operand] = true;
+}
+
+void kernel_mark_operands(const kernel *k, value_id id, bool *flags)
+{
+    value_visit(k, &k->values.at[id], set_flag, flags);
 }
 
 void kernel_mark(const kernel *k, value_id root, bool *needed)
@@ -33,7 +51,7 @@ void kernel_mark(const kernel *k, value_id root, bool *needed)
     needed[root] = true;
     for (value_id id = root; id; id--)
         if (needed[id] && k->values.at[id].kind != VALUE_REDUCE)
-            value_visit(k, &k->values.at[id], set_flag, needed);
+            kernel_mark_operands(k, id, needed);
 }
 
 skeleton_values kernel_skeleton_values(kernel *k)
@@ -55,7 +73,7 @@ void kernel_mark_live(const kernel *k, bool *live)
         live[k->stores.at[i].value] = true;
     for (value_id id = k->values.count - 1; id; id--)
         if (live[id])
-            value_visit(k, &k->values.at[id], set_flag, live);
+            kernel_mark_operands(k, id, live);
 }
 
 typedef struct {
@@ -84,6 +102,35 @@ uint32_t *kernel_dependences(const kernel *k, arena *memory)
         masks[id] = v->kind == VALUE_REDUCE ? d.mask & ~(1U << VAR_ROW) : d.mask;
     }
     return masks;
+}
+
+#define PUT_WORDS(key, ...)                                                                        \
+    text_append(key, (const char *)(const int64_t[]){__VA_ARGS__},                                 \
+                sizeof((const int64_t[]){__VA_ARGS__}))
+
+text kernel_identity(arena *memory, const kernel *k)
+{
+    text key = {.memory = memory};
+    PUT_WORDS(&key, k->skeleton, k->outer, k->rows, k->columns, k->contract.batch, k->contract.m,
+              k->contract.k, k->contract.a, k->contract.b, k->scatter.size, k->scatter.position,
+              k->scatter.update, k->values.count, k->stores.count, k->arguments.count);
+    const attention_form *a = &k->attention;
+    PUT_WORDS(&key, a->count, a->logit, a->weight, a->decay, a->share, a->lse, a->lse_slot);
+    for (const score_product *s = a->scores; s < a->scores + a->count; s++)
+        PUT_WORDS(&key, s->depth, s->left, s->right);
+    text_append(&key, (const char *)k->values.at, k->values.count * sizeof *k->values.at);
+    for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++)
+        PUT_WORDS(&key, s->slot, s->index, s->value, s->reduced);
+    for (uint32_t i = 0; i < k->arguments.count; i++)
+        PUT_WORDS(&key, k->arguments.at[i].dtype, k->arguments.at[i].elements);
+    for (index_id id = 0; id < k->indices->exprs.count; id++) {
+        const index_expr *e = index_at(k->indices, id);
+        PUT_WORDS(&key, e->kind, e->low, e->high, e->constant, e->variable, e->numerator,
+                  e->divisor, e->term_count);
+        for (uint32_t i = 0; i < e->term_count; i++)
+            PUT_WORDS(&key, e->terms[i].atom, e->terms[i].weight);
+    }
+    return key;
 }
 
 bool kernel_is_wide(const kernel *k)

@@ -218,6 +218,10 @@ skeleton_values kernel_skeleton_values(kernel *k);
 /* Calls `visit` for each value that `v` is computed from, those inside its index too. */
 void value_visit(const kernel *k, const value *v, void visit(value_id operand, void *context),
                  void *context);
+/* Whether one of the kernel's indices has a value of the body in it, as a gather's does. */
+bool index_is_from_data(const kernel *k, index_id index);
+/* Sets the flag of each value that value_visit would give for `id`. */
+void kernel_mark_operands(const kernel *k, value_id id, bool *flags);
 /* Sets needed[v] for `root` and all that it is computed from, stopping at (and including)
  * reductions. `needed` has a flag for each value. */
 void kernel_mark(const kernel *k, value_id root, bool *needed);

@@ -8,9 +8,8 @@
 
 typedef plait_graph *graph_pass(arena *scratch, const plait_graph *g, const kernel_target *target);
 
-/* Rounds values as the graph's precision says. Products then have narrow operands, unless
- * there is no target, as for the reference. Not for
- * PLAIT_PRECISION_F32, under which there is nothing to do. */
+/* Rounds values as the graph's precision says, which must not be f32. Products then have narrow
+ * operands, unless there is no target, as for the reference. */
 graph_pass apply_precision;
 /* Adds a state for each rounded weight that the step also assigns. */
 graph_pass keep_shadows;

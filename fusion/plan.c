@@ -64,8 +64,8 @@ static const struct {
 };
 
 static void (*const steps[])(planner *p) = {
-    choose_roots,   draft_pieces, fuse_pieces,    batch_launches,
-    assemble_calls, account_plan, assign_streams, assign_addresses,
+    choose_roots,   draft_pieces, classify_pieces, fuse_pieces,      batch_launches,
+    assemble_calls, account_plan, assign_streams,  assign_addresses,
 };
 
 /* One plan to make: from a sealed graph, or from another plan's graph with some savings made. */

@@ -139,14 +139,20 @@ int64_t node_flops(const plait_graph *g, const node *n);
 /* What a memory budget counts: the arena, and the inputs, states and tables that are used. */
 int64_t plan_bytes(const plan *p);
 
-static inline skeleton launch_skeleton(const plan *p, uint32_t launch)
+/* That of its first call. The others' have the same skeleton. */
+static inline const kernel *launch_kernel(const plan *p, uint32_t launch)
 {
-    return p->kernels.at[p->calls.at[p->launches.at[launch].first_call].kernel].skeleton;
+    return &p->kernels.at[p->calls.at[p->launches.at[launch].first_call].kernel];
 }
 
-static inline bool launch_has_code(const plan *p, uint32_t launch)
+static inline skeleton launch_skeleton(const plan *p, uint32_t launch)
 {
-    return kernel_has_code(&p->kernels.at[p->calls.at[p->launches.at[launch].first_call].kernel]);
+    return launch_kernel(p, launch)->skeleton;
+}
+
+static inline bool launch_is_host(const plan *p, uint32_t launch)
+{
+    return launch_skeleton(p, launch) == SKELETON_HOST;
 }
 
 /* Proves, sharing no logic with the planner, that the plan is free of overlaps and races. */

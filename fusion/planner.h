@@ -67,7 +67,7 @@ typedef struct {
     bool *is_root, *is_shared;
     piece **pieces; /* NULL but for roots */
     piece_list *readers;
-    const group **loaded_by; /* for each node, the last group to read it */
+    const group **loaded_by; /* the last group to read it */
 
     node_id *state_nodes, *assignments; /* for each state; 0 if it has none */
     ARRAY(group *) groups;              /* in running order */
@@ -78,6 +78,7 @@ typedef struct {
 
 void choose_roots(planner *p);
 void draft_pieces(planner *p);
+void classify_pieces(planner *p);
 void fuse_pieces(planner *p);
 void batch_launches(planner *p);
 void assemble_calls(planner *p);
@@ -92,6 +93,16 @@ static inline const node *root_of(const planner *p, const piece *x)
     return graph_node(p->graph, x->root);
 }
 
+/* The pieces that read the old value of the state that x assigns; none if it is no assignment. */
+piece_list old_state_readers(const planner *p, const piece *x);
+
+/* ---- Groups ---- */
+
+static inline int64_t group_points(const group *g)
+{
+    return g->outer * g->rows * g->columns;
+}
+
 static inline node_kind group_kind(const planner *p, const group *g)
 {
     return root_of(p, g->members.at[0])->kind;
@@ -102,15 +113,19 @@ static inline bool group_contracts(const planner *p, const group *g)
     return node_is_product(root_of(p, g->members.at[0]));
 }
 
-static inline bool is_map(const planner *p, const group *g)
+static inline bool group_is_map(const planner *p, const group *g)
 {
     const node *first = root_of(p, g->members.at[0]);
     return !g->reductions && !node_is_product(first) && first->kind != NODE_SCATTER &&
            !node_is_external(first);
 }
 
-/* The pieces that read the old value of the state that x assigns; none if it is no assignment. */
-piece_list old_state_readers(const planner *p, const piece *x);
+/* The next group to run. It has the domain of `seed`, and no members yet. */
+group *group_start(planner *p, const piece *seed);
+/* What keeps x out of `g`, supposing that it is ready. */
+apart_reason group_obstacle(const planner *p, const group *g, const piece *x);
+/* Adds the seed, or a piece that has no obstacle. */
+void group_add(planner *p, group *g, piece *x);
 /* Why x is not in `g`, which computes something that it reads. */
 apart_reason reason_apart(const planner *p, const group *g, const piece *x);
 /* The row-major position of a kernel's point: among all, or among the (outer, column) pairs. */

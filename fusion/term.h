@@ -63,7 +63,7 @@ static inline term where(term condition, term x, term y)
 
 static inline term convert(scalar_op op, plait_dtype to, term x)
 {
-    return type_of(x) == to ? x : (term){x.b, body_convert(x.b, op, to, x.id)};
+    return (term){x.b, body_convert(x.b, op, to, x.id)};
 }
 
 /* Both pass NaN on. With the bound first, only x can be NaN, which needs no test of its own. */

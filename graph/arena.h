@@ -4,6 +4,7 @@
 
 #include <setjmp.h>
 
+#include "graph/integers.h"
 #include "plait/base.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -58,43 +59,6 @@ bool array_grow(arena *memory, void *items, uint32_t *capacity, size_t item_size
 static inline bool array_pushed(bool result)
 {
     return result;
-}
-
-static inline int64_t min64(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline int64_t max64(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-/* For a >= 0 and b > 0. */
-static inline int64_t ceil_div(int64_t a, int64_t b)
-{
-    return (a + b - 1) / b;
-}
-
-static inline int64_t round_up(int64_t a, int64_t multiple)
-{
-    return ceil_div(a, multiple) * multiple;
-}
-
-/* For b > 0. */
-static inline int64_t floor_div(int64_t a, int64_t b)
-{
-    return a / b - (a % b < 0);
-}
-
-static inline int64_t gcd64(int64_t a, int64_t b)
-{
-    while (b) {
-        const int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a < 0 ? -a : a;
 }
 
 #endif

@@ -245,6 +245,8 @@ plait_tensor graph_refuse(const plait_tensor *operands, int count, plait_status 
                           const char *format, ...) PLAIT_PRINTF(4, 5);
 /* What a call returns once its operands have been refused. */
 plait_tensor graph_poison(const plait_tensor *operands, int count);
+/* Whether its graph has no error, and has this scope. Sticks an error if it lacks it. */
+bool graph_scope_usable(plait_scope scope);
 /* Whether a tensor can have this shape. Sticks an error if not. */
 bool graph_shape_fits(plait_scope scope, const char *what, plait_shape shape);
 /* The same for a leaf, whose type is checked too. */

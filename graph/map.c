@@ -1,6 +1,5 @@
-/* Elementwise operations and random draws. */
+/* Elementwise operations. */
 #include <math.h>
-#include <string.h>
 
 #include "graph/graph.h"
 
@@ -145,34 +144,4 @@ plait_tensor plait_is_finite(plait_tensor x)
     if (!is_float(plait_dtype_of(x)))
         return plait_equal(x, x);
     return plait_less(plait_abs(x), plait_like(x, INFINITY));
-}
-
-plait_tensor plait_random_bits(plait_scope scope, plait_tensor index)
-{
-    plait_graph *graph = scope.graph;
-    const plait_tensor seed =
-        plait_state(plait_scope_root(graph), STATE_SEED, PLAIT_I64, PLAIT_SCALAR, NULL);
-    if (!graph_accepts("random", (const plait_tensor[]){seed, index}, 2))
-        return graph_poison((const plait_tensor[]){seed, index}, 2);
-    if (scope.id >= graph->scopes.count)
-        return plait_refuse(scope, PLAIT_E_ARGUMENT, "the scope is not one of this graph's");
-    if (plait_dtype_of(index) != PLAIT_I64)
-        return plait_refuse(scope, PLAIT_E_PRECISION, "random: the index is %s, not i64",
-                            plait_dtype_name(plait_dtype_of(index)));
-    graph_scope *drawer = &graph->scopes.at[scope.id];
-    const uint64_t stream = hash_bytes(drawer->draws++, drawer->path, strlen(drawer->path));
-    const plait_tensor key = plait_xor(
-        seed, build_constant(graph, PLAIT_I64, PLAIT_SCALAR, (scalar){.integer = (int64_t)stream}));
-    return plait_label(MAP(OP_PHILOX, key, plait_step_count(graph), index), scope);
-}
-
-plait_tensor plait_random_uniform(plait_scope scope, plait_dtype dtype, plait_tensor index)
-{
-    if (!is_float(dtype))
-        return plait_refuse(scope, PLAIT_E_PRECISION, "random_uniform is not defined for %s",
-                            plait_dtype_name(dtype));
-    const int digits = dtype == PLAIT_F32 ? 24 : 53;
-    const plait_tensor bits = plait_random_bits(scope, index);
-    const plait_tensor top = plait_shift_right(bits, plait_like(bits, 64 - digits));
-    return plait_scale(plait_cast(top, dtype), ldexp(1, -digits));
 }

@@ -101,6 +101,12 @@ scalar scalar_of(plait_dtype dtype, double value);
  * result. Floats are computed in f64 and are not rounded to `to`. */
 scalar op_evaluate(scalar_op op, plait_dtype from, plait_dtype to, const scalar *operands);
 
+/* Of a dense array, whose shape is valid. */
+static inline int64_t array_bytes(plait_dtype dtype, plait_shape shape)
+{
+    return plait_shape_count(shape) * (int64_t)plait_dtype_size(dtype);
+}
+
 /* Element `position` of a dense array. */
 scalar scalar_load(plait_dtype dtype, const void *data, int64_t position);
 void scalar_store(plait_dtype dtype, void *data, int64_t position, scalar value);

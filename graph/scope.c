@@ -4,7 +4,7 @@
 
 #include "graph/graph.h"
 
-static bool usable(plait_scope scope)
+bool graph_scope_usable(plait_scope scope)
 {
     if (!scope.graph || scope.graph->status)
         return false;
@@ -16,7 +16,7 @@ static bool usable(plait_scope scope)
 
 static bool name_fits(plait_scope scope, const char *what, const char *name)
 {
-    if (!usable(scope))
+    if (!graph_scope_usable(scope))
         return false;
     const size_t path = strlen(plait_scope_path(scope));
     if (!name || !*name)
@@ -69,7 +69,7 @@ plait_scope plait_scope_child(plait_scope parent, const char *name)
 plait_scope plait_scope_copy(plait_scope source, const char *name)
 {
     plait_graph *graph = source.graph;
-    if (!usable(source))
+    if (!graph_scope_usable(source))
         return plait_scope_root(graph);
     const graph_scope original = graph->scopes.at[source.id];
     const uint32_t existing = graph->scopes.count;
@@ -98,7 +98,7 @@ static bool is_setting(plait_scope scope, plait_scope_setting setting)
 {
     if ((unsigned)setting >= SCOPE_SETTINGS)
         plait_refuse(scope, PLAIT_E_ARGUMENT, "there is no scope setting %d", (int)setting);
-    return usable(scope);
+    return graph_scope_usable(scope);
 }
 
 void plait_scope_set(plait_scope scope, plait_scope_setting setting, int value)
@@ -132,7 +132,7 @@ plait_tensor plait_label(plait_tensor x, plait_scope scope)
         return x;
     if (scope.graph != x.graph)
         return graph_refuse(&x, 1, PLAIT_E_ARGUMENT, "label: the scope belongs to another graph");
-    if (usable(scope) && scope.id && node_of(x)->kind != NODE_CONSTANT) {
+    if (graph_scope_usable(scope) && scope.id && node_of(x)->kind != NODE_CONSTANT) {
         x.graph->nodes.at[x.id].scope = scope.id;
         x.graph->scopes.at[scope.id].named = ++x.graph->clock;
     }

@@ -178,9 +178,7 @@ static bool lies_under(const char *name, const char *path)
 bool plait_scope_next_state(plait_scope scope, size_t *cursor, plait_state_info *info)
 {
     plait_graph *graph = scope.graph;
-    if (graph && scope.id >= graph->scopes.count)
-        plait_refuse(scope, PLAIT_E_ARGUMENT, "the scope is not one of this graph's");
-    if (!graph || graph->status || !cursor || !info)
+    if (!graph_scope_usable(scope) || !cursor || !info)
         return false;
     while (*cursor < graph->states.count) {
         const graph_state *state = &graph->states.at[(*cursor)++];

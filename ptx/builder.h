@@ -108,7 +108,7 @@ static inline int vector_length(plait_dtype type)
     return plait_dtype_size(type) == 1 ? 4 : PTX_VECTOR_BYTES / (int)plait_dtype_size(type);
 }
 
-/* ---- Control ---- */
+/* ---- Control (control.c) ---- */
 
 /* Each opens a scope, which ptx_end closes. A loop gives its counter, and has at least one trip. */
 reg ptx_loop(ptx_builder *b, int64_t trips);

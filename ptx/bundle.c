@@ -164,11 +164,6 @@ static const bool *find_steady(const emitter *e)
     return steady;
 }
 
-static void set_flag(value_id id, void *flags)
-{
-    ((bool *)flags)[id] = true;
-}
-
 static bool has_choices(const emitter *e)
 {
     for (const value *v = e->k->values.at; v < e->k->values.at + e->k->values.count; v++)
@@ -188,7 +183,7 @@ static branch **plan_branches(const bundle *u, const bool *wanted)
     for (value_id id = count - 1; id; id--) {
         computed[id] &= !u->values[id];
         if (computed[id])
-            value_visit(e->k, &e->k->values.at[id], set_flag, computed);
+            kernel_mark_operands(e->k, id, computed);
     }
     return find_branches(e->memory, e->k, (branch_request){wanted, computed, find_steady(e)});
 }

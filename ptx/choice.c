@@ -1,5 +1,5 @@
 /* The forms in which a contraction or an attention can be written, and the order of its choices. */
-#include "ptx/wgmma.h"
+#include "ptx/emitter.h"
 
 typedef struct {
     ptx_offerer *offer;
@@ -52,7 +52,7 @@ ptx_choices ptx_list_choices(arena *memory, int sm, unsigned forms, const kernel
     emitter e = ptx_start_kernel(ptx_builder_new(memory, sm), k);
     for (int form = PTX_FORMS - 1; form >= 0; form--) {
         ptx_offers offers = {0};
-        if ((form == PTX_PORTABLE || forms >> form & 1) && form_of(k, form)->offer)
+        if (form == PTX_PORTABLE || forms >> form & 1)
             form_of(k, form)->offer(&e, &offers);
         sort_offers(&offers);
         for (uint32_t i = 0; i < offers.count; i++)

@@ -47,6 +47,9 @@ typedef struct {
     ptx_window window;
 } emitter;
 
+/* Declares the kernel's share of the entry's parameters. */
+emitter ptx_start_kernel(ptx_builder *b, const kernel *k);
+
 typedef struct {
     int64_t blocks;
     int threads;
@@ -62,7 +65,7 @@ static inline int64_t power_of_two_above(int64_t x)
 /* An index that stands for `x`, which must be in [0, extent) wherever that matters. */
 index_id ptx_bind(emitter *e, reg x, int64_t extent);
 /* The same for the value of an index. */
-index_id ptx_narrow(emitter *e, index_id index, int64_t extent);
+index_id ptx_bind_index(emitter *e, index_id index, int64_t extent);
 /* Splits off the lowest digit of a number in mixed radix. */
 index_id ptx_take_digit(emitter *e, index_id *number, int64_t radix);
 /* Opens a loop, for ptx_end, and gives its counter. */
@@ -149,7 +152,6 @@ ptx_stream ptx_main_stream(emitter *e, value_id operand);
 /* Whether some access runs through one step of the axis, and starts again at the next. */
 bool ptx_repeats_along(emitter *e, ptx_axis axis);
 
-bool ptx_is_from_data(const kernel *k, index_id index);
 /* Whether one of the kernel's indices comes from data that changes with the variable. */
 bool ptx_gathers_along(const emitter *e, index_id index, uint32_t variable);
 
@@ -263,9 +265,6 @@ ptx_grid ptx_scatter(emitter *e);
 
 /* ---- The forms of contractions and attentions (choice.c) ---- */
 
-/* Declares the kernel's share of the entry's parameters. */
-emitter ptx_start_kernel(ptx_builder *b, const kernel *k);
-
 /* Choices with their estimated times, in any unit that one form keeps to. */
 typedef struct {
     ptx_choice choice;
@@ -278,9 +277,10 @@ typedef ARRAY(ptx_offer) ptx_offers;
 typedef void ptx_offerer(emitter *e, ptx_offers *offers);
 typedef ptx_grid ptx_writer(emitter *e, const ptx_choice *choice);
 
-ptx_offerer ptx_offer_contract, ptx_offer_attention, ptx_offer_mma_contract,
-    ptx_offer_mma_attention;
-ptx_writer ptx_contract, ptx_attention, ptx_mma_contract, ptx_mma_attention;
+ptx_offerer ptx_offer_contract, ptx_offer_mma_contract, ptx_offer_wgmma_contract;
+ptx_offerer ptx_offer_attention, ptx_offer_mma_attention, ptx_offer_wgmma_attention;
+ptx_writer ptx_contract, ptx_mma_contract, ptx_wgmma_contract;
+ptx_writer ptx_attention, ptx_mma_attention, ptx_wgmma_attention;
 /* Whichever of these the choice calls for. */
 ptx_writer ptx_write_chosen;
 

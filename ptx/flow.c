@@ -209,25 +209,13 @@ int ptx_copy_width(emitter *e, value_id id, ptx_axis axis)
 
 /* ---- Streams ---- */
 
-static void note_data(uint32_t variable, void *found)
-{
-    *(bool *)found |= variable >= VAR_VALUE;
-}
-
-bool ptx_is_from_data(const kernel *k, index_id index)
-{
-    bool found = false;
-    index_visit(k->indices, index, note_data, &found);
-    return found;
-}
-
 ptx_stream ptx_main_stream(emitter *e, value_id operand)
 {
     const accesses list = list_accesses(e, operand);
     ptx_stream best = {0};
     int64_t most = 0, stride;
     for (const access *a = list.at; a < list.at + list.count; a++) {
-        if (a->bytes > most && !ptx_is_from_data(e->k, a->index) &&
+        if (a->bytes > most && !index_is_from_data(e->k, a->index) &&
             index_stride(e->k->indices, a->index, VAR_ROW, &stride) && stride == 1) {
             best = (ptx_stream){a->index, PTX_SECTOR_BYTES / a->size};
             most = a->bytes;

@@ -27,7 +27,7 @@ index_id ptx_bind(emitter *e, reg x, int64_t extent)
     return index_variable(e->indices, id - 1, extent);
 }
 
-index_id ptx_narrow(emitter *e, index_id index, int64_t extent)
+index_id ptx_bind_index(emitter *e, index_id index, int64_t extent)
 {
     extent = min64(extent, index_at(e->indices, index)->high + 1);
     return extent > 1 ? ptx_bind(e, ptx_index(e, index, type_for(0, extent - 1)), extent) : 0;
@@ -36,8 +36,8 @@ index_id ptx_narrow(emitter *e, index_id index, int64_t extent)
 index_id ptx_take_digit(emitter *e, index_id *number, int64_t radix)
 {
     const index_id digit = index_modulo(e->indices, *number, radix);
-    *number = ptx_narrow(e, index_divide(e->indices, *number, radix), INT64_MAX);
-    return ptx_narrow(e, digit, radix);
+    *number = ptx_bind_index(e, index_divide(e->indices, *number, radix), INT64_MAX);
+    return ptx_bind_index(e, digit, radix);
 }
 
 index_id ptx_repeat(emitter *e, int64_t trips)

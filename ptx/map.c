@@ -190,7 +190,7 @@ void ptx_map(emitter *e, const map_shape *s, int64_t first_block)
     const int64_t across = s->columns / s->width, down = s->rows / s->height;
     const reg within_row = ptx_inside(e, x, across);
     ptx_if(b, ptx_and(b, within_row, ptx_inside(e, y, down)));
-    const index_id live_x = ptx_narrow(e, x, across);
-    map_patch(e, s, live_x, ptx_narrow(e, y, down));
+    const index_id live_x = ptx_bind_index(e, x, across);
+    map_patch(e, s, live_x, ptx_bind_index(e, y, down));
     ptx_end(b);
 }

@@ -124,6 +124,6 @@ crew crew_for_trip(emitter *e, const ptx_choice *choice, index_id trip, int64_t 
 {
     const int threads = choice->warps * PTX_WARP;
     const bool known = index_is_constant(e->indices, trip);
-    s->first = ptx_join(e, known ? trip : ptx_narrow(e, trip, trips), s->size, 0);
+    s->first = ptx_join(e, known ? trip : ptx_bind_index(e, trip, trips), s->size, 0);
     return (crew){ptx_bind(e, e->b->thread, threads), threads, ptx_inside(e, trip, trips)};
 }

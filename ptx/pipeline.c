@@ -252,7 +252,7 @@ void pipeline_begin_producer(pipeline *p)
 
     const index_id warp = uniform_warp(p);
     const index_id group = index_divide(e->indices, warp, WARPS_OF_GROUP);
-    p->group = ptx_narrow(e, group, p->consumers);
+    p->group = ptx_bind_index(e, group, p->consumers);
     p->leader = elect_leader(p, warp);
     prepare_belts(p);
 

@@ -282,7 +282,7 @@ void product_multiply(const product *p, const part *sums)
     store_panels(p, loaded, (panel){0});
 
     const index_id trip = ptx_repeat(e, panels);
-    const panel now = {trip, ptx_narrow(e, index_modulo(e->indices, trip, 2), 2)};
+    const panel now = {trip, ptx_bind_index(e, index_modulo(e->indices, trip, 2), 2)};
     const panel next = {index_offset(e->indices, trip, 1),
                         ptx_join(e, now.buffer, -1, index_constant(e->indices, 1))};
     if (panels > 1)

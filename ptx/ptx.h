@@ -52,7 +52,7 @@ ptx_choices ptx_list_choices(arena *memory, int sm, unsigned forms, const kernel
 
 /* ---- Modules ---- */
 
-enum { PTX_TENSOR_RANK = 5, PTX_TENSOR_MAP_BYTES = 128, PTX_MAX_TENSOR_MAPS = 5 };
+enum { PTX_TENSOR_RANK = 5, PTX_TENSOR_MAP_BYTES = 128 };
 
 /* What cuTensorMapEncodeTiled needs, for a view of an argument of the entry's one kernel. Axis 0 is
  * contiguous. There is no interleaving, element strides are 1, and what is outside reads as 0. */

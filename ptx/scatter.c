@@ -93,7 +93,7 @@ static void add_sifted_rows(emitter *e, const slice *s, index_id lane)
     const reg left = ptx_variable(b, landing), done = ptx_poll(b);
     const reg first = on_bits(b, "clz", on_bits(b, "brev", left));
     const index_id row = ptx_join(e, trip, PTX_WARP, ptx_bind(e, first, PTX_WARP));
-    bundle *u = point_of_row(e, s, ptx_narrow(e, row, e->k->rows));
+    bundle *u = point_of_row(e, s, ptx_bind_index(e, row, e->k->rows));
     add_row(e, s, u, *bundle_value(u, e->k->scatter.position));
     const reg rest =
         ptx_binary(b, OP_AND, left, ptx_binary(b, OP_SUB, left, ptx_integer(PLAIT_I32, 1)));
@@ -170,7 +170,7 @@ ptx_grid ptx_scatter(emitter *e)
     const index_id lane = ptx_take_digit(e, &team, lanes);
     team = ptx_join(e, block, THREADS / lanes, team);
     ptx_if(e->b, ptx_inside(e, team, teams));
-    s.outer = ptx_narrow(e, team, teams);
+    s.outer = ptx_bind_index(e, team, teams);
     s.column = ptx_take_digit(e, &s.outer, across);
     s.column = how == SIFTED ? ptx_join(e, s.column, PTX_WARP, lane) : s.column;
     s.first = ptx_join(e, ptx_take_digit(e, &s.outer, slices), s.length, 0);

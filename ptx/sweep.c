@@ -72,7 +72,8 @@ static index_id early_start(const sweeper *w, value_id operand)
         return 0;
     const index_id start = ptx_at_first_row(e, e->k->indices, stream.index, w->s->outer.index);
     const index_id places = index_modulo(e->indices, start, stream.sector);
-    return index_is_constant(e->indices, places) ? places : ptx_narrow(e, places, stream.sector);
+    return index_is_constant(e->indices, places) ? places
+                                                 : ptx_bind_index(e, places, stream.sector);
 }
 
 /* ---- Trips ---- */
@@ -338,7 +339,7 @@ static int passes_before_stores(const kernel *k)
     for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++) {
         if (!s->reduced)
             passes = (int)max64(
-                passes, ptx_is_from_data(k, s->index) ? k->passes : k->values.at[s->value].pass);
+                passes, index_is_from_data(k, s->index) ? k->passes : k->values.at[s->value].pass);
     }
     return passes;
 }

@@ -56,10 +56,10 @@ static int64_t band_height(int64_t down, int64_t across)
     return height;
 }
 
-result_tile tile_at(emitter *e, int rows, int columns, int threads, index_id number)
+result_tile tile_of_block(emitter *e, int rows, int columns, int threads)
 {
     const kernel *k = e->k;
-    result_tile r = {e, threads, .batch = number};
+    result_tile r = {e, threads, .batch = ptx_bind(e, e->b->block, tile_count(k, rows, columns))};
     const int64_t down = row_tiles(k, rows), across = column_tiles(k, columns);
     const int64_t band = band_height(down, across);
     const index_id in_band = ptx_take_digit(e, &r.batch, band);
@@ -69,12 +69,6 @@ result_tile tile_at(emitter *e, int rows, int columns, int threads, index_id num
         (stretch){VAR_M, k->contract.m, rows, ptx_join(e, r.row_tile, tile_used_rows(k, rows), 0)};
     r.columns = (stretch){VAR_COLUMN, k->columns, columns, ptx_join(e, r.column_tile, columns, 0)};
     return r;
-}
-
-result_tile tile_of_block(emitter *e, int rows, int columns, int threads)
-{
-    const index_id block = ptx_bind(e, e->b->block, tile_count(e->k, rows, columns));
-    return tile_at(e, rows, columns, threads, block);
 }
 
 /* ---- A slab in shared memory ---- */

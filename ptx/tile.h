@@ -44,8 +44,7 @@ typedef struct {
     stretch rows, columns;
 } result_tile;
 
-/* `number` is below tile_count. Tiles with near numbers share their operands. */
-result_tile tile_at(emitter *e, int rows, int columns, int threads, index_id number);
+/* The grid has tile_count blocks. Those with near numbers share their operands. */
 result_tile tile_of_block(emitter *e, int rows, int columns, int threads);
 
 /* The epilogue passes the tile through shared memory, in slabs of `slab` columns. Gives the bytes.

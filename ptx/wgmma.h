@@ -52,7 +52,4 @@ double wgmma_time(const pipeline *p, const ptx_choice *choice, block_cost main_l
 /* Of the epilogue, and of a main loop that holds `live` values and multiplies so many `columns`. */
 demands wgmma_demands(const result_tile *tile, int live, int columns);
 
-ptx_offerer ptx_offer_wgmma_contract, ptx_offer_wgmma_attention;
-ptx_writer ptx_wgmma_contract, ptx_wgmma_attention;
-
 #endif

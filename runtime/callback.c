@@ -14,11 +14,6 @@ callback callback_of_node(arena *memory, const plait_graph *graph, node_id host)
     return c;
 }
 
-bool launch_is_host(const plan *p, uint32_t launch)
-{
-    return launch_skeleton(p, launch) == SKELETON_HOST;
-}
-
 callback callback_of_call(arena *memory, const plan *p, const plan_call *call)
 {
     callback c = callback_of_node(memory, p->graph, p->buffers.at[call->buffers[0]].node);

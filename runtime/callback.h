@@ -16,8 +16,6 @@ typedef struct {
 } callback;
 
 callback callback_of_node(arena *memory, const plait_graph *graph, node_id host);
-/* Whether the launch is a host node's. */
-bool launch_is_host(const plan *p, uint32_t launch);
 callback callback_of_call(arena *memory, const plan *p, const plan_call *call);
 
 plait_status callback_run(const callback *c);

@@ -1,6 +1,5 @@
 /* From a graph to a plan on a device. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cpu/cpu.h"
@@ -8,66 +7,12 @@
 #include "ptx/ptx.h"
 #include "runtime/accord.h"
 #include "runtime/cuda/driver.h"
+#include "runtime/device.h"
 #include "runtime/group.h"
 #include "runtime/guard.h"
 #include "runtime/hooks.h"
 #include "runtime/host.h"
 #include "runtime/plan.h"
-
-/* ---- Devices ---- */
-
-typedef struct {
-    const char *name;
-    const backend *backend; /* NULL for an architecture, which can only be planned for */
-    int number;             /* threads, a GPU's ordinal, or an architecture */
-} device;
-
-/* The number that follows `prefix` and ends the name, or -1. */
-static int number_after(const char *prefix, const char *name)
-{
-    enum { MOST_DIGITS = 6 };
-    if (strncmp(name, prefix, strlen(prefix)) != 0)
-        return -1;
-    name += strlen(prefix);
-    const size_t digits = strspn(name, "0123456789");
-    return digits && digits <= MOST_DIGITS && !name[digits] ? (int)strtol(name, NULL, 10) : -1;
-}
-
-bool names_gpu(const char *name, const plait_group *group, int *ordinal)
-{
-    const bool any = !name || strcmp(name, "auto") == 0;
-    if (!any && strcmp(name, "cuda") != 0)
-        return (*ordinal = number_after("cuda:", name)) >= 0;
-    *ordinal = plait_group_ranks(group) > 1 ? GPU_OF_RANK(plait_group_local_rank(group))
-               : any                        ? ANY_GPU
-                                            : 0;
-    return true;
-}
-
-static plait_status parse_device(arena *memory, const char *name, int threads,
-                                 const plait_group *group, device *result)
-{
-    int ordinal;
-    const int sm = number_after("sm_", name);
-    if (strcmp(name, "auto") == 0 || strcmp(name, "cpu") == 0)
-        *result = (device){"cpu", &cpu_backend, threads};
-    else if (strcmp(name, "reference") == 0)
-        *result = (device){"reference", &reference_backend, 0};
-    else if (names_gpu(name, group, &ordinal))
-        *result = (device){arena_string(memory, name), &cuda_backend, ordinal};
-    else if (sm >= 0 && ptx_supports(sm))
-        *result = (device){arena_string(memory, name), NULL, sm};
-    else {
-        text known = {.memory = memory};
-        for (int i = 0; i < PTX_ARCHITECTURES; i++)
-            text_printf(&known, ", sm_%d", ptx_architectures[i].sm);
-        return plait_fail(PLAIT_E_ARGUMENT,
-                          "unknown device \"%s\": choose auto, cpu, cuda, cuda:N or reference, or "
-                          "only plan for cpu%s",
-                          name, text_string(&known));
-    }
-    return PLAIT_OK;
-}
 
 /* ---- Planning ---- */
 
@@ -130,7 +75,7 @@ static int64_t host_bytes_needed(const backend_job *job)
     int64_t bytes = job->plan && !job->plan->target.sm ? job->plan->arena_bytes : 0;
     for (uint32_t i = 0; i < job->graph->states.count && bytes < INT64_MAX / 2; i++) {
         const graph_state *state = &job->graph->states.at[i];
-        bytes += plait_shape_count(state->shape) * (int64_t)plait_dtype_size(state->dtype);
+        bytes += array_bytes(state->dtype, state->shape);
     }
     return bytes;
 }
@@ -229,6 +174,8 @@ static void prepare_ports(arena *memory, plait_plan *p)
         if (graph_node(graph, id)->kind == NODE_INPUT)
             p->used[graph_node(graph, id)->entry] = true;
 }
+
+/* ---- Compiling ---- */
 
 typedef struct {
     plait_plan *plan;

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "graph/arena.h"
+#include "graph/integers.h"
 #include "plait/plan.h"
 
 /* A control group's limit, "N" or "N per", rounded up. INT64_MAX if there is none. */

@@ -48,7 +48,7 @@ static plait_status declare(plait_store *store, const graph_state *state, uint64
 plait_status store_declare(plait_store *store, const plait_graph *graph, store_entry **states)
 {
     uint64_t seed = 0;
-    plait_status status = plait_store_read(store, STORE_SEED_NAME, &seed, sizeof seed);
+    plait_status status = plait_store_read(store, STATE_SEED, &seed, sizeof seed);
     for (uint32_t i = 0; i < graph->states.count && !status; i++)
         if (!graph->states.at[i].shadows)
             status = declare(store, &graph->states.at[i], seed, &states[i]);

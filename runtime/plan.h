@@ -41,8 +41,6 @@ struct plait_plan {
     arena dump;
 };
 
-/* Whether a device's name, which may be NULL, can mean a GPU; and if so which, for gpu_open. */
-bool names_gpu(const char *device, const plait_group *group, int *ordinal);
 /* Plans the graph afresh, as its options say. */
 plait_status plan_with_options(const plait_plan *p, kernel_target target, plan **result);
 /* The kernels and buffers. The reference device has none, so it shows the CPU's. */

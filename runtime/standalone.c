@@ -46,11 +46,6 @@ static int64_t place(exporter *x, int64_t bytes)
     return offset;
 }
 
-static int64_t bytes_of(plait_dtype dtype, plait_shape shape)
-{
-    return plait_shape_count(shape) * (int64_t)plait_dtype_size(dtype);
-}
-
 static void lay_out(exporter *x)
 {
     const plait_graph *g = x->graph;
@@ -63,9 +58,9 @@ static void lay_out(exporter *x)
     x->states = ARENA_NEW(x->memory, int64_t, g->states.count);
     x->tables = ARENA_NEW(x->memory, int64_t, g->tables.count);
     for (uint32_t i = 0; i < g->inputs.count; i++)
-        x->inputs[i] = place(x, bytes_of(g->inputs.at[i].dtype, g->inputs.at[i].shape));
+        x->inputs[i] = place(x, array_bytes(g->inputs.at[i].dtype, g->inputs.at[i].shape));
     for (uint32_t i = 0; i < g->states.count; i++)
-        x->states[i] = place(x, bytes_of(g->states.at[i].dtype, g->states.at[i].shape));
+        x->states[i] = place(x, array_bytes(g->states.at[i].dtype, g->states.at[i].shape));
     for (uint32_t i = 0; i < g->tables.count; i++)
         x->tables[i] = place(x, (int64_t)g->tables.at[i].bytes);
     x->bytes = round_up(max64(x->bytes, 1), ALIGNMENT);
@@ -120,7 +115,8 @@ static void put_tensor(const exporter *x, text *out, const char *role, graph_por
                 plait_dtype_name(port.dtype), port.shape.rank);
     for (int axis = 0; axis < max64(port.shape.rank, 1); axis++)
         text_printf(out, "%s%" PRId64, axis ? ", " : "", port.shape.dims[axis]);
-    text_printf(out, "}, %" PRId64 ", %" PRId64 "},\n", offset, bytes_of(port.dtype, port.shape));
+    text_printf(out, "}, %" PRId64 ", %" PRId64 "},\n", offset,
+                array_bytes(port.dtype, port.shape));
 }
 
 static void put_tensors(const exporter *x, text *out)
@@ -158,7 +154,7 @@ static void put_start(const exporter *x, text *out, uint32_t entry)
     const graph_state *state = origin_of(x->graph, &x->graph->states.at[entry]);
     const char *key = state->source ? state->source : state->name;
     const char *memory = arena_printf(x->memory, "arena + %" PRId64 ", %" PRId64, x->states[entry],
-                                      bytes_of(state->dtype, state->shape));
+                                      array_bytes(state->dtype, state->shape));
     const size_t size = plait_dtype_size(state->dtype);
     int64_t element = 0;
     scalar_store(state->dtype, &element, 0, scalar_of(state->dtype, state->options.value));

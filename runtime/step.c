@@ -202,7 +202,7 @@ plait_status plait_plan_read_device(plait_plan *p, const char *output, void *dat
 static plait_status set_aside(plait_plan *p, uint32_t entry, int slot)
 {
     const graph_port *port = &p->sealed->outputs.at[entry];
-    const size_t bytes = (size_t)plait_shape_count(port->shape) * plait_dtype_size(port->dtype);
+    const size_t bytes = (size_t)array_bytes(port->dtype, port->shape);
     if (p->backend->accelerator)
         return p->backend->accelerator->post(p->instance, entry, slot, bytes);
     mailbox *box = &p->mailboxes[entry];

@@ -1,4 +1,4 @@
-/* The store's entries and metadata. Files are in safetensors.c, and initial values in initial.c. */
+/* The store's entries and metadata. Files are in safetensors/, and initial values in initial.c. */
 #include "runtime/store.h"
 
 #include <inttypes.h>
@@ -32,6 +32,11 @@ void store_changed(store_entry *entry, store_mirror *writer)
 
 /* ---- Entries ---- */
 
+bool is_entry_name(const char *name)
+{
+    return *name && is_utf8(name) && strcmp(name, STORE_METADATA_NAME) != 0;
+}
+
 store_entry *store_find(const plait_store *store, const char *name)
 {
     const uint32_t position = table_get(&store->positions, name, strlen(name));
@@ -44,14 +49,14 @@ store_entry *store_find(const plait_store *store, const char *name)
 static plait_status add_entry(plait_store *store, const char *name, plait_dtype dtype,
                               plait_shape shape, store_entry **result)
 {
-    if (!*name || !is_utf8(name) || strcmp(name, STORE_METADATA_NAME) == 0)
+    if (!is_entry_name(name))
         return plait_fail(PLAIT_E_ARGUMENT, "a tensor's name must be UTF-8, not empty, and not "
                                             "\"" STORE_METADATA_NAME "\"");
     if (strlen(name) > PLAIT_MAX_NAME)
         return plait_fail(PLAIT_E_LIMIT, "a tensor's name has %zu bytes; the limit is %d",
                           strlen(name), PLAIT_MAX_NAME);
 
-    const size_t bytes = (size_t)plait_shape_count(shape) * plait_dtype_size(dtype);
+    const size_t bytes = (size_t)array_bytes(dtype, shape);
     store_entry *entry = ARENA_NEW(&store->memory, store_entry, 1);
     const char *own_name = arena_string(&store->memory, name);
     void *host = heap_alloc(&store->tensors, bytes);
@@ -129,7 +134,7 @@ plait_status plait_store_new_with(uint64_t seed, const plait_allocator *allocato
         made->metadata = json_object();
     }
     if (made && made->metadata &&
-        !plait_store_write(made, STORE_SEED_NAME, PLAIT_I64, PLAIT_SCALAR, &seed, sizeof seed))
+        !plait_store_write(made, STATE_SEED, PLAIT_I64, PLAIT_SCALAR, &seed, sizeof seed))
         return PLAIT_OK;
     plait_store_free(made);
     *store = NULL;
@@ -215,7 +220,7 @@ plait_status plait_store_describe(const plait_store *store, const char *name, pl
 plait_status check_buffer(const char *name, plait_dtype dtype, plait_shape shape, const void *data,
                           size_t bytes)
 {
-    const size_t wanted = (size_t)plait_shape_count(shape) * plait_dtype_size(dtype);
+    const size_t wanted = (size_t)array_bytes(dtype, shape);
     if (bytes != wanted)
         return plait_fail(PLAIT_E_LENGTH, "%s: %s%s takes %zu bytes, but the buffer has %zu", name,
                           plait_dtype_name(dtype), shape_format(shape).text, wanted, bytes);
@@ -260,7 +265,7 @@ plait_status plait_store_write(plait_store *store, const char *name, plait_dtype
 
 static bool is_seed(const store_entry *entry)
 {
-    return strcmp(entry->name, STORE_SEED_NAME) == 0;
+    return strcmp(entry->name, STATE_SEED) == 0;
 }
 
 plait_status plait_store_update(plait_store *store, plait_store *other)

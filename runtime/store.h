@@ -8,7 +8,6 @@
 
 /* Safetensors keeps this name for itself. */
 #define STORE_METADATA_NAME "__metadata__"
-#define STORE_SEED_NAME "seed"
 
 typedef struct store_mirror store_mirror;
 
@@ -62,6 +61,8 @@ void store_changed(store_entry *entry, store_mirror *writer);
 
 /* ---- Entries ---- */
 
+/* Whether a file could hold a tensor of this name. */
+bool is_entry_name(const char *name);
 /* NULL if there is none. */
 store_entry *store_find(const plait_store *store, const char *name);
 /* Finds the entry, which must have this type and shape, or adds one of zeros. */

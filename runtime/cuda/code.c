@@ -120,7 +120,7 @@ plait_status cuda_load_code(cuda_plan *c, arena *scratch)
     if (!status && c->job.options->group)
         status = match_others(c, scratch, &code);
     for (uint32_t i = 0; i < p->launches.count && !status; i++)
-        if (launch_has_code(p, i))
+        if (kernel_has_code(launch_kernel(p, i)))
             status = cuda_prepare_launch(c->gpu, &c->memory, c->module,
                                          &code.module.entries.at[code.entries[i]],
                                          bind_slots(c, p->launches.at[i]), &c->launches[i]);

@@ -7,6 +7,7 @@
 #include "runtime/cuda/audition.h"
 #include "runtime/cuda/tuning.h"
 #include "runtime/cuda/vetting.h"
+#include "runtime/device.h"
 #include "runtime/guard.h"
 #include "runtime/hooks.h"
 #include "runtime/plan.h"

@@ -124,15 +124,10 @@ bool onnx_output(onnx_model *m, const char *name, plait_dtype dtype, plait_shape
 
 /* ---- Constants ---- */
 
-static size_t tensor_bytes(plait_dtype dtype, plait_shape shape)
-{
-    return (size_t)plait_shape_count(shape) * plait_dtype_size(dtype);
-}
-
 onnx_value onnx_weights(onnx_model *m, const char *name, plait_dtype dtype, plait_shape shape,
                         const void *data)
 {
-    const size_t bytes = tensor_bytes(dtype, shape);
+    const size_t bytes = (size_t)array_bytes(dtype, shape);
     name = name && claim(m, name) ? name : new_name(m, "constant");
     text tensor = new_message(m), head = tensor;
     for (int axis = 0; axis < shape.rank; axis++)
@@ -151,7 +146,7 @@ onnx_value onnx_constant(onnx_model *m, plait_dtype dtype, plait_shape shape, co
 {
     /* The key is the type, the shape and then the elements. */
     const size_t words = 2 + shape.rank,
-                 bytes = words * sizeof(int64_t) + tensor_bytes(dtype, shape);
+                 bytes = words * sizeof(int64_t) + (size_t)array_bytes(dtype, shape);
     int64_t *key = arena_alloc(m->memory, bytes, 1);
     key[0] = dtype;
     key[1] = shape.rank;

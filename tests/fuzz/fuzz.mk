@@ -6,7 +6,7 @@
 DURATION ?= 300
 FUZZ_CC ?= clang
 FUZZ_FLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
-FUZZED = $(call files,train/data train/settings ops/text,*.c) runtime/safetensors.c runtime/store.c \
+FUZZED = $(call files,train/data train/settings ops/text runtime/safetensors,*.c) runtime/store.c \
 	runtime/file.c runtime/heap.c graph/arena.c graph/base.c graph/table.c graph/text.c
 FUZZ_NAMES = $(or $(ONLY),$(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)))
 FUZZERS = $(FUZZ_NAMES:%=$(BUILD)/fuzz/%/fuzzer)
