@@ -1,4 +1,4 @@
-/* The focal loss (Lin et al. 2017). One exponential and one logarithm give a term and its slope. */
+/* The focal loss (Lin et al. 2017). One exponential gives a term and its slope. */
 #include <float.h>
 
 #include "ops/boxes/parts.h"
@@ -89,6 +89,20 @@ static plait_tensor power(plait_tensor x, double exponent)
     return product;
 }
 
+/* For x in [0, 1], as the series of 2 atanh(x / (2 + x)). Unlike plait_log of a sum, it keeps a
+ * small x's digits, and needs no reduction of the range. */
+static plait_tensor log_one_plus(plait_tensor x)
+{
+    const bool wide =
+        plait_dtype_of(x) == PLAIT_F64 || plait_graph_precision(x.graph) == PLAIT_PRECISION_F64;
+    const int last = wide ? 31 : 13; /* the power past which terms are below rounding */
+    const plait_tensor s = plait_div(x, plait_shift(x, 2)), square = plait_mul(s, s);
+    plait_tensor sum = plait_like(x, 2.0 / last);
+    for (int k = last - 2; k > 0; k -= 2)
+        sum = plait_fma(sum, square, plait_like(x, 2.0 / k));
+    return plait_mul(sum, s);
+}
+
 typedef struct {
     plait_tensor value, slope;
 } term;
@@ -96,17 +110,14 @@ typedef struct {
 static term focal_term(plait_tensor x, const answers *a, double gamma)
 {
     /* With e = exp(-|x|), the likelier answer has the probability 1 / (1 + e). */
-    const plait_tensor e = plait_exp(plait_neg(plait_abs(x))), sum = plait_shift(e, 1);
-    const plait_tensor likely = reciprocal(sum), unlikely = plait_mul(e, likely);
+    const plait_tensor e = plait_exp(plait_neg(plait_abs(x)));
+    const plait_tensor likely = reciprocal(plait_shift(e, 1)), unlikely = plait_mul(e, likely);
     const plait_tensor negative = plait_less(x, plait_like(x, 0));
     const plait_tensor p = plait_where(negative, unlikely, likely);
     const plait_tensor q = plait_where(negative, likely, unlikely);
 
-    /* log(1 + e), with what the sum's rounding lost of a small e. */
-    const plait_tensor lost = plait_sub(e, plait_shift(sum, -1));
-    const plait_tensor softness = plait_fma(lost, likely, plait_log(sum));
     const plait_tensor below = plait_relu(plait_neg(x));
-    const plait_tensor entropy = plait_add(softness, by_truth(a, below, plait_relu(x)));
+    const plait_tensor entropy = plait_add(log_one_plus(e), by_truth(a, below, plait_relu(x)));
     const plait_tensor error = by_truth(a, plait_neg(q), p);
     if (gamma == 0)
         return (term){entropy, error};
