@@ -21,8 +21,8 @@ static plait_status parse(passage text, const char *const *names)
         classes_add(&classes, *names, &number);
     const plait_status status = class_file_parse(text, (text.end - text.at) % 2,
                                                  (known_classes){&classes, used}, &texts, &others);
-    for (int32_t c = 0; status == PLAIT_OK && c < classes_count(&classes); c++)
-        if (used[c] && !captions_of(&texts, c).count)
+    for (int32_t c = 0; status == PLAIT_OK && c < 2 && c < classes_count(&classes); c++)
+        if (!captions_of(&texts, c).count)
             abort();
     captions_free(&texts);
     classes_free(&classes);

@@ -244,8 +244,9 @@ static void prompts_find_named_classes(void **state)
         {"p.txt", "a cat\na dog\n", "there are 2 lines, but the data has 3 classes"},
         {"p.csv", "cat,x\ndgo,y\nhot_dog,z\n",
          "no row is for the data's class \"dog\", and the data has no class \"dgo\""},
-        {"p.csv", "class,prompt\ncat,x\ndog,\n", "line 3 has no text"},
-        {"p.csv", "class,prompt\ncat,caf\xE9\n", "line 2 is not UTF-8"},
+        {"p.csv", "class,prompt\ncat,x\ndog,\n", "line 3: the text is empty"},
+        {"p.txt", "x\ny\n\3\n", "line 3: the text is empty"},
+        {"p.csv", "class,prompt\ncat,caf\xE9\n", "line 2: the text is not UTF-8"},
         {"p.txt", "\n# nothing\n", "the file has no texts"},
         {0},
     };

@@ -212,7 +212,7 @@ static void only_the_leader_needs_the_first_weights_and_all_cluster(void **state
 
 #define CLIP                                                                                       \
     "train clip" TINY "--data . --limit 24 --batch 6 --steps 5 optimizer=sgd monitor=false "       \
-                      "--merges merges --templates templates context=5 text_width=4 text_depth=1 "
+    "--merges merges --templates templates context=5 text_width=4 text_depth=1 "
 
 static void only_the_leader_needs_the_merges_and_all_draw_captions(void **state)
 {

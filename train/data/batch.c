@@ -20,6 +20,13 @@ plait_status batch_new(const dataset *set, int64_t room, image_batch *b)
     return PLAIT_OK;
 }
 
+plait_status batch_add_tokens(image_batch *b, int64_t context)
+{
+    b->context = context;
+    b->tokens = calloc((size_t)b->room, (size_t)context * sizeof *b->tokens);
+    return b->tokens ? PLAIT_OK : plait_fail(PLAIT_E_MEMORY, "no room for a batch of captions");
+}
+
 void batch_free(image_batch *b)
 {
     free(b->pixels);

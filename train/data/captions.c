@@ -41,23 +41,22 @@ static plait_status keep(caption_store *store, int64_t rank, const char *copy)
     return PLAIT_OK;
 }
 
-static plait_status add_flaw(caption_store *store, int64_t owner, const char *reason)
-{
-    char *copy;
-    TRY(draft(store, passage_of(reason), &copy));
-    return keep(store, 2 * owner + 1, copy);
-}
-
-plait_status captions_add(caption_store *store, int64_t owner, passage text)
+plait_status captions_add_usable(caption_store *store, int64_t owner, passage text)
 {
     const size_t length = (size_t)(text.end - text.at);
     char *copy;
     if (length > MOST_CAPTION_BYTES)
-        return add_flaw(store, owner, "the text has over 64 KiB");
+        return plait_fail(PLAIT_E_LIMIT, "the text has over %d KiB", MOST_CAPTION_BYTES >> 10);
     TRY(draft(store, text, &copy));
     if (memchr(text.at, '\0', length) || !is_valid_utf8(copy))
-        return add_flaw(store, owner, "the text is not UTF-8");
-    return *copy ? keep(store, 2 * owner, copy) : add_flaw(store, owner, "the text is empty");
+        return plait_fail(PLAIT_E_FORMAT, "the text is not UTF-8");
+    return *copy ? keep(store, 2 * owner, copy) : plait_fail(PLAIT_E_FORMAT, "the text is empty");
+}
+
+plait_status captions_add(caption_store *store, int64_t owner, passage text)
+{
+    const plait_status status = captions_add_usable(store, owner, text);
+    return status == PLAIT_OK ? status : captions_add_failure(store, owner, status);
 }
 
 plait_status captions_add_lines(caption_store *store, int64_t owner, passage text)
@@ -73,7 +72,11 @@ plait_status captions_add_lines(caption_store *store, int64_t owner, passage tex
 
 plait_status captions_add_failure(caption_store *store, int64_t owner, plait_status status)
 {
-    return status == PLAIT_E_MEMORY ? status : add_flaw(store, owner, last_error_copy().text);
+    char *copy;
+    if (status == PLAIT_E_MEMORY)
+        return status;
+    TRY(draft(store, passage_of(plait_last_error()), &copy));
+    return keep(store, 2 * owner + 1, copy);
 }
 
 static int by_rank(const void *first, const void *second)

@@ -12,7 +12,10 @@ typedef struct {
     size_t used, count;
 } caption_store;
 
-/* Control characters become spaces. A text that is empty or is not UTF-8 is kept as a flaw. */
+/* Control characters become spaces. A text that is then empty, or is too long or not UTF-8, is
+ * refused with the reason alone. */
+plait_status captions_add_usable(caption_store *store, int64_t owner, passage text);
+/* The same, but it keeps that reason as a flaw. */
 plait_status captions_add(caption_store *store, int64_t owner, passage text);
 /* One for each line that is not blank. */
 plait_status captions_add_lines(caption_store *store, int64_t owner, passage text);

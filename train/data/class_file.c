@@ -7,7 +7,6 @@
 
 #include "train/data/cells.h"
 #include "train/data/source.h"
-#include "train/quote.h"
 #include "train/support.h"
 
 /* The likeliest first, since some could be either. */
@@ -193,12 +192,11 @@ static void find_shape(parser *p, passage text, bool tabular)
 
 static plait_status take_text(parser *p, const row_cursor *c, int32_t number)
 {
-    const char *text = row_cell(&p->row, p->text_column);
-    if (!*text || !is_valid_utf8(text))
-        return plait_fail(PLAIT_E_FORMAT, "line %" PRId64 " %s", c->line,
-                          *text ? "is not UTF-8; save the file as UTF-8"
-                                : "has no text for its class");
-    return captions_add(p->texts, number, passage_of(text));
+    const plait_status status =
+        captions_add_usable(p->texts, number, passage_of(row_cell(&p->row, p->text_column)));
+    return status == PLAIT_OK
+               ? status
+               : plait_fail(status, "line %" PRId64 ": %s", c->line, plait_last_error());
 }
 
 /* The next class in the order of the labels, if the file has `count` of them. Labels that no

@@ -98,6 +98,7 @@ typedef struct {
 
 /* Free `b` whether or not this succeeds. */
 plait_status batch_new(const dataset *set, int64_t room, image_batch *b);
+plait_status batch_add_tokens(image_batch *b, int64_t context);
 void batch_free(image_batch *b);
 /* Binds those of "images", "sizes", "labels", "indices" and "tokens" that the plan has, which may
  * be for fewer images than there is room for. */

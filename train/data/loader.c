@@ -212,13 +212,8 @@ plait_status loader_open_ordered(const dataset *set, int64_t batch_size, loader 
 
 plait_status loader_tokenize(loader *batches, const plait_tokenizer *tokenizer, int64_t context)
 {
-    image_batch *const both[] = {&batches->given, &batches->next};
-    for (size_t i = 0; i < COUNT_OF(both); i++) {
-        both[i]->context = context;
-        both[i]->tokens = calloc((size_t)both[i]->room, (size_t)context * sizeof *both[i]->tokens);
-        if (!both[i]->tokens)
-            return plait_fail(PLAIT_E_MEMORY, "no room for a batch of captions");
-    }
+    TRY(batch_add_tokens(&batches->given, context));
+    TRY(batch_add_tokens(&batches->next, context));
     batches->tokenizer = tokenizer;
     return PLAIT_OK;
 }

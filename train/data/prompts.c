@@ -6,7 +6,6 @@
 
 #include "train/data/class_file.h"
 #include "train/data/selection.h"
-#include "train/quote.h"
 #include "train/support.h"
 
 enum { MOST_FILE_BYTES = 16 << 20, MOST_TEXTS = 1 << 22, MOST_FILLED_BYTES = 256 << 20 };
@@ -34,13 +33,10 @@ static plait_status take_templates(maker *m, passage text)
             return plait_fail(PLAIT_E_FORMAT,
                               "line %" PRId64 " has no " TEMPLATE_SLOT " for the class's name",
                               number);
-        TRY(captions_add(&m->templates, 0, line));
+        TRY(captions_add_usable(&m->templates, 0, line));
     }
     captions_finish(&m->templates);
-    const caption_list all = captions_of(&m->templates, 0);
-    if (all.flaw)
-        return plait_fail(PLAIT_E_FORMAT, "%s", all.flaw);
-    return all.count ? PLAIT_OK : plait_fail(PLAIT_E_EMPTY, "there is no template");
+    return m->templates.count ? PLAIT_OK : plait_fail(PLAIT_E_EMPTY, "there is no template");
 }
 
 static plait_status read_templates(maker *m, const char *templates)
@@ -72,11 +68,11 @@ static plait_status take_own_names(maker *m)
         snprintf(name, sizeof name, "%s", classes_name(m->classes, c));
         for (char *at = name; (at = strchr(at, '_'));)
             *at = ' ';
-        if (m->used[c] && (!is_valid_utf8(name) || !name[strspn(name, " ")]))
-            return plait_fail(
-                PLAIT_E_FORMAT,
-                "the name of class %" PRId32 " is blank or not UTF-8; give --class-names", c);
-        TRY(m->used[c] ? captions_add(&m->plain, c, passage_of(name)) : PLAIT_OK);
+        const plait_status status =
+            m->used[c] ? captions_add_usable(&m->plain, c, passage_of(name)) : PLAIT_OK;
+        if (status != PLAIT_OK)
+            return plait_fail(status, "the name of class %" PRId32 ": %s; give --class-names", c,
+                              plait_last_error());
     }
     captions_finish(&m->plain);
     return PLAIT_OK;
@@ -116,7 +112,7 @@ static plait_status add_class(maker *m, const char *name, caption_list texts, cl
         passage filled;
         TRY(fill(m, caption_at(templates, i % templates.count),
                  caption_at(texts, i / templates.count), &filled));
-        TRY(captions_add(&p->texts, *number, filled));
+        TRY(captions_add_usable(&p->texts, *number, filled));
         if (p->texts.count > MOST_TEXTS || p->texts.used > MOST_FILLED_BYTES)
             return plait_fail(PLAIT_E_LIMIT, "the templates make over %d texts, or over %d MiB",
                               MOST_TEXTS, MOST_FILLED_BYTES >> 20);
