@@ -92,6 +92,8 @@ const char *dump_bytes(const dump *d, int64_t bytes);
 const char *dump_flops(const dump *d, int64_t flops);
 /* Such as "contract [512,784] by [784,256]". */
 const char *dump_shape(const dump *d, const kernel *k);
+/* What a launch is called: its one kernel's shape, "3 maps", or its exchanges. */
+const char *dump_title(const dump *d, uint32_t launch);
 /* Such as "stream 1, after k4 k7, event 2"; NULL if the plan has one stream. */
 const char *dump_schedule(const dump *d, const plan_launch *l);
 /* Such as ", 4 streams, 30 events", or nothing. */

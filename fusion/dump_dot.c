@@ -190,15 +190,6 @@ static void put_arrows(text *out, uint32_t id, producer_list list)
         text_printf(out, "  k%u -> k%u [weight=100, style=invis];\n", id - 1, id);
 }
 
-static const char *title_of(const dump *d, uint32_t id)
-{
-    const plan_launch l = d->plan->launches.at[id];
-    if (launch_skeleton(d->plan, id) == SKELETON_COLLECTIVE)
-        return dump_exchanges(d, id);
-    return l.call_count > 1 ? arena_printf(d->memory, "%u maps", l.call_count)
-                            : dump_shape(d, dump_kernel(d, l.first_call));
-}
-
 static void put_journey(const dump *d, text *out, journey j)
 {
     put_row(out, "%s between %d ranks, until k%u", dump_bytes(d, j.bytes), d->plan->graph->ranks,
@@ -214,7 +205,7 @@ static void put_kernel(const dump *d, text *out, uint32_t id)
     const producer_list producers = producers_of(d, l);
     text_printf(out, "  k%u [", id);
     open_box(out, phase_colours[summary.phase],
-             arena_printf(d->memory, "k%u: %s", id, title_of(d, id)));
+             arena_printf(d->memory, "k%u: %s", id, dump_title(d, id)));
     put_groups(d, out, &summary);
     text_put(out, "    <hr/>\n");
     if (launch_skeleton(d->plan, id) == SKELETON_COLLECTIVE)

@@ -28,9 +28,7 @@ static const label *label_launches(arena *memory, const plan *p)
     label *labels = ARENA_NEW(memory, label, p->launches.count);
     for (uint32_t i = 0; i < p->launches.count; i++) {
         const plan_launch *l = &p->launches.at[i];
-        const char *shape = l->call_count > 1 ? arena_printf(memory, "%u maps", l->call_count)
-                                              : dump_shape(&d, dump_kernel(&d, l->first_call));
-        labels[i].name = arena_printf(memory, "k%u %s", i, shape);
+        labels[i].name = arena_printf(memory, "k%u %s", i, dump_title(&d, i));
         labels[i].summary = dump_summarise(&d, l->first_call, l->call_count);
         labels[i].scope = dump_main_scope(&d, &labels[i].summary);
     }
