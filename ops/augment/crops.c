@@ -7,7 +7,7 @@ box whole_images(lottery l, plait_tensor images, plait_tensor sizes)
     const plait_tensor like = plait_scalar(l.scope.graph, l.dtype, 0);
     const double height = (double)plait_dim(images, ROW_AXIS);
     const double width = (double)plait_dim(images, COLUMN_AXIS);
-    box whole = {fixed_span(like, 0, height), fixed_span(like, 0, width)};
+    box whole = {whole_side(like, height), whole_side(like, width)};
     if (!is_given(sizes))
         return whole;
     sizes = plait_broadcast(plait_cast(sizes, l.dtype), PLAIT_SHAPE(l.views, l.samples, 2));

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#define TWO_PI 6.283185307179586
-
 /* A try fails less than one time in twenty, so all of these fail less than once in 1e10. */
 enum { GAMMA_TRIES = 8 };
 
@@ -64,7 +62,7 @@ static plait_tensor log_uniform(plait_scope scope, plait_dtype dtype, plait_tens
 plait_tensor plait_random_normal(plait_scope scope, plait_dtype dtype, plait_tensor index)
 {
     const plait_tensor radius = plait_sqrt(plait_scale(log_uniform(scope, dtype, index), -2));
-    const plait_tensor angle = plait_scale(plait_random_uniform(scope, dtype, index), TWO_PI);
+    const plait_tensor angle = plait_scale(plait_random_uniform(scope, dtype, index), 2 * M_PI);
     return plait_mul(radius, plait_cos(angle));
 }
 

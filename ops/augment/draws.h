@@ -15,7 +15,4 @@ plait_tensor round_even(plait_tensor x);
 /* Element `position` of `axis`, which stays with size 1. */
 plait_tensor pick(plait_tensor x, int axis, int64_t position);
 
-/* Along `axis`, the position of the element with rank 0, 1, ..., length - 1; -1 where none has. */
-plait_tensor invert_ranks(plait_tensor ranks, int axis, int64_t length);
-
 #endif

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "ops/augment/draws.h"
+#include "ops/augment/order.h"
 
 enum { MAX_TARGETS = 64, MAX_BLOCKS = 256 };
 

@@ -1,5 +1,4 @@
-/* Sorting and running sums, as reductions over all pairs. The pairs are never stored. */
-#include "ops/augment/draws.h"
+#include "ops/augment/order.h"
 
 /* `x` as [outer, length, inner] around `axis`. */
 static bool accept_axis(plait_tensor x, int axis, plait_shape *folded)

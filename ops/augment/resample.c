@@ -3,9 +3,9 @@
 /* More taps than these are summed by a reduction, which needs a pass of its own. */
 enum { MOST_UNROLLED_TAPS = 8, TAP_AXIS = 1, BILINEAR_TAPS = 2 };
 
-span fixed_span(plait_tensor like, double start, double extent)
+span whole_side(plait_tensor like, double extent)
 {
-    return (span){per_sample(plait_like(like, start)), per_sample(plait_like(like, extent))};
+    return (span){per_sample(plait_like(like, 0)), per_sample(plait_like(like, extent))};
 }
 
 /* ---- Plans ---- */
@@ -162,7 +162,7 @@ static filter plan_window(plait_tensor images, int axis, plait_tensor start, int
     return plan_copy((cut){axis,
                            size,
                            {.start = start},
-                           .bounds = fixed_span(start, 0, (double)plait_dim(images, axis))});
+                           .bounds = whole_side(start, (double)plait_dim(images, axis))});
 }
 
 plait_tensor plait_crop(plait_tensor images, plait_tensor corners, int64_t height, int64_t width)

@@ -32,7 +32,7 @@ filter plan_resize(cut c, int64_t longest);
 /* x has M images, or one view's worth, which all views then share. */
 plait_tensor apply_filter(plait_tensor x, filter f);
 
-/* A span that is the same for every sample. */
-span fixed_span(plait_tensor like, double start, double extent);
+/* From 0, and the same for every sample. */
+span whole_side(plait_tensor like, double extent);
 
 #endif

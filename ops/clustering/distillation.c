@@ -1,10 +1,6 @@
 /* Cross-entropy from a teacher's probabilities over prototypes to a student's. */
 #include "ops/clustering/prototypes.h"
-
-static plait_scope loss_scope(plait_tensor x)
-{
-    return plait_scope_new(x.graph, "loss");
-}
+#include "ops/losses/parts.h"
 
 static plait_tensor row_sums(plait_tensor x)
 {
@@ -114,7 +110,7 @@ plait_tensor plait_prototype_losses(plait_tensor student, plait_tensor prototype
     const plait_tensor queries = plait_label(plait_scale(student, 1 / temperature), scope);
     const plait_tensor log_totals =
         plait_attention_lse(as_matrix(queries), prototypes, PLAIT_ATTENTION(.scale = 1));
-    return plait_sub(plait_reshape(log_totals, with_width(student, 1)),
+    return plait_sub(plait_reshape(log_totals, one_per_row(student)),
                      row_sums(plait_mul(queries, targets)));
 }
 

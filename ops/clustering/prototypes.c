@@ -43,11 +43,11 @@ plait_tensor as_matrix(plait_tensor x)
     return plait_reshape(x, PLAIT_SHAPE(-1, plait_dim(x, -1)));
 }
 
-plait_shape with_width(plait_tensor x, int64_t width)
+plait_shape one_per_row(plait_tensor x)
 {
     plait_shape shape = plait_shape_of(x);
     if (shape.rank)
-        shape.dims[shape.rank - 1] = width;
+        shape.dims[shape.rank - 1] = 1;
     return shape;
 }
 
@@ -90,7 +90,7 @@ plait_tensor plait_centre(plait_scope scope, plait_tensor features, plait_tensor
     const plait_tensor rows = as_matrix(features);
     const plait_tensor weights = is_given(o.counted)
                                      ? plait_reshape(cast_like(o.counted, rows), PLAIT_SHAPE(-1, 1))
-                                     : plait_broadcast(plait_like(rows, 1), with_width(rows, 1));
+                                     : plait_broadcast(plait_like(rows, 1), one_per_row(rows));
     const plait_tensor count = plait_batch_sum(weights, PLAIT_ALL_AXES);
     const plait_tensor mean = plait_div(plait_batch_sum(plait_mul(rows, weights), PLAIT_AXES(0)),
                                         plait_max(count, plait_like(count, 1)));

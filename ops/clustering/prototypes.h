@@ -1,4 +1,4 @@
-/* Checks that the users of prototypes share. */
+/* What the users of prototypes share. */
 #ifndef OPS_CLUSTERING_PROTOTYPES_H
 #define OPS_CLUSTERING_PROTOTYPES_H
 
@@ -12,8 +12,8 @@ bool accept_counted(plait_scope scope, plait_tensor counted, plait_tensor x);
 
 /* [..., D] as [the rest, D]. */
 plait_tensor as_matrix(plait_tensor x);
-/* The shape of `x`, with another size for its last axis. */
-plait_shape with_width(plait_tensor x, int64_t width);
+/* The shape of `x`, with 1 for its last axis. */
+plait_shape one_per_row(plait_tensor x);
 /* 1 / (temperature * schedule), as a scalar of the type of `like`. The schedule is optional. */
 plait_tensor sharpness(plait_scope scope, double temperature, plait_tensor schedule,
                        plait_tensor like);

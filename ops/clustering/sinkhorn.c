@@ -52,7 +52,7 @@ static plait_tensor shortened(reduction *reduce, plait_tensor x)
 /* A bool [..., N, 1] for the rows of `x`. If none is counted, all are. */
 static plait_tensor counted_rows(plait_tensor x, plait_tensor counted)
 {
-    const plait_shape rows = with_width(x, 1);
+    const plait_shape rows = one_per_row(x);
     if (!is_given(counted))
         return plait_broadcast(plait_scalar(x.graph, PLAIT_BOOL, 1), rows);
     const plait_tensor given = plait_reshape(counted, rows);

@@ -125,8 +125,7 @@ static void score(const probe *p, job *j, double *accuracy)
     int64_t correct = 0;
     for (int64_t first = 0; first < set.count; first += rows) {
         const int64_t start = tile_start(first, rows, set.count);
-        if (!report(p, j, p->o.epochs, first) ||
-            !job_bind(j, "features", set.features + start * set.width, feature_bytes(set, rows)) ||
+        if (!report(p, j, p->o.epochs, first) || !bind_tile(j, "features", set, start, rows) ||
             !job_step(j) || !job_read(j, "guesses", guesses, (size_t)rows * sizeof *guesses))
             return;
         for (int64_t row = first; row < start + rows; row++)

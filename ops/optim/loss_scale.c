@@ -31,7 +31,7 @@ void scaled_gradients(plait_scope optimizer, const plait_optimizer *o, plait_ten
     const plait_tensor scale = plait_state(
         optimizer, "loss_scale", PLAIT_F64, PLAIT_SCALAR,
         PLAIT_STATE(.init = PLAIT_INIT_CONSTANT, .value = o->loss_scale, .unguarded = true));
-    const plait_tensor inverse = plait_div(plait_like(scale, 1), scale);
+    const plait_tensor inverse = reciprocal(scale);
     plait_tensor finite = plait_scalar(loss.graph, PLAIT_BOOL, true);
     plait_grad(plait_mul(loss, cast_like(scale, loss)), parameters, count, gradients);
     for (plait_tensor *g = gradients; g < gradients + count; g++) {

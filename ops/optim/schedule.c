@@ -1,8 +1,6 @@
 /* Numbers that change from step to step. They are f64 scalars, cast only where they are used. */
 #include "ops/optim/schedule.h"
 
-static const double PI = 3.14159265358979323846;
-
 static bool accept_schedule(plait_scope scope, const plait_schedule_options *o)
 {
     const plait_status bad = PLAIT_E_ARGUMENT;
@@ -22,7 +20,7 @@ static plait_tensor decay(plait_tensor step, const plait_schedule_options *o)
     const plait_tensor done =
         plait_clamp(plait_div(plait_shift(step, -(double)o->warmup), length), 0, 1);
     const plait_tensor left = o->curve == PLAIT_CURVE_COSINE
-                                  ? affine(plait_cos(plait_scale(done, PI)), 0.5, 0.5)
+                                  ? affine(plait_cos(plait_scale(done, M_PI)), 0.5, 0.5)
                                   : affine(done, -1, 1);
     return affine(left, o->from - o->to, o->to);
 }

@@ -95,11 +95,6 @@ TEST(a_function_of_repeats_is_computed_once)
 
 /* ---- Results ---- */
 
-static void read_output(void *compiled, const char *name, void *data, size_t bytes)
-{
-    assert_ok(plait_plan_read(compiled, name, data, bytes));
-}
-
 /* The reference evaluator, loaded again with the simplified graph. */
 static outcome outcome_when_simplified(trial *t)
 {
@@ -116,7 +111,7 @@ static outcome outcome_when_simplified(trial *t)
     outcome o = {0};
     for (int step = 0; step < OUTCOME_STEPS; step++) {
         assert_ok(plait_plan_step(compiled));
-        outcome_record(&o, step, t, store, read_output, compiled);
+        outcome_record(&o, step, t, store, read_from_plan, compiled);
     }
     plait_plan_free(compiled);
     plait_graph_free(simple);

@@ -9,7 +9,11 @@ $(BUILD)/gpu-report: $(PTX_HELPERS) $(BUILD)/internal.a $(call objects, \
 gpu-report: $(BUILD)/gpu-report sim triton
 	@PLAIT_BUILD=$(abspath $(BUILD)) $< $(WORKLOADS) $(KEYS)
 
-# It stands between the product and the driver.
+FORM_TESTS := $(filter $(BUILD)/tests/ptx/test_forms%,$(TESTS))
+$(FORM_TESTS): $(call objects,$(wildcard tests/ptx/forms/*.c))
+$(FORM_TESTS): TEST_LIBS += -Wl,--wrap=ptx_list_choices
+
+# These stand between the product and the driver.
 $(BUILD)/tests/ptx/test_planted: TEST_LIBS += -Wl,--wrap=dlsym
-$(BUILD)/tests/ptx/test_forms: TEST_LIBS += -Wl,--wrap=ptx_list_choices,--wrap=gpu_load_module
+$(BUILD)/tests/ptx/test_forms_planted: TEST_LIBS += -Wl,--wrap=gpu_load_module
 $(BUILD)/tests/ptx/test_vetting $(BUILD)/tests/ptx/test_tuning: TEST_LIBS += -Wl,--wrap=gpu_load_module

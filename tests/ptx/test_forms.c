@@ -1,23 +1,9 @@
 /* Products of narrow types in every form: each choice of tile, every transposition, ragged shapes,
  * convolutions and attention. They are simulated against the reference, and assembled. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "ptx/ptx.h"
-#include "runtime/cuda/driver.h"
 #include "tests/ptx/assembler.h"
-#include "tests/ptx/shapes.h"
-#include "tests/ptx/simulator.h"
-#include "tests/support/check.h"
-#include "tests/support/plans.h"
+#include "tests/ptx/forms/forcing.h"
+#include "tests/ptx/forms/trials.h"
 #include "tests/support/random_graph.h"
-
-typedef struct {
-    ptx_form form;
-    int sm;
-    plait_precision precision;
-    bool partial; /* the form leaves some products to the one before it */
-} setting;
 
 static const setting settings[] = {
     {PTX_MMA, 80, PLAIT_PRECISION_BF16, false},
@@ -33,271 +19,10 @@ static const setting settings[] = {
 
 static const setting *const end_of_settings = settings + COUNT_OF(settings);
 
-/* Of 128 x 128 x 512, of 128 x 300 x 64, and of 128 x 128 x 576. */
-typedef enum { IN_PRODUCT, IN_ATTENTION, IN_CONVOLUTION } victim;
-
-typedef struct {
-    setting setting;
-    ptx_choice choice;
-    victim in;
-    const char *words, *replacement;
-    bool last;          /* only the last place that has the words is changed */
-    const char *caught; /* the simulator's words, or "wrong" or "conflicts" */
-} fault;
-
-#define MMA_PRODUCT                                                                                \
-    {PTX_MMA, 80, PLAIT_PRECISION_BF16, false}, {PTX_MMA, 64, 64, 32, 3, 4}, IN_PRODUCT
-#define MMA_ATTENTION                                                                              \
-    {PTX_MMA, 80, PLAIT_PRECISION_F16, false}, {PTX_MMA, 64, 64, 32, 3, 4}, IN_ATTENTION
-#define WGMMA                                                                                      \
-    {                                                                                              \
-        PTX_WGMMA, 90, PLAIT_PRECISION_BF16, false                                                 \
-    }
-#define WGMMA_PRODUCT WGMMA, {PTX_WGMMA, 128, 128, 64, 3, 4}, IN_PRODUCT
-#define WGMMA_CONVOLUTION WGMMA, {PTX_WGMMA, 128, 128, 64, 3, 8}, IN_CONVOLUTION
-#define WGMMA_ATTENTION WGMMA, {PTX_WGMMA, 128, 64, 64, 2, 8}, IN_ATTENTION
-
-static const fault faults[] = {
-    {MMA_PRODUCT, "ret;", "ret;", false, ""},
-    {MMA_PRODUCT, ", 48;", ", 16;", true, "wrong"},         /* one reader's swizzle */
-    {MMA_PRODUCT, ", 112;", ", 0;", false, "conflicts"},    /* everyone's */
-    {MMA_PRODUCT, ", 16384;", ", 8192;", true, "cp.async"}, /* a ring that is a stage short */
-    {MMA_PRODUCT, "wait_group 2", "wait_group 3", false, "cp.async"},
-    {MMA_PRODUCT, "wait_group 1", "wait_group 2", false, "cp.async"},
-    {MMA_PRODUCT, "cp.async.commit_group;", "", true, "cp.async"},
-    {MMA_PRODUCT, "wait_group 1;\n\t\tbar.sync 0;", "wait_group 1;", false, "shared"},
-    {MMA_PRODUCT, ".trans", "", true, "wrong"},
-    {MMA_ATTENTION, "ret;", "ret;", false, ""},
-    {MMA_ATTENTION, "wait_group 1", "wait_group 2", false, "cp.async"},
-    {MMA_ATTENTION, "wait_group 1;\n\t\tbar.sync 0;", "wait_group 1;", false, "shared"},
-    {MMA_ATTENTION, ", 2, 31, -1;", ", 0, 31, -1;", false, "wrong"}, /* a shuffle */
-
-    {WGMMA_PRODUCT, "ret;", "ret;", false, ""},
-    {WGMMA_PRODUCT, "1073741888;", "-2147483584;", true, "races"}, /* a descriptor's swizzle, */
-    {WGMMA_PRODUCT, "1073741888;", "1073741856;", true, "wrong"},  /* its stride, */
-    {WGMMA_PRODUCT, ", 33555456;", ", 16778240;", false, "wrong"}, /* its leading offset, */
-    {WGMMA_PRODUCT, ", 65538;", ", 65536;", false, "wrong"},       /* and its address */
-    {WGMMA_PRODUCT, ", 1, 1, 0, 1;", ", 1, 1, 1, 1;", true, "wrong"},
-    {WGMMA_PRODUCT, ", 3;", ", 2;", true, "deadlock"}, /* the consumers have a stage too few */
-    {WGMMA_PRODUCT, "], 4;", "], 3;", false,
-     "too many arrivals"}, /* a stage is free a warp too soon */
-    {WGMMA_PRODUCT, "], 32768;", "], 24576;", false,
-     "too many arrivals"}, /* or full a box too soon */
-    {WGMMA_PRODUCT, "aligned 1;", "aligned 2;", false, "still be running"},
-    {WGMMA_PRODUCT, "wgmma.wait_group.sync.aligned 0;", "", false, "not been waited for"},
-    {WGMMA_PRODUCT, "wgmma.commit_group.sync.aligned;", "", false, "still be running"},
-    {WGMMA_PRODUCT, "wgmma.fence.sync.aligned;", "", false, "no wgmma.fence"},
-    {WGMMA_PRODUCT, "bar.sync 0;", "", false, "mbarrier.init"},
-    {WGMMA_PRODUCT, "aligned.u32 24;", "aligned.u32 40;", false, "deadlock"},
-    {WGMMA_CONVOLUTION, "ret;", "ret;", false, ""},
-    {WGMMA_CONVOLUTION, ", 112;", ", 48;", false, "wrong"}, /* the producer's swizzle */
-    {WGMMA_CONVOLUTION, "fence.proxy.async.shared::cta;", "", true, "no fence.proxy.async"},
-    {WGMMA_CONVOLUTION, "cp.async.mbarrier.arrive.noinc.shared::cta.b64",
-     "mbarrier.arrive.shared::cta.b64 _,", false, "cp.async"},
-    {WGMMA_CONVOLUTION, "aligned 0;\n\tbar.sync 1, 256;", "aligned 0;", false, "still be running"},
-    {WGMMA_ATTENTION, "ret;", "ret;", false, ""},
-    {WGMMA_ATTENTION, "wgmma.fence.sync.aligned;", "", true, "no wgmma.fence"},
-    {WGMMA_ATTENTION, "wgmma.wait_group.sync.aligned 0;", "", true, "still be running"},
-    {WGMMA_ATTENTION, ", 1, 1, 1, 1;", ", 0, 1, 1, 1;", true, "wrong"}, /* sums that start again */
-};
-
-/* ---- Standing in between ---- */
-
-static struct {
-    ptx_form form;
-    ptx_choice choice; /* that a kernel gets, if it is listed */
-    int turn;          /* otherwise it gets this one of the form's, counted round and round */
-    const fault *fault;
-} forced;
-
-/* Of the kernels that were written since this was cleared. */
-static struct {
-    int in_form, in_others, as_chosen;
-} written;
-
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
-__typeof__(ptx_list_choices) __real_ptx_list_choices, __wrap_ptx_list_choices;
-__typeof__(gpu_load_module) __real_gpu_load_module, __wrap_gpu_load_module;
-
-ptx_choices __wrap_ptx_list_choices(arena *memory, int sm, unsigned forms, const kernel *k)
-{
-    const ptx_choices all =
-        __real_ptx_list_choices(memory, sm, forms & ((2U << forced.form) - 1), k);
-    if (!all.count)
-        return all;
-    uint32_t count = 0, chosen = 0;
-    while (count < all.count && all.at[count].form == all.at[0].form)
-        count++;
-    while (chosen < count && memcmp(&all.at[chosen], &forced.choice, sizeof forced.choice) != 0)
-        chosen++;
-    written.as_chosen += chosen < count;
-    if (is_narrow(k->values.at[k->contract.b].dtype) ||
-        !k->stores.count) /* not a bias's gradient */
-        ++*(all.at[0].form == forced.form ? &written.in_form : &written.in_others);
-    all.at[0] = all.at[chosen < count ? chosen : (uint32_t)forced.turn % count];
-    return all;
-}
-
-plait_status __wrap_gpu_load_module(const gpu *g, const char *ptx, cuda_module *module)
-{
-    const fault *f = forced.fault;
-    if (!f)
-        return __real_gpu_load_module(g, ptx, module);
-    arena memory = {0};
-    text edited = {.memory = &memory};
-    assert_contains(ptx, f->words);
-    for (const char *at; (at = strstr(ptx, f->words)); ptx = at + strlen(f->words)) {
-        const bool spared = f->last && strstr(at + 1, f->words);
-        text_printf(&edited, "%.*s%s", (int)(at - ptx), ptx, spared ? f->words : f->replacement);
-    }
-    text_put(&edited, ptx);
-    const plait_status status = __real_gpu_load_module(g, edited.data, module);
-    arena_free(&memory);
-    return status;
-}
-/* NOLINTEND(bugprone-reserved-identifier) */
-
-static void force(const setting *s, ptx_choice choice, int turn)
-{
-    memset(&written, 0, sizeof written);
-    forced = (__typeof__(forced)){s->form, choice, turn, NULL};
-}
-
-/* ---- Running ---- */
-
-static void read_output(void *compiled, const char *name, void *data, size_t bytes)
-{
-    assert_ok(plait_plan_read(compiled, name, data, bytes));
-}
-
-/* The outcome is empty if the step fails. */
-static outcome one_step(trial *t, const char *device)
-{
-    const bool simulated = strcmp(device, "cuda") == 0;
-    plait_store *store = trial_store(t);
-    plait_plan *compiled = trial_compile(
-        t, store,
-        PLAIT_COMPILE(.device = device, .separate_buffers = simulated, .trust_forms = true));
-    outcome o = {0};
-    if (!plait_plan_step(compiled) && !plait_plan_wait(compiled))
-        outcome_record(&o, 0, t, store, read_output, compiled);
-    plait_plan_free(compiled);
-    plait_store_free(store);
-    return o;
-}
-
-/* What is rounded only before it is multiplied must be as close as in f32. */
-typedef enum { ROUNDED_AFTER, ROUNDED_BEFORE } rounding;
-
-/* Frees the trial. Gives its fault, "wrong", "conflicts" or "". */
-static const char *judge(const setting *s, trial *t, rounding how)
-{
-    const sim_controls *sim = simulate(s->sm);
-    t->graph->precision = s->precision;
-    const outcome expected = one_step(t, "reference"), actual = one_step(t, "cuda");
-    if (how == ROUNDED_BEFORE)
-        t->graph->precision = PLAIT_PRECISION_F32;
-    const char *verdict = !actual.after[0].count                           ? sim->last_fault()
-                          : !outcomes_close(t, &actual, &expected)         ? "wrong"
-                          : traffic_so_far(sim).multiplying.bank_conflicts ? "conflicts"
-                                                                           : "";
-    trial_free(t);
-    return verdict;
-}
-
-static void assert_right(const setting *s, trial *t, rounding how)
-{
-    char name[sizeof t->name];
-    memcpy(name, t->name, sizeof name);
-    const char *verdict = judge(s, t, how);
-    const ptx_choice *c = &forced.choice;
-    if (*verdict)
-        fail_with("%s, by %s in %s for sm_%d (turn %d, %d x %d x %d, %d stages, %d warps): %s",
-                  name, ptx_form_name(s->form), plait_precision_name(s->precision), s->sm,
-                  forced.turn, c->rows, c->columns, c->depth, c->stages, c->warps, verdict);
-    if (!s->partial && (!written.in_form || written.in_others))
-        fail_with("%s has a product that is not by %s", name, ptx_form_name(s->form));
-}
-
 /* Unless this is a soak, the settings share out a list. */
 static bool is_taken(const setting *s, size_t item, size_t one_in)
 {
     return sample_or_soak((item + (size_t)(s - settings)) % one_in == 0, true);
-}
-
-/* ---- Trials ---- */
-
-typedef struct {
-    int64_t batch, m, n, k;
-} sizes;
-
-static trial *new_trial(const char *kind, sizes n, unsigned turned)
-{
-    arena memory = {0};
-    trial *t = trial_new(arena_printf(&memory, "%s of %d x %d x %d x %d, turned %u", kind,
-                                      (int)n.batch, (int)n.m, (int)n.n, (int)n.k, turned),
-                         PLAIT_F32, turned + 1);
-    arena_free(&memory);
-    t->floor = 1;
-    return t;
-}
-
-static plait_tensor elements(trial *t, plait_shape shape, bool whole)
-{
-    return whole ? plait_cast(trial_integers(t, PLAIT_I32, shape, -3, 3), PLAIT_F32)
-                 : trial_input(t, shape);
-}
-
-static plait_tensor matrices(trial *t, int64_t batch, int64_t rows, int64_t columns, bool turned,
-                             bool whole)
-{
-    return turned ? plait_transpose(elements(t, PLAIT_SHAPE(batch, columns, rows), whole))
-                  : elements(t, PLAIT_SHAPE(batch, rows, columns), whole);
-}
-
-/* The bits of `turned` say which operands lie the other way in memory. */
-static plait_tensor multiplied(trial *t, sizes n, unsigned turned, bool whole)
-{
-    const plait_tensor a = matrices(t, n.batch, n.m, n.k, turned & 1, whole);
-    return plait_matmul(a, matrices(t, n.batch, n.k, n.n, turned & 2, whole));
-}
-
-static trial *product_trial(sizes n, unsigned turned, bool whole)
-{
-    trial *t = new_trial("a product", n, turned);
-    (whole ? trial_keep_exact : trial_keep)(t, multiplied(t, n, turned, whole));
-    return t;
-}
-
-/* It has m queries and k keys, and n is both the depth and the width. */
-static trial *attention_trial(sizes n, unsigned turned, const plait_attention_options *options)
-{
-    trial *t = new_trial("an attention", n, turned);
-    const plait_tensor queries = matrices(t, n.batch, n.m, n.n, turned & 1, false);
-    const plait_tensor keys = matrices(t, n.batch, n.k, n.n, turned & 2, false);
-    const plait_tensor values =
-        turned & 8 ? keys : matrices(t, n.batch, n.k, n.n, turned & 4, false);
-    /* Larger scores make each key count. */
-    trial_keep(t, plait_attention(plait_scale(queries, 4), keys, values, options));
-    return t;
-}
-
-/* The form's choices for the trial's last product. Frees the trial. */
-static ptx_choices choices_for(arena *memory, const setting *s, trial *t)
-{
-    t->graph->precision = s->precision;
-    const kernel_target target = ptx_target(s->sm);
-    plan *p = trial_plan(t, &target, true);
-    ptx_choices all = {0}, own = {0};
-    for (const kernel *k = p->kernels.at; k < p->kernels.at + p->kernels.count; k++)
-        all = kernel_contracts(k) ? __real_ptx_list_choices(memory, s->sm, 1U << s->form, k) : all;
-    for (uint32_t i = 0; i < all.count; i++)
-        if (all.at[i].form == s->form)
-            ARRAY_PUSH(memory, own, all.at[i]);
-    plan_free(p);
-    trial_free(t);
-    assert_true(own.count || s->partial);
-    return own;
 }
 
 /* ---- Contractions ---- */
@@ -318,7 +43,7 @@ TEST(every_choice_is_exact)
                                  max64(c.depth, 32) * (c.stages + 1) - 8};
                 force(s, c, 0);
                 assert_right(s, product_trial(n, turned, true), ROUNDED_BEFORE);
-                assert_true(written.as_chosen);
+                assert_true(choice_was_taken());
             }
         }
     }
@@ -548,37 +273,6 @@ TEST(random_attentions_are_right)
     }
 }
 
-/* ---- Faults ---- */
-
-static trial *victim_trial(victim in)
-{
-    if (in == IN_PRODUCT)
-        return product_trial((sizes){1, 128, 128, 512}, 0, true);
-    if (in == IN_ATTENTION)
-        return attention_trial((sizes){1, 128, 64, 300}, 0, NULL);
-    trial *t = new_trial("a convolution", (sizes){1, 128, 128, 576}, 0);
-    const plait_tensor images = elements(t, PLAIT_SHAPE(1, 16, 8, 64), true);
-    const plait_tensor filters = elements(t, PLAIT_SHAPE(128, 64, 3, 3), true);
-    trial_keep_exact(t, plait_conv2d(plait_permute(images, PLAIT_AXES(0, 3, 1, 2)), filters,
-                                     PLAIT_CONV(.padding = 1)));
-    return t;
-}
-
-TEST(planted_faults_are_caught)
-{
-    for (const fault *f = faults; f < faults + COUNT_OF(faults); f++) {
-        force(&f->setting, f->choice, 0);
-        forced.fault = f;
-        setenv("PLAIT_SIM_LOG", "0", true);
-        const char *verdict = judge(&f->setting, victim_trial(f->in),
-                                    f->in == IN_ATTENTION ? ROUNDED_AFTER : ROUNDED_BEFORE);
-        assert_true(written.as_chosen);
-        if (*f->caught ? !strstr(verdict, f->caught) : *verdict)
-            fail_with("with \"%s\" for \"%s\", the verdict is \"%s\"", f->replacement, f->words,
-                      verdict);
-    }
-}
-
 /* ---- Assembled ---- */
 
 /* A layer and an attention of real sizes, with their gradients. */
@@ -634,7 +328,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(keys_may_be_the_values_at_any_width),
         cmocka_unit_test(a_contrastive_loss_is_right),
         cmocka_unit_test(random_attentions_are_right),
-        cmocka_unit_test(planted_faults_are_caught),
         cmocka_unit_test(large_products_assemble_without_spills),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

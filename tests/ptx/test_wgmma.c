@@ -1,5 +1,5 @@
 /* What only the wgmma form has: views for TMA, roles that run at their own pace, and registers that
- * change hands. test_forms.c has its tiles, shapes and planted faults. */
+ * change hands. test_forms.c has its tiles and shapes, and test_forms_planted.c its faults. */
 #include <string.h>
 
 #include "runtime/cuda/code.h"

@@ -1,10 +1,10 @@
-/* Turns the table's cases into trials, and checks them. */
+/* Runs the table's cases and the random graphs, or those that the environment chooses. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "graph/table.h"
-#include "tests/support/cases.h"
+#include "graph/graph.h"
 #include "tests/support/check.h"
+#include "tests/support/random_graph.h"
 
 trial *case_forward(const test_case *c, plait_dtype dtype)
 {
@@ -61,4 +61,36 @@ void assert_cases_agree(const plait_compile_options *options, plait_dtype dtype,
                         int stride)
 {
     assert_cases_pass(agrees, options, dtype, first, stride);
+}
+
+/* ---- Random graphs ---- */
+
+int seeds_chosen(int count)
+{
+    return trials_chosen_by_hand() ? getenv("PLAIT_SEED") != NULL : count;
+}
+
+uint64_t seed_chosen(int seed)
+{
+    const char *only = getenv("PLAIT_SEED");
+    return only ? strtoull(only, NULL, 10) : (uint64_t)seed;
+}
+
+bool assert_random_graphs_pass(trial_check *check, const void *context, int first, int count)
+{
+    const bool only = trials_chosen_by_hand();
+    int failed = 0;
+    for (int i = 0; i < seeds_chosen(count); i++) {
+        trial *t = random_graph(seed_chosen(first + i));
+        if (only) {
+            plait_graph *sealed = graph_seal(t->graph);
+            print_graph(sealed);
+            plait_graph_free(sealed);
+        }
+        failed += !check(t, context);
+        trial_free(t);
+    }
+    if (failed)
+        fail_with("%d graphs failed; PLAIT_SEED=number prints and runs one", failed);
+    return !only;
 }

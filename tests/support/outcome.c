@@ -42,7 +42,7 @@ void outcome_record(outcome *o, int step, trial *t, plait_store *store, output_r
     }
 }
 
-static void read_from_plan(void *compiled, const char *name, void *data, size_t bytes)
+void read_from_plan(void *compiled, const char *name, void *data, size_t bytes)
 {
     assert_ok(plait_plan_read(compiled, name, data, bytes));
 }

@@ -16,6 +16,7 @@ outcome outcome_of_reference(trial *t);
 
 /* For whatever else can run a step: records its results, with `read` giving the outputs. */
 typedef void output_reader(void *context, const char *name, void *data, size_t bytes);
+output_reader read_from_plan; /* its context is a plait_plan */
 void outcome_record(outcome *o, int step, trial *t, plait_store *store, output_reader *read,
                     void *context);
 

@@ -5,9 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "graph/graph.h"
 #include "graph/op.h"
 #include "tests/support/check.h"
 
@@ -586,34 +584,4 @@ trial *random_graph(uint64_t seed)
     if (plait_graph_status(t->graph) != PLAIT_OK)
         fail_with("%s: %s", t->name, plait_last_error());
     return t;
-}
-
-int seeds_chosen(int count)
-{
-    return trials_chosen_by_hand() ? getenv("PLAIT_SEED") != NULL : count;
-}
-
-uint64_t seed_chosen(int seed)
-{
-    const char *only = getenv("PLAIT_SEED");
-    return only ? strtoull(only, NULL, 10) : (uint64_t)seed;
-}
-
-bool assert_random_graphs_pass(trial_check *check, const void *context, int first, int count)
-{
-    const bool only = trials_chosen_by_hand();
-    int failed = 0;
-    for (int i = 0; i < seeds_chosen(count); i++) {
-        trial *t = random_graph(seed_chosen(first + i));
-        if (only) {
-            plait_graph *sealed = graph_seal(t->graph);
-            print_graph(sealed);
-            plait_graph_free(sealed);
-        }
-        failed += !check(t, context);
-        trial_free(t);
-    }
-    if (failed)
-        fail_with("%d graphs failed; PLAIT_SEED=number prints and runs one", failed);
-    return !only;
 }
