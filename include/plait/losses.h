@@ -40,8 +40,8 @@ PLAIT_API plait_tensor plait_focal_loss(plait_tensor logits, plait_tensor target
 
 /* ---- Contrastive ----
  *
- * Each row must pick out its positive among negatives, by cosine / temperature. The logits are
- * computed in tiles, as in plait_attention_lse, so memory is linear in the number of rows.
+ * Each row must pick out its positive among negatives, by cosine / temperature. The logits of a
+ * large batch are computed in tiles, as in plait_attention_lse, so memory is linear in its size.
  */
 
 /* NT-Xent: the positive of a row of the paired views is its other view, among all other rows. */

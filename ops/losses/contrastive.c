@@ -133,6 +133,22 @@ plait_tensor plait_ntxent_loss(plait_tensor projections, double temperature)
 
 /* ---- InfoNCE and CLIP ---- */
 
+static plait_tensor mean_lse_along(plait_tensor logits, int axis)
+{
+    const plait_tensor peak = plait_stop_gradient(plait_reduce_max(logits, PLAIT_AXES(axis)));
+    const plait_tensor total = plait_sum(plait_exp(plait_sub(logits, peak)), PLAIT_AXES(axis));
+    return plait_mean(plait_add(peak, plait_log(total)), PLAIT_ALL_AXES);
+}
+
+/* On one rank both directions have the same logits. Keeping them takes half the products. */
+static plait_tensor pick_in_stored(plait_tensor a, plait_tensor b, plait_tensor scale)
+{
+    const plait_tensor scaled = plait_mul(a, scale);
+    const plait_tensor logits = plait_matmul(scaled, plait_transpose(b));
+    const plait_tensor both = plait_add(mean_lse_along(logits, 0), mean_lse_along(logits, 1));
+    return plait_sub(plait_scale(both, 0.5), plait_mean(row_dots(scaled, b), PLAIT_ALL_AXES));
+}
+
 static plait_tensor pick_both_ways(plait_scope scope, plait_tensor a, plait_tensor b,
                                    plait_tensor scale)
 {
@@ -140,6 +156,8 @@ static plait_tensor pick_both_ways(plait_scope scope, plait_tensor a, plait_tens
         return poisoned(scope);
     a = plait_label(plait_l2_normalize(a), scope);
     b = plait_label(plait_l2_normalize(b), scope);
+    if (plait_graph_ranks(a.graph) == 1 && plait_dim(a, 0) <= MOST_STORED_ROWS)
+        return pick_in_stored(a, b, scale);
     return plait_scale(plait_add(pick_keys(a, b, scale), pick_keys(b, a, scale)), 0.5);
 }
 

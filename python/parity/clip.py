@@ -241,6 +241,7 @@ ROWS: list[Any] = [
     Measured("clip tokenizer, characters", lambda: same_ids_unrepaired(characters)),
     Measured("clip tokenizer, random", lambda: same_ids_unrepaired(random_texts)),
     Op("clip loss", [(9, 12), (9, 12), np.array(100.0)], plait.clip_loss, clip_loss),
+    Op("clip loss, in tiles", [(1030, 4), (1030, 4), np.array(100.0)], plait.clip_loss, clip_loss),
     Captioned("clip, whole step", clip, "clip-vit-tiny", SIZES, TEXT),
     Captioned("clip, at the cap", clip, "clip-vit-tiny", SIZES, TEXT, over_the_cap, steps=3),
     Travel("clip, import and export"),

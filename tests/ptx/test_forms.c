@@ -241,6 +241,15 @@ TEST(keys_may_be_the_values_at_any_width)
     }
 }
 
+/* One direction of InfoNCE in tiles, which plait_infonce_loss uses only on large batches. */
+static plait_tensor pick_in_tiles(plait_tensor queries, plait_tensor keys)
+{
+    const plait_tensor q = plait_scale(plait_l2_normalize(queries), 2),
+                       k = plait_l2_normalize(keys);
+    const plait_tensor lse = plait_attention_lse(q, k, PLAIT_ATTENTION(.scale = 1));
+    return plait_mean(plait_sub(lse, plait_sum(plait_mul(q, k), PLAIT_AXES(-1))), PLAIT_ALL_AXES);
+}
+
 /* The batch is large beside the width, so that the gradient does not store the logits. */
 TEST(a_contrastive_loss_is_right)
 {
@@ -249,7 +258,8 @@ TEST(a_contrastive_loss_is_right)
         trial *t = new_trial("a loss", n, 0);
         t->floor = 0;
         const plait_tensor a = trial_input(t, PLAIT_SHAPE(n.m, n.n));
-        trial_keep(t, plait_infonce_loss(a, trial_input(t, PLAIT_SHAPE(n.m, n.n)), 0.5));
+        const plait_tensor b = trial_input(t, PLAIT_SHAPE(n.m, n.n));
+        trial_keep(t, plait_scale(plait_add(pick_in_tiles(a, b), pick_in_tiles(b, a)), 0.5));
         trial_keep_gradients(t);
         force(s, (ptx_choice){0}, 0);
         assert_right(s, t, ROUNDED_AFTER);
