@@ -16,8 +16,7 @@ typedef struct {
 /* The best that this machine has, unless PLAIT_CPU_ISA names a lesser one. */
 const cpu_isa *cpu_host_isa(void);
 
-/* `threads` steers only choices that change no bit of any result. */
-kernel_target cpu_target(int threads);
+kernel_target cpu_target(void);
 
 /* Runs one of a kernel's independent tasks. `scratch` is the thread's own, aligned to 64 bytes. */
 typedef void cpu_function(void *const *arguments, const double *parameters, int64_t task,

@@ -99,7 +99,7 @@ typedef struct {
 parted_index part_index(emitter *e, index_id id);
 
 /* Whether the index has a value in it that differs between the lanes. */
-bool is_from_data(const emitter *e, const lanes *loop, index_id id);
+bool is_gathered(const emitter *e, const lanes *loop, index_id id);
 /* Whether the index advances by one stride through each of the loop's runs. */
 bool is_steady(const emitter *e, const lanes *loop, index_id id, int64_t *stride);
 /* Whether, run by run, the index goes up by one with the variable. */

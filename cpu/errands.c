@@ -5,21 +5,14 @@
 
 #include "cpu/contract.h"
 
-static void note_data(uint32_t variable, void *found)
-{
-    *(bool *)found |= variable >= VAR_VALUE;
-}
-
 /* How many elements one errand covers as `x` advances; 0 if errands are of no use. */
 static int64_t errand_length(const emitter *e, uint32_t slot, index_id index, const operand *x)
 {
     const kernel_argument *a = &e->k->arguments.at[slot];
     const int64_t size = (int64_t)plait_dtype_size(a->dtype);
     const int64_t run = index_run(e->k->indices, index, x->variable, x->extent);
-    bool from_data = false;
-    index_visit(e->k->indices, index, note_data, &from_data);
-    if (from_data || a->elements * size <= e->isa->cached_bytes || run * size < CACHE_LINE ||
-        !runs_along_memory(e, index, x->variable, x->extent))
+    if (index_is_from_data(e->k, index) || a->elements * size <= e->isa->cached_bytes ||
+        run * size < CACHE_LINE || !runs_along_memory(e, index, x->variable, x->extent))
         return 0;
     return min64(run, ERRAND_BYTES / size);
 }

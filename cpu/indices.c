@@ -65,7 +65,7 @@ static void find_varying(uint32_t variable, void *context)
     s->found |= variable >= VAR_VALUE && s->loop->varies[variable - VAR_VALUE];
 }
 
-bool is_from_data(const emitter *e, const lanes *loop, index_id id)
+bool is_gathered(const emitter *e, const lanes *loop, index_id id)
 {
     search varying = {loop, false};
     index_visit(e->k->indices, id, find_varying, &varying);
@@ -74,7 +74,7 @@ bool is_from_data(const emitter *e, const lanes *loop, index_id id)
 
 bool is_steady(const emitter *e, const lanes *loop, index_id id, int64_t *stride)
 {
-    return !is_from_data(e, loop, id) &&
+    return !is_gathered(e, loop, id) &&
            index_run_stride(e->k->indices, id, loop->variable, loop->run, stride);
 }
 

@@ -50,9 +50,8 @@ const cpu_isa *cpu_host_isa(void)
 }
 
 /* Splitting changes the order of additions, so it aims at a large machine whatever this one is. */
-kernel_target cpu_target(int threads)
+kernel_target cpu_target(void)
 {
-    (void)threads;
     return (kernel_target){.workers = 64,
                            .tile_rows = 512,
                            .resident_rows = 512,

@@ -18,11 +18,6 @@ static value_id source_of(const emitter *e, const sink *s)
 
 /* ---- Planning ---- */
 
-static void set_flag(value_id id, void *flags)
-{
-    ((bool *)flags)[id] = true;
-}
-
 static bool is_computed(const emitter *e, const lanes *loop, value_id id)
 {
     return loop->needed[id] && !e->arrays[id] && e->k->values.at[id].kind != VALUE_REDUCE;
@@ -42,7 +37,7 @@ static void mark_needed(const emitter *e, const lanes *loop)
     mark_sources(e, loop, loop->needed);
     for (value_id id = e->k->values.count - 1; id; id--)
         if (is_computed(e, loop, id))
-            value_visit(e->k, &e->k->values.at[id], set_flag, loop->needed);
+            kernel_mark_operands(e->k, id, loop->needed);
 }
 
 static void shorten_run(const emitter *e, lanes *loop, index_id index)

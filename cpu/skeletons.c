@@ -76,11 +76,6 @@ int64_t emit_map(emitter *e)
 
 /* ---- Rows ---- */
 
-static void set_flag(value_id id, void *flags)
-{
-    ((bool *)flags)[id] = true;
-}
-
 /* For each value, what it costs to compute it on a row, counting shared parts each time. */
 static int64_t *row_costs(const emitter *e, const lanes *loop)
 {
@@ -114,7 +109,7 @@ static void keep_for_next(emitter *e, sink_list *sweep, sink_list next)
                             k->rows * (int64_t)sizeof(double) + CACHE_LINE);
             ARRAY_PUSH(e->memory, *sweep, (sink){SINK_PUT, id, .target = name});
         } else if (wanted[id] && v->kind != VALUE_REDUCE && !e->arrays[id]) {
-            value_visit(k, v, set_flag, wanted);
+            kernel_mark_operands(k, id, wanted);
         }
     }
 }
@@ -188,7 +183,7 @@ static void keep_invariants(emitter *e, sink_list sweep, int64_t block)
     bool *on_rows = ARENA_NEW(e->memory, bool, k->values.count);
     for (value_id id = 1; id < k->values.count; id++)
         if (loop.needed[id] && e->depends[id] >> VAR_ROW & 1)
-            value_visit(k, &k->values.at[id], set_flag, on_rows);
+            kernel_mark_operands(k, id, on_rows);
     sink_list kept = {0};
     for (value_id id = 1; id < k->values.count; id++)
         if (on_rows[id] && loop.varies[id] && !(e->depends[id] >> VAR_ROW & 1) && !e->arrays[id] &&

@@ -19,7 +19,7 @@ enum {
     SWAPPED_SLAB_DEPTH = 1024,
     /* An attention's slab holds this much of each of its packed operands. */
     ATTENTION_SLAB_BYTES = 96 << 10,
-    FINER_CUTS = 16,
+    FINER_CUTS = 16, /* so many more than the fewest are tried, and one more for each thread */
 };
 
 /* ---- The operands ---- */
@@ -139,6 +139,13 @@ static int64_t unit_of(const tiling *t, const operand *x, int64_t usual)
     return x->variable == VAR_M && t->e->k->passes ? t->e->k->rows : usual;
 }
 
+/* The next number of parts that makes the blocks smaller, or else one past `most`. */
+static int64_t finer(int64_t extent, int64_t parts, int64_t unit, int64_t most)
+{
+    const int64_t units = ceil_div(cut(extent, parts, unit), unit);
+    return units > 1 ? ceil_div(ceil_div(extent, unit), units - 1) : most + 1;
+}
+
 static void choose_task(tiling *t, int64_t most_across)
 {
     const int64_t row = unit_of(t, &t->strips, t->strip), column = unit_of(t, &t->panels, t->panel);
@@ -146,11 +153,14 @@ static void choose_task(tiling *t, int64_t most_across)
     const int64_t fewest_across = ceil_div(t->panels.extent, most_across);
     /* Each block of an attention's columns would compute the scores again. */
     const bool whole_rows = t->swapped || t->e->k->skeleton == SKELETON_ATTENTION;
+    const int64_t most_down = fewest_down + FINER_CUTS + t->e->threads;
+    const int64_t most_parts = fewest_across + (whole_rows ? 0 : FINER_CUTS + t->e->threads);
     double best = INFINITY;
-    for (int64_t i = 0; i < FINER_CUTS; i++)
-        for (int64_t j = 0; j < (whole_rows ? 1 : FINER_CUTS); j++) {
-            const int64_t down = cut(t->strips.extent, fewest_down + i, row);
-            const int64_t across = cut(t->panels.extent, fewest_across + j, column);
+    for (int64_t i = fewest_down; i <= most_down; i = finer(t->strips.extent, i, row, most_down))
+        for (int64_t j = fewest_across; j <= most_parts;
+             j = finer(t->panels.extent, j, column, most_parts)) {
+            const int64_t down = cut(t->strips.extent, i, row);
+            const int64_t across = cut(t->panels.extent, j, column);
             const double cost = cost_of(t, down, across);
             if (cost < best) {
                 best = cost;

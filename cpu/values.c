@@ -210,7 +210,7 @@ static const char *fetch(emitter *e, const value *v)
     const char *type = FORMAT(e, "%s%s", memory_type(v->dtype), suffix);
     int64_t stride;
     const bool steady = is_steady(e, e->lanes, v->index, &stride);
-    if (!steady && !mask && !strcmp(type, "f32v") && is_from_data(e, e->lanes, v->index))
+    if (!steady && !mask && !strcmp(type, "f32v") && is_gathered(e, e->lanes, v->index))
         return gather_near(e, v);
     if (!steady || (mask && stride != 1))
         return FORMAT(e, "gather_%s%s(a%u, %s, %s)", e->wide ? "far_" : "", type, v->slot,

@@ -50,8 +50,7 @@ static plait_status round_for_reference(arena *memory, plait_plan *p)
 
 plait_status plan_of(plait_plan *compiled, const plan **result)
 {
-    const plait_status status =
-        compiled->plan ? PLAIT_OK : plan_for(compiled, cpu_target(compiled->options.threads));
+    const plait_status status = compiled->plan ? PLAIT_OK : plan_for(compiled, cpu_target());
     *result = compiled->plan;
     return status;
 }
@@ -63,7 +62,7 @@ static plait_status draw_up(plait_plan *p, device d)
             PLAIT_E_ARGUMENT,
             "%s needs a store; to plan without one, name an architecture such as sm_90", d.name);
     p->device = p->detail = d.name;
-    return plan_for(p, d.backend ? cpu_target(p->options.threads) : ptx_target(d.number));
+    return plan_for(p, d.backend ? cpu_target() : ptx_target(d.number));
 }
 
 /* ---- Loading ---- */

@@ -250,7 +250,7 @@ static plait_status cpu_open(int threads, const backend_allocators *allocators, 
         return plait_fail(PLAIT_E_MEMORY, "no memory for the CPU back end");
     c->memory.allocator = c->tensors.allocator = allocators->plan;
     c->threads = threads;
-    *target = cpu_target(threads);
+    *target = cpu_target();
     return PLAIT_OK;
 }
 

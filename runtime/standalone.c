@@ -303,7 +303,7 @@ plait_status plait_plan_standalone(plait_plan *p, const char *directory, const c
                           "plait_plan_standalone: the plan, the directory or the name is null");
     plan *planned = NULL;
     plait_status status = check_exportable(p, name);
-    if (status || (status = plan_with_options(p, cpu_target(1), &planned)))
+    if (status || (status = plan_with_options(p, cpu_target(), &planned)))
         return status;
     status = guard_scratch(&p->memory.allocator, write_files,
                            &(exporter){.folder = directory,

@@ -57,7 +57,8 @@ PLAIT_API plait_tensor plait_backbone(plait_scope scope, const char *name, plait
 
 #define PLAIT_MAX_STAGES 64
 
-/* All that a backbone computes. What goes unused costs nothing. */
+/* All that a backbone computes. What goes unused is left out, unless it moves running statistics.
+ */
 typedef struct {
     plait_tensor pooled;   /* [N, D], as from plait_backbone */
     plait_tensor tokens;   /* [N, P, D]: the last features of each patch or cell, row by row */

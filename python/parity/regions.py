@@ -14,7 +14,7 @@ from rows import Measure, Op, relative
 
 
 def random_boxes(count: int, side: float, overhang: float, seed: int = 0) -> np.ndarray:
-    """[2, count, 4], from slivers to boxes wider than the image, with their corners exact in f32."""
+    """[2, count, 4], from slivers to boxes wider than the image, exact in f32."""
     rng = np.random.default_rng(seed)
     centres = rng.uniform(-overhang, side + overhang, (2, count, 2))
     halves = (side / 2 + overhang) * rng.uniform(0.05, 1, (2, count, 2)) ** 2

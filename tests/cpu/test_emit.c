@@ -121,7 +121,7 @@ static void add(batch *b, trial *t, bool fuse)
     /* The count steers how the work is tiled. It follows the seed, so that a failure repeats. */
     static const int thread_counts[] = {1, 2, 3, 8, 64};
     const int threads = thread_counts[t->seed % COUNT_OF(thread_counts)];
-    const kernel_target target = cpu_target(threads);
+    const kernel_target target = cpu_target();
     entry e = {t, trial_plan(t, &target, fuse), .fused = fuse};
     e.kernels = ARENA_NEW(&b->memory, compiled_kernel, e.plan->kernels.count);
     for (uint32_t i = 0; i < e.plan->kernels.count; i++)
@@ -204,12 +204,34 @@ TEST(clang_compiles_it_too)
     check_isa(isa_named(""), 6, LESSER_THINNING);
 }
 
+/* Each has a reduction or few rows, so that only one of its sides can be cut. */
+TEST(products_are_cut_finely_enough_for_many_threads)
+{
+    enum { THREADS = 64 };
+    for (int reduces = 0; reduces < 2; reduces++) {
+        trial *t = trial_new("a wide layer", PLAIT_F32, 1);
+        const plait_tensor x = trial_input(t, PLAIT_SHAPE(reduces ? 256 : 16, 256));
+        const plait_tensor y =
+            plait_matmul(x, plait_transpose(trial_input(t, PLAIT_SHAPE(4096, 256))));
+        trial_keep(t, reduces ? plait_sum(y, PLAIT_AXES(0)) : y);
+        const kernel_target target = cpu_target();
+        plan *p = trial_plan(t, &target, true);
+        arena memory = {0};
+        const int64_t tasks = cpu_emit(&memory, cpu_host_isa(), THREADS, p->kernels.at, "k").tasks;
+        assert_true(10 * tasks >= 9 * round_up(tasks, THREADS));
+        arena_free(&memory);
+        plan_free(p);
+        trial_free(t);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_best_instruction_set_is_right),
         cmocka_unit_test(each_lesser_instruction_set_is_right),
         cmocka_unit_test(other_machines_vectors_and_tiles_are_right),
+        cmocka_unit_test(products_are_cut_finely_enough_for_many_threads),
         cmocka_unit_test(clang_compiles_it_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

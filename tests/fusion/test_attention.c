@@ -60,7 +60,7 @@ static void masks_choose_the_keys(void **state)
 
 TEST(any_form_is_right_with_scores_tiled_or_stored)
 {
-    const kernel_target targets[] = {cramped_target, cpu_target(1)};
+    const kernel_target targets[] = {cramped_target, cpu_target()};
     for (int seed = 0; seed < seeds_chosen(sample_or_soak(12, 600)); seed++) {
         trial *t = random_attention(seed_chosen(seed));
         const outcome expected = outcome_of_reference(t);
@@ -119,7 +119,7 @@ static cost cost_at(const kernel_target *target, int64_t length)
 
 TEST(memory_is_linear_in_the_length)
 {
-    const kernel_target targets[] = {cpu_target(1), ptx_target(90)};
+    const kernel_target targets[] = {cpu_target(), ptx_target(90)};
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
         const cost brief = cost_at(&targets[i], 400), lengthy = cost_at(&targets[i], 4000);
         assert_in_range(lengthy.bytes, 9 * brief.bytes, 10 * brief.bytes);

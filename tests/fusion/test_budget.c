@@ -53,7 +53,7 @@ static trial *residual_step(void)
 
 TEST(less_memory_costs_more_work_down_to_the_least)
 {
-    const kernel_target targets[] = {cpu_target(1), ptx_target(90)};
+    const kernel_target targets[] = {cpu_target(), ptx_target(90)};
     trial *t = residual_step();
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
         plan *free_hand = plan_within(t, targets[i], 0);
@@ -76,7 +76,7 @@ TEST(less_memory_costs_more_work_down_to_the_least)
 TEST(the_cpu_gives_the_same_bits_within_a_budget)
 {
     trial *t = residual_step();
-    const int64_t least = least_budget(t, cpu_target(1));
+    const int64_t least = least_budget(t, cpu_target());
     const outcome expected = outcome_of(t, PLAIT_COMPILE(.device = "cpu"));
     const outcome actual = outcome_of(t, PLAIT_COMPILE(.device = "cpu", .memory = least));
     assert_true(outcomes_identical(t, &actual, &expected));

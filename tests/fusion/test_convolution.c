@@ -8,7 +8,7 @@
 
 static kernel_target with_launch_flops(int64_t flops)
 {
-    kernel_target target = cpu_target(1);
+    kernel_target target = cpu_target();
     target.launch_flops = flops;
     return target;
 }
@@ -70,7 +70,7 @@ TEST(any_geometry_is_right_whole_and_in_regions)
 
 TEST(winograd_is_right_at_any_size_and_padding)
 {
-    kernel_target target = cpu_target(1);
+    kernel_target target = cpu_target();
     target.winograd = INFINITY;
     for (int seed = 0; seed < sample_or_soak(20, 500); seed++) {
         trial *t = trial_new("Winograd", PLAIT_F64, (uint64_t)seed);
@@ -149,7 +149,7 @@ static void a_strided_gradient_multiplies_no_gaps(void **state)
 
 static int64_t arena_bytes(const trial *t)
 {
-    const kernel_target target = cpu_target(1);
+    const kernel_target target = cpu_target();
     plan *p = trial_plan(t, &target, true);
     const int64_t bytes = p->arena_bytes;
     plan_free(p);

@@ -42,7 +42,7 @@ static facts planned_for(trial *t, kernel_target target, bool fuse)
 
 static facts planned(trial *t)
 {
-    return planned_for(t, cpu_target(1), true);
+    return planned_for(t, cpu_target(), true);
 }
 
 #define assert_fired(f, rule) assert_true((f).fusions >> (rule)&1)
@@ -69,7 +69,7 @@ static void a_chain_of_maps_and_views_is_one_kernel(void **state)
     const plait_tensor x = plait_pad(plait_flip(plait_scale(INPUT(20, 30), 3), 1), 0, 1, 1);
     trial_keep(t, plait_tanh(plait_add(x, INPUT(30))));
     assert_one_kernel(planned(t), SKELETON_MAP, FUSION_INLINE);
-    const facts unfused = planned_for(t, cpu_target(1), false);
+    const facts unfused = planned_for(t, cpu_target(), false);
     assert_true(unfused.launches >= 3 && !unfused.fusions);
     assert_apart(unfused, APART_UNFUSED);
 }
@@ -220,7 +220,7 @@ static void a_kernel_stops_growing(void **state)
 static void long_reductions_are_split(void **state)
 {
     trial *t = *state;
-    const kernel_target target = cpu_target(1);
+    const kernel_target target = cpu_target();
     trial_keep(t, plait_sum(INPUT(5 * target.resident_row + 1), PLAIT_ALL_AXES));
     trial_keep(t, plait_reduce_max(INPUT(5 * target.resident_rows + 1, 3), PLAIT_AXES(0)));
     const facts f = planned(t);
@@ -243,7 +243,7 @@ static void a_deep_product_with_few_results_is_split(void **state)
 static facts drawn_up(plait_graph *g)
 {
     plait_graph *sealed = graph_seal(g);
-    const kernel_target target = cpu_target(1);
+    const kernel_target target = cpu_target();
     plan *p;
     assert_ok(plait_graph_status(sealed));
     assert_ok(plan_new(sealed, &target, true, &p));

@@ -72,9 +72,9 @@ static const kernel_target starved_target = {.workers = 1000,
 
 #define EVERY_SETTING                                                                              \
     {                                                                                              \
-        {"for the CPU", cpu_target(2), true}, {"for a GPU", ptx_target(90), true},                 \
+        {"for the CPU", cpu_target(), true}, {"for a GPU", ptx_target(90), true},                  \
             {"cramped", cramped_target, true}, {"starved", starved_target, true},                  \
-            {"unfused", cpu_target(2), false}, {"cramped and unfused", cramped_target, false},     \
+            {"unfused", cpu_target(), false}, {"cramped and unfused", cramped_target, false},      \
     }
 
 TEST(the_cases_give_the_references_results)

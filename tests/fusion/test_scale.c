@@ -88,7 +88,7 @@ static void *plan_one(void *argument)
 {
     run *r = argument;
     plait_graph *g = grown(r);
-    const kernel_target target = cpu_target(1);
+    const kernel_target target = cpu_target();
     const clock_t start = clock();
     plait_graph *sealed = graph_seal(g);
     plan *p = NULL;
@@ -136,7 +136,7 @@ TEST(repeated_broadcasts_make_short_code)
         x = plait_broadcast(x, PLAIT_SHAPE(plait_dim(x, 0), 2, inner));
     }
     plait_output(x, "y");
-    const kernel_target target = cpu_target(1);
+    const kernel_target target = cpu_target();
     plait_graph *sealed = graph_seal(g);
     plan *p;
     assert_ok(plan_new(sealed, &target, true, &p));

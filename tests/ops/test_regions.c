@@ -3,7 +3,6 @@
 
 #include "tests/ops/agreement.h"
 #include "tests/ops/refusal.h"
-#include "tests/ptx/simulator.h"
 
 /* A map of 4 rows by 6 columns whose cells hold 10 y + x, so a bin's mean is its centre's value. */
 static plait_tensor ramp(example *e)

@@ -80,7 +80,7 @@ TEST(the_whole_pipeline_makes_six_passes_over_the_pixels)
     const plait_tensor images =
         trial_integers(t, PLAIT_U8, PLAIT_SHAPE(SAMPLES, 3, 256, 256), 0, 255);
     trial_keep(t, plait_augment(images, 2, &options));
-    const kernel_target target = cpu_target(1);
+    const kernel_target target = cpu_target();
     plan *p = trial_plan(t, &target, true);
     int passes = 0;
     for (uint32_t i = 0; i < p->calls.count; i++) {

@@ -95,7 +95,7 @@ TEST(a_gpu_works_only_for_the_samples_that_want_it)
 TEST(the_cpus_costly_work_lies_inside_the_branch)
 {
     trial *t = guarded_work(0);
-    const kernel_target target = cpu_target(1);
+    const kernel_target target = cpu_target();
     plan *p = trial_plan(t, &target, true);
     const char *code = cpu_emit(&t->memory, cpu_host_isa(), 1, p->kernels.at, "k").source;
     const char *start = strstr(code, "if (v"), *root = strstr(code, "sqrt_");

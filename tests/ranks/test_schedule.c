@@ -49,7 +49,7 @@ static census count_collectives(const plan *p)
 /* ResNet-18 has 20 BatchNorms and 43 MiB of weights. */
 TEST(gradients_travel_in_buckets_behind_the_backward_pass)
 {
-    const kernel_target targets[] = {cpu_target(1), ptx_target(90)};
+    const kernel_target targets[] = {cpu_target(), ptx_target(90)};
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
         plan *p = plan_on_ranks("resnet18", targets[i]);
         const census c = count_collectives(p);
@@ -63,7 +63,7 @@ TEST(gradients_travel_in_buckets_behind_the_backward_pass)
 
 TEST(the_checker_sees_a_collective_in_the_setup)
 {
-    plan *p = plan_on_ranks("mlp", cpu_target(1));
+    plan *p = plan_on_ranks("mlp", cpu_target());
     while (launch_skeleton(p, p->setup_launches++) != SKELETON_COLLECTIVE)
         continue;
     assert_status(plan_check(p), PLAIT_E_INTERNAL, "a collective is in the setup");

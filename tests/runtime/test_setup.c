@@ -25,7 +25,7 @@ static int loads_of(const plan *p, uint32_t launch)
 
 static void assert_folded(trial *t, bool folded)
 {
-    const kernel_target target = cpu_target(1);
+    const kernel_target target = cpu_target();
     plan *p = trial_plan(t, &target, true);
     const outcome expected = outcome_of_reference(t), actual = outcome_of_interpreter(t, p);
     assert_true(outcomes_close(t, &actual, &expected));
