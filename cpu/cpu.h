@@ -32,7 +32,8 @@ typedef struct {
 const char *cpu_real(arena *memory, double x);
 /* What each translation unit starts with. */
 const char *cpu_prelude(arena *memory, const cpu_isa *isa);
-/* Every name that the source defines starts with `name`, which is the function's. */
+/* Every name that the source defines starts with `name`, which is the function's. `threads`
+ * steers only choices that change no bit of any result. */
 cpu_code cpu_emit(arena *memory, const cpu_isa *isa, int threads, const kernel *k,
                   const char *name);
 

@@ -101,8 +101,7 @@ static breakdown break_down(arena *memory, const profile *times)
     for (uint32_t i = p->setup_launches; i < p->launches.count; i++) {
         const plan_launch *l = &p->launches.at[i];
         row r = {i, .summary = dump_summarise(&d, l->first_call, l->call_count)};
-        r.shape = l->call_count > 1 ? arena_printf(memory, "%u maps", l->call_count)
-                                    : dump_shape(&d, dump_kernel(&d, l->first_call));
+        r.shape = dump_title(&d, i);
         r.scope = dump_main_scope(&d, &r.summary);
         r.mean = times->steps
                      ? (double)max64(times->launches[i].total, 1) / (double)counted_steps(times)
