@@ -50,7 +50,7 @@ static plait_tensor aligned(plait_tensor x)
     if (length == pitch || length == 1 || length == node_elements(n) || n->kind == NODE_CONSTANT ||
         is_patches(x))
         return x;
-    x = build_identity(NODE_COPY, plait_pad(x, -1, 0, pitch - length), 0);
+    x = in_memory(plait_pad(x, -1, 0, pitch - length));
     return build_slice(x, n->rank - 1, 0, length, 1);
 }
 

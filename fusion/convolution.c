@@ -34,7 +34,7 @@ static plait_tensor framed(plait_tensor x, const int64_t *first, const int64_t *
         padded |= first[axis] < 0 || last[axis] > plait_dim(x, axis);
         x = build_range(x, axis, first[axis], last[axis]);
     }
-    return padded ? stored(x) : x;
+    return padded ? in_memory(x) : x;
 }
 
 /* [N, H, W, C] as a row of height * width * C elements for each position. */
@@ -165,7 +165,7 @@ static plait_tensor forward(const geometry *c, const regions *r, plait_tensor im
 {
     /* The copy is a plain transposition. The order of its rows costs a product nothing. */
     const plait_tensor weights = plait_permute(
-        stored(plait_permute(filters, PLAIT_AXES(1, 2, 3, 0))), PLAIT_AXES(1, 2, 0, 3));
+        in_memory(plait_permute(filters, PLAIT_AXES(1, 2, 3, 0))), PLAIT_AXES(1, 2, 0, 3));
     plait_tensor y = {0}, row = {0};
     for (int i = 0; i < r->count[HEIGHT]; i++) {
         for (int j = 0; j < r->count[WIDTH]; j++) {
@@ -242,7 +242,7 @@ static plait_tensor class_filters(const geometry *c, plait_tensor filters, const
         filters = plait_flip(plait_window(filters, axis + 1, class->phases, stride), axis + 1);
     }
     filters =
-        stored(plait_permute(filters, PLAIT_AXES(0, 2, 4, 3, 5, 1))); /* each output by itself */
+        in_memory(plait_permute(filters, PLAIT_AXES(0, 2, 4, 3, 5, 1))); /* each output by itself */
     return plait_reshape(plait_permute(filters, PLAIT_AXES(1, 2, 0, 3, 4, 5)),
                          PLAIT_SHAPE(pair[HEIGHT].taps * pair[WIDTH].taps * c->outputs, -1));
 }
@@ -346,7 +346,7 @@ static plait_tensor filters_gradient(const geometry *c, const regions *r, plait_
         dw = i ? plait_concat(dw, row, 0) : row;
     }
     /* The regions are joined in their own order, so that only one tensor is then transposed. */
-    return plait_permute(stored(dw), PLAIT_AXES(3, 2, 0, 1));
+    return plait_permute(in_memory(dw), PLAIT_AXES(3, 2, 0, 1));
 }
 
 /* ---- The pass ---- */

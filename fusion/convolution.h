@@ -28,11 +28,6 @@ static inline plait_tensor channels_first(plait_tensor x)
     return plait_permute(x, PLAIT_AXES(0, 3, 1, 2));
 }
 
-static inline plait_tensor stored(plait_tensor x)
-{
-    return build_identity(NODE_COPY, x, 0);
-}
-
 /* Any of the three kinds of node, with groups or dilation. `x` is its operands. */
 plait_tensor lower_grouped(node_kind kind, const geometry *c, const plait_tensor *x);
 

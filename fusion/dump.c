@@ -84,8 +84,7 @@ static node_group *group_of(const dump *d, call_summary *summary, table *groups,
 
 static void count_node(const dump *d, node_group *group, const node *n)
 {
-    const bool contracts = n->kind >= NODE_MATMUL && n->kind <= NODE_ATTENTION;
-    group->weight += contracts ? PLAIT_MAX_ELEMENTS : node_elements(n);
+    group->weight += node_contracts(n) ? PLAIT_MAX_ELEMENTS : node_elements(n);
     for (uint32_t i = 0; i < group->operations.count; i++) {
         if (strcmp(group->operations.at[i].name, node_name(n)) == 0) {
             group->operations.at[i].count++;

@@ -90,7 +90,7 @@ static plait_tensor scaled_product(const folder *f, const node *product, plait_t
     plait_tensor x[NODE_OPERANDS] = {image_of(f, scale.graph, product->in[0]),
                                      image_of(f, scale.graph, product->in[1])};
     x[1] = product->kind == NODE_CONV ? plait_mul(x[1], along(scale, product, 0))
-                                      : build_identity(NODE_COPY, plait_mul(x[1], scale), 0);
+                                      : in_memory(plait_mul(x[1], scale));
     return graph_keep(scale.graph, product, x);
 }
 

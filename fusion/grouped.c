@@ -28,7 +28,7 @@ static plait_tensor taps_of(const geometry *c, plait_tensor x)
                         (s->output - 1) * s->stride + extent_of(s) - s->padding);
     }
     if (!is_depthwise(c) && (c->at[HEIGHT].filter > 1 || c->at[WIDTH].filter > 1))
-        x = stored(x);
+        x = in_memory(x);
     for (int axis = WIDTH; axis >= HEIGHT; axis--) {
         const side *s = &c->at[axis];
         x = plait_window(x, axis, extent_of(s), s->stride);
@@ -63,7 +63,7 @@ static plait_tensor by_elements(const geometry *c, plait_tensor x, plait_tensor 
 {
     const int64_t height = c->at[HEIGHT].filter, width = c->at[WIDTH].filter;
     const int64_t rows = height > UNROLLED_HEIGHT ? height : 1;
-    weights = stored(plait_permute(weights, PLAIT_AXES(1, 2, 3, 0, 4)));
+    weights = in_memory(plait_permute(weights, PLAIT_AXES(1, 2, 3, 0, 4)));
     weights = plait_reshape(weights, PLAIT_SHAPE(1, 1, height, 1, width, c->groups, c->outputs));
     weights = in_full(weights);
     x = in_full(taps_of(c, x));
@@ -78,7 +78,7 @@ static plait_tensor by_elements(const geometry *c, plait_tensor x, plait_tensor 
 
 static plait_tensor by_product(const geometry *c, plait_tensor x, plait_tensor weights)
 {
-    weights = plait_reshape(stored(weights), PLAIT_SHAPE(c->groups, -1, c->outputs));
+    weights = plait_reshape(in_memory(weights), PLAIT_SHAPE(c->groups, -1, c->outputs));
     return plait_permute(build_matmul(patches_of(c, x), weights), PLAIT_AXES(1, 0, 2));
 }
 

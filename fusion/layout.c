@@ -8,14 +8,6 @@ typedef struct {
     bool *pinned; /* it flows elementwise into a state, whose layout is fixed */
 } layouts;
 
-static plait_axes order_of(const node *permutation)
-{
-    plait_axes order = {.rank = permutation->rank};
-    for (int axis = 0; axis < order.rank; axis++)
-        order.dims[axis] = permutation->order[axis];
-    return order;
-}
-
 static plait_axes inverse(plait_axes order)
 {
     plait_axes result = {.rank = order.rank};
@@ -65,7 +57,7 @@ static plait_tensor past_map(const node *old, const plait_tensor *x, plait_axes 
 
 static plait_tensor past_reduction(const node *old, plait_tensor x)
 {
-    const plait_axes order = order_of(node_of(x));
+    const plait_axes order = node_order(node_of(x));
     uint32_t axes = 0;
     for (int axis = 0; axis < old->rank; axis++)
         axes |= (old->axes >> axis & 1) << order.dims[axis];
@@ -129,7 +121,7 @@ static plait_tensor sink(plait_graph *to, const node *old, const plait_tensor *x
 {
     const layouts *l = context;
     if (old->kind == NODE_PERMUTE)
-        return permuted(x[0], order_of(old));
+        return permuted(x[0], node_order(old));
     if (old->kind == NODE_RESHAPE && sinks(x[0]))
         return past_reshape(old, x[0]);
     if (old->kind == NODE_REDUCE && sinks(x[0]))
@@ -137,11 +129,11 @@ static plait_tensor sink(plait_graph *to, const node *old, const plait_tensor *x
     if (old->kind == NODE_SLICE || old->kind == NODE_PAD || old->kind == NODE_CONCAT)
         for (int i = 0; old->in[i]; i++)
             if (sinks(x[i]))
-                return past_axis(old, x, order_of(node_of(x[i])));
+                return past_axis(old, x, node_order(node_of(x[i])));
     if (old->kind == NODE_MAP && !l->pinned[node_number(l->from, old)])
         for (int i = 0; i < op_table[old->op].arity; i++)
             if (sinks(x[i]))
-                return past_map(old, x, order_of(node_of(x[i])));
+                return past_map(old, x, node_order(node_of(x[i])));
     return graph_keep(to, old, x);
 }
 

@@ -68,7 +68,7 @@ static plait_tensor share(plait_graph *to, const node *old, const plait_tensor *
     if (!own->frame)
         return kept;
     const node *padded = graph_node(f->from, graph_node(f->from, own->frame)->in[0]);
-    const plait_tensor frame = build_identity(NODE_COPY, wrapped(f, padded, kept), 0);
+    const plait_tensor frame = in_memory(wrapped(f, padded, kept));
     f->at[own->frame].image = frame.id;
     return unwrapped(f, padded, frame);
 }

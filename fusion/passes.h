@@ -51,6 +51,12 @@ int64_t depth_parts(const kernel_target *target, plait_dtype dtype, int64_t resu
 /* The largest divisor of `count` in [most / 4, most], or 0. */
 int64_t even_share(int64_t count, int64_t most);
 
+/* `x`, computed into memory of its own, in row-major order. */
+static inline plait_tensor in_memory(plait_tensor x)
+{
+    return build_identity(NODE_COPY, x, 0);
+}
+
 static inline node_id node_number(const plait_graph *g, const node *n)
 {
     return (node_id)(n - g->nodes.at);

@@ -18,7 +18,7 @@ static plait_tensor stage(plait_graph *to, const node *old, const plait_tensor *
     (void)context;
     plait_tensor operands[] = {x[0], x[1], x[2]};
     if (old->kind == NODE_ASSIGN || old->kind == NODE_LIST || old->kind == NODE_COLLECTIVE)
-        operands[0] = build_identity(NODE_COPY, x[0], 0);
+        operands[0] = in_memory(x[0]);
     return graph_keep(to, old, operands);
 }
 

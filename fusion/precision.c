@@ -44,7 +44,7 @@ typedef struct {
 
 static bool multiplies(const node *n)
 {
-    return n->dtype == PLAIT_F32 && n->kind >= NODE_MATMUL && n->kind <= NODE_ATTENTION;
+    return n->dtype == PLAIT_F32 && node_contracts(n);
 }
 
 /* An attention rounds its weights itself, once it has made them. */

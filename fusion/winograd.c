@@ -95,7 +95,7 @@ static plait_tensor convolve(const geometry *c, const winograd_tables *t, plait_
                              plait_tensor weights)
 {
     const int64_t down = tiles_along(&c->at[HEIGHT]), across = tiles_along(&c->at[WIDTH]);
-    weights = at_points(t->filters, plait_permute(stored(weights), PLAIT_AXES(1, 2, 0, 3)));
+    weights = at_points(t->filters, plait_permute(in_memory(weights), PLAIT_AXES(1, 2, 0, 3)));
     x = at_points(t->images, tiles_of(c, x, POINTS));
     plait_tensor y = from_points(t->outputs, plait_matmul(x, weights));
     y = plait_reshape(y, PLAIT_SHAPE(TILE, TILE, c->count, down, across, c->outputs));

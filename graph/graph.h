@@ -201,6 +201,7 @@ static inline const node *graph_node(const plait_graph *graph, node_id id)
 /* The poison's node if `x` is not valid. */
 const node *node_of(plait_tensor x);
 plait_shape node_shape(const node *n);
+plait_axes node_order(const node *permutation);
 /* The product of dims[first..last). */
 int64_t node_span(const node *n, int first, int last);
 int64_t node_elements(const node *n);
@@ -214,6 +215,8 @@ bool node_is_cast(const node *n);
 /* A cast to a narrow type, and one from it. */
 bool node_narrows(const node *n);
 bool node_widens(const plait_graph *graph, const node *n);
+/* A matmul, a convolution or its gradient, scores or an attention. */
+bool node_contracts(const node *n);
 /* One that a kernel is built around: a matmul or an attention. */
 bool node_is_product(const node *n);
 /* A host node or a collective, which works on whole arrays outside any kernel. */
@@ -303,7 +306,7 @@ typedef plait_tensor graph_rule(plait_graph *to, const node *old, const plait_te
 
 /* A new sealed graph, made by applying `rule` to each node that the results need, in order. */
 plait_graph *graph_rewrite(const plait_graph *sealed, graph_rule *rule, void *context);
-/* The rule that changes nothing. */
+/* What a rule returns for a node that it leaves as it is. */
 plait_tensor graph_keep(plait_graph *to, const node *old, const plait_tensor *operands);
 
 /* Makes the step fail with NON_FINITE, before any state changes, if a node holds NaN. The error

@@ -29,6 +29,14 @@ plait_shape node_shape(const node *n)
     return shape;
 }
 
+plait_axes node_order(const node *permutation)
+{
+    plait_axes order = {.rank = permutation->rank};
+    for (int axis = 0; axis < order.rank; axis++)
+        order.dims[axis] = permutation->order[axis];
+    return order;
+}
+
 int64_t node_span(const node *n, int first, int last)
 {
     int64_t count = 1;
@@ -118,6 +126,11 @@ bool node_widens(const plait_graph *graph, const node *n)
 bool node_is_external(const node *n)
 {
     return n->kind == NODE_HOST || n->kind == NODE_COLLECTIVE;
+}
+
+bool node_contracts(const node *n)
+{
+    return n->kind >= NODE_MATMUL && n->kind <= NODE_ATTENTION;
 }
 
 bool node_is_product(const node *n)

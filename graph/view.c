@@ -240,7 +240,6 @@ plait_tensor plait_window(plait_tensor x, int axis, int64_t size, int64_t stride
 
 plait_tensor build_view(const node *view, plait_tensor x)
 {
-    plait_axes order = {.rank = view->rank};
     node n = *view;
     switch (view->kind) {
     case NODE_RESHAPE:
@@ -248,9 +247,7 @@ plait_tensor build_view(const node *view, plait_tensor x)
     case NODE_EXPAND:
         return plait_broadcast(x, node_shape(view));
     case NODE_PERMUTE:
-        for (int i = 0; i < order.rank; i++)
-            order.dims[i] = view->order[i];
-        return plait_permute(x, order);
+        return plait_permute(x, node_order(view));
     default:
         n.in[0] = x.id;
         n.dtype = node_of(x)->dtype;

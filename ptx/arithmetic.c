@@ -189,6 +189,16 @@ reg ptx_advance(ptx_builder *b, reg base, reg position, int size)
     return ptx_instruction(b, "mad.wide", ".s32", PLAIT_I64, position, stride, base);
 }
 
+reg ptx_offset(ptx_builder *b, reg base, int bytes)
+{
+    return ptx_advance(b, base, ptx_integer(PLAIT_I32, bytes), 1);
+}
+
+reg ptx_lane(ptx_builder *b)
+{
+    return ptx_binary(b, OP_AND, b->thread, ptx_integer(PLAIT_I32, PTX_WARP - 1));
+}
+
 /* ---- Conversions ---- */
 
 static const char *conversion(plait_dtype to, plait_dtype from)

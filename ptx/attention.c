@@ -8,7 +8,6 @@ enum {
     QUERIES = 4,      /* of a thread */
     FEWEST_LANES = 8, /* that share a query */
     MOST_KEYS = 64,
-    SHARED_BYTES = 48 << 10,
 
     /* For each of a thread's queries. These also keep the weights and buffers in shared memory. */
     MOST_SUM_BYTES = 64,
@@ -138,7 +137,7 @@ static void place_shared(attender *a)
 {
     for (product *p = a->scores; p < a->scores + a->form->count; p++) {
         p->operands[0].resident = true;
-        if (lay_out(a) > SHARED_BYTES)
+        if (lay_out(a) > PTX_USUAL_SHARED_BYTES)
             p->operands[0].resident = false;
     }
     const reg base = ptx_shared(a->e->b, max64(lay_out(a), PTX_VECTOR_BYTES));

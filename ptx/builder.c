@@ -284,6 +284,5 @@ reg ptx_dynamic_shared(ptx_builder *b, int bytes)
 {
     const int start = (int)round_up(b->dynamic_bytes, PTX_PAGE_BYTES);
     b->dynamic_bytes = start + bytes;
-    return ptx_advance(b, read_named(b, 0, "mov", PLAIT_I32, "dynamic", -1, ""),
-                       ptx_integer(PLAIT_I32, start), 1);
+    return ptx_offset(b, read_named(b, 0, "mov", PLAIT_I32, "dynamic", -1, ""), start);
 }

@@ -175,6 +175,9 @@ reg ptx_below(ptx_builder *b, reg x, reg y);
 reg ptx_quotient(ptx_builder *b, reg x, int64_t divisor);
 /* base + position * size, in the type of `base`. */
 reg ptx_advance(ptx_builder *b, reg base, reg position, int size);
+reg ptx_offset(ptx_builder *b, reg base, int bytes);
+/* The thread's place in its warp. */
+reg ptx_lane(ptx_builder *b);
 
 /* ---- Narrow types (narrow.c) ---- */
 

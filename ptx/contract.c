@@ -2,10 +2,7 @@
  */
 #include "ptx/product.h"
 
-enum {
-    WARP_COLUMNS = 8, /* threads of a warp that are side by side in the tile */
-    SHARED_BYTES = 48 << 10,
-};
+enum { WARP_COLUMNS = 8 }; /* threads of a warp that are side by side in the tile */
 
 static const tiling tilings[] = {
     {{128, 64}, {8, 8}}, {{64, 128}, {8, 8}}, {{64, 64}, {8, 4}}, {{128, 32}, {8, 4}},
@@ -19,7 +16,7 @@ void ptx_offer_contract(emitter *e, ptx_offers *offers)
     for (const tiling *t = tilings; t < tilings + COUNT_OF(tilings); t++) {
         const ptx_choice c = {PTX_PORTABLE, t->size[0], t->size[1], 0, 2, TILE_THREADS / PTX_WARP};
         if (!tile_used_rows(e->k, c.rows) ||
-            tile_bytes(e->k, c.rows, c.columns, TILE_THREADS) > SHARED_BYTES)
+            tile_bytes(e->k, c.rows, c.columns, TILE_THREADS) > PTX_USUAL_SHARED_BYTES)
             continue;
         const int64_t time = tiling_work(t) * grid_time(e, tile_count(e->k, c.rows, c.columns));
         ARRAY_PUSH(e->memory, *offers, (ptx_offer){c, (double)time});

@@ -5,8 +5,7 @@ enum { MATRIX_ROWS = 8 }; /* a word holds a lane's share of a matrix of 8 rows o
 
 static index_id lane_of(emitter *e)
 {
-    const reg lane = ptx_binary(e->b, OP_AND, e->b->thread, ptx_integer(PLAIT_I32, PTX_WARP - 1));
-    return ptx_bind(e, lane, PTX_WARP);
+    return ptx_bind(e, ptx_lane(e->b), PTX_WARP);
 }
 
 /* ---- Sums ---- */
@@ -126,7 +125,7 @@ bool fragments_take(const emitter *e, plait_dtype dtype)
 static void multiply(ptx_builder *b, plait_dtype dtype, const reg *sums, const reg *left,
                      const reg *right, int words)
 {
-    const char *name = dtype == PLAIT_F16 ? "f16" : dtype == PLAIT_BF16 ? "bf16" : "tf32";
+    const char *name = plait_dtype_name(dtype);
     ptx_emit(b, ptx_truth(true), "mma.sync.aligned.m16n8k%d.row.col.f32.%s.%s.f32 %v, %v, %v, %v",
              step_depth(dtype) * words / FRAGMENT_WORDS, name, name, FRAGMENT_WORDS, sums, words,
              left, words / 2, right, FRAGMENT_WORDS, sums);

@@ -4,7 +4,7 @@
 
 #include "ptx/fragment.h"
 
-/* ---- Costs ---- */
+/* ---- Costs (mma_cost.c) ---- */
 
 /* What a block does in one trip of its main loop, and what it holds. */
 typedef struct {
@@ -21,7 +21,7 @@ double mma_time(const emitter *e, const ptx_choice *choice, const mma_work *work
 /* The columns of the epilogue's slabs, at least `fewest`. The main loop has used so many bytes. */
 int mma_slab(const emitter *e, const ptx_choice *choice, int fewest, int used_bytes);
 
-/* ---- Stages ---- */
+/* ---- Stages (mma_ring.c) ---- */
 
 /* Trip t of the main loop reads stage t % stages. */
 typedef struct {

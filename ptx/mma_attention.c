@@ -256,7 +256,7 @@ void ptx_offer_mma_attention(emitter *e, ptx_offers *offers)
 
 static reg base_of(const attender *a, const placed_panel *p)
 {
-    return ptx_advance(a->e->b, a->shared, ptx_integer(PLAIT_I32, p->offset), 1);
+    return ptx_offset(a->e->b, a->shared, p->offset);
 }
 
 static void load_queries(attender *a)

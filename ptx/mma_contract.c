@@ -163,7 +163,7 @@ static void place_warps(contractor *c, const result_tile *tile, reg shared)
             ptx_join(e, ptx_take_digit(e, &warp, c->warps[side]), FRAGMENT_ROWS, 0);
         c->sources[side] = (fragment_source){
             p, side, {first, count_runs(c, side), FRAGMENT_ROWS * c->warps[side]}, .base = shared};
-        shared = ptx_advance(e->b, shared, ptx_integer(PLAIT_I32, panel_bytes(p)), 1);
+        shared = ptx_offset(e->b, shared, panel_bytes(p));
     }
     c->sums = part_of_fragments(e, c->sources[0].runs, c->sources[1].runs);
 }

@@ -1,13 +1,11 @@
 #include "ptx/pipeline.h"
 
 enum {
-    REGISTER_FILE = 65536,
     REGISTER_STEP = 8,
     FEWEST_REGISTERS = 24, /* of a thread */
     MOST_REGISTERS = 248,
     BESIDE_SUMS = 32,
     MOST_BLOCKS = 3,
-    RESERVED_BYTES = 1024, /* of shared memory, that the system takes for each block */
     BARRIER_BYTES = 8,
 };
 
@@ -100,7 +98,7 @@ static bool share_registers(pipeline *p, int producer_threads, demands d)
 {
     register_shares *r = &p->registers;
     p->threads = p->consumers * WARPGROUP + producer_threads;
-    r->even = whole_steps(REGISTER_FILE / (int)round_up(p->blocks * p->threads, WARPGROUP));
+    r->even = whole_steps(PTX_REGISTER_FILE / (int)round_up(p->blocks * p->threads, WARPGROUP));
     const bool trades = producer_threads == WARPGROUP && r->even < MOST_REGISTERS;
     r->producer = trades ? producer_registers(p) : r->even;
     r->consumer = whole_steps(r->even + (r->even - r->producer) / p->consumers);
@@ -111,8 +109,9 @@ static bool share_registers(pipeline *p, int producer_threads, demands d)
 bool pipeline_fit(pipeline *p, demands d)
 {
     lay_out(p, d.bytes);
-    const int room = ptx_architecture_for(p->e->b->sm)->shared_bytes + RESERVED_BYTES;
-    p->blocks = (int)min64(room / round_up(p->bytes + RESERVED_BYTES, PTX_PAGE_BYTES), MOST_BLOCKS);
+    const int room = ptx_architecture_for(p->e->b->sm)->shared_bytes + PTX_RESERVED_BYTES;
+    p->blocks =
+        (int)min64(room / round_up(p->bytes + PTX_RESERVED_BYTES, PTX_PAGE_BYTES), MOST_BLOCKS);
     for (; p->blocks; p->blocks--)
         if (share_registers(p, WARPGROUP, d) || (!has_loads(p) && share_registers(p, PTX_WARP, d)))
             return true;
@@ -286,8 +285,7 @@ void pipeline_end_producer(pipeline *p)
 /* It arrives for its warp. */
 static reg is_first_lane(emitter *e)
 {
-    const reg lane = ptx_binary(e->b, OP_AND, e->b->thread, ptx_integer(PLAIT_I32, PTX_WARP - 1));
-    return ptx_binary(e->b, OP_EQUAL, lane, ptx_integer(PLAIT_I32, 0));
+    return ptx_binary(e->b, OP_EQUAL, ptx_lane(e->b), ptx_integer(PLAIT_I32, 0));
 }
 
 cursor belt_open(const pipeline *p, const belt *r)
@@ -365,8 +363,7 @@ static void load_panels(const cursor *c, ptx_address full)
     const reg stage = ptx_index(e, stage_offset(c), PLAIT_I32);
     for (const feed *f = c->belt->feeds; f < c->belt->feeds + c->belt->count; f++)
         if (f->way == FEED_LOADED)
-            panel_load(&f->panel, producer,
-                       ptx_advance(e->b, p->base, ptx_integer(PLAIT_I32, f->offset), 1), stage);
+            panel_load(&f->panel, producer, ptx_offset(e->b, p->base, f->offset), stage);
 
     const arrivals a = arrivals_of(c->belt);
     ptx_emit(e->b, ptx_truth(a.copied), "cp.async.mbarrier.arrive.noinc.shared::cta.b64 %a", full);

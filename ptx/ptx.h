@@ -14,6 +14,13 @@ typedef struct {
 
 enum { PTX_ARCHITECTURES = 7 };
 
+/* What they all have in common. */
+enum {
+    PTX_REGISTER_FILE = 64 << 10,      /* the registers of a multiprocessor */
+    PTX_USUAL_SHARED_BYTES = 48 << 10, /* that a block has without asking for more */
+    PTX_RESERVED_BYTES = 1 << 10,      /* of shared memory, that the system takes for each block */
+};
+
 /* Oldest first. */
 extern const ptx_architecture ptx_architectures[PTX_ARCHITECTURES];
 

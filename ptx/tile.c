@@ -216,7 +216,7 @@ void tile_epilogue(const result_tile *r, const part *p, reg shared, int columns)
     for (int i = 0; i < 2; i++) {
         const int start = slab_bytes(k, (int)r->rows.size, columns) +
                           i * sweep_exchange_bytes(k, r->threads, columns);
-        e->exchange[i] = ptx_advance(e->b, shared, ptx_integer(PLAIT_I32, start), 1);
+        e->exchange[i] = ptx_offset(e->b, shared, start);
     }
     for (; s.first < min64(r->columns.size, k->columns); s.first += columns) {
         if (s.first)

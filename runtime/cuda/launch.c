@@ -1,7 +1,5 @@
 #include "runtime/cuda/launch.h"
 
-enum { USUAL_SHARED_BYTES = 48 << 10 };
-
 _Static_assert(sizeof(cuda_tensor_map) == PTX_TENSOR_MAP_BYTES, "an entry takes a whole map");
 
 void cuda_add_parameters(arena *memory, cuda_slots *slots, const kernel *k, const double *numbers)
@@ -63,8 +61,9 @@ static cuda_result allow_shared(const gpu *g, cuda_function function, int bytes)
 {
     if (bytes)
         CUDA_TRY(g->cuFuncSetAttribute(function, CUDA_MOST_SHARED_BYTES, bytes));
-    return bytes > USUAL_SHARED_BYTES ? g->cuFuncSetAttribute(function, CUDA_SHARED_PERCENT, 100)
-                                      : 0;
+    return bytes > PTX_USUAL_SHARED_BYTES
+               ? g->cuFuncSetAttribute(function, CUDA_SHARED_PERCENT, 100)
+               : 0;
 }
 
 plait_status cuda_prepare_launch(const gpu *g, arena *memory, cuda_module module,

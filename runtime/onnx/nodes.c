@@ -37,11 +37,8 @@ static onnx_value reshape(translation *t, node_id id, onnx_value x)
 
 static onnx_value permute(onnx_model *m, const node *n, onnx_value x)
 {
-    plait_axes order = {.rank = n->rank};
-    for (int axis = 0; axis < n->rank; axis++)
-        order.dims[axis] = n->order[axis];
     const onnx_value y = ONNX(m, "Transpose", x);
-    onnx_set_ints(m, "perm", order);
+    onnx_set_ints(m, "perm", node_order(n));
     return y;
 }
 

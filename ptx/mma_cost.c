@@ -1,10 +1,10 @@
-/* The cost model of the forms on mma.sync, and their ring of stages. The model's figures come from
- * the cards' data sheets, and none has been measured. */
+/* The cost model of the forms on mma.sync. Its figures come from the cards' data sheets, and none
+ * has been measured. */
 #include "ptx/mma.h"
 
 #include <math.h>
 
-enum { THREAD_REGISTERS = 255, ALL_REGISTERS = 64 << 10, RESERVED_BYTES = 1 << 10 };
+enum { THREAD_REGISTERS = 255 };
 enum { SCHEDULERS = 4 }; /* each has its own tensor core, and needs its own warp */
 
 /* What a multiprocessor does in a cycle. */
@@ -25,7 +25,8 @@ bool mma_fits(const emitter *e, int registers, int shared_bytes)
 /* Never so many that the epilogue alone keeps a second block off the multiprocessor. */
 int mma_slab(const emitter *e, const ptx_choice *choice, int fewest, int used_bytes)
 {
-    const int64_t room = max64(used_bytes, (architecture_of(e)->shared_bytes - RESERVED_BYTES) / 2);
+    const int64_t room =
+        max64(used_bytes, (architecture_of(e)->shared_bytes - PTX_RESERVED_BYTES) / 2);
     int slab = choice->columns;
     while (slab > fewest && tile_bytes(e->k, choice->rows, slab, choice->warps * PTX_WARP) > room)
         slab /= 2;
@@ -34,9 +35,9 @@ int mma_slab(const emitter *e, const ptx_choice *choice, int fewest, int used_by
 
 static int64_t resident_blocks(const emitter *e, const ptx_choice *choice, const mma_work *work)
 {
-    const int all_bytes = architecture_of(e)->shared_bytes + RESERVED_BYTES;
-    return min64(all_bytes / (work->shared_bytes + RESERVED_BYTES),
-                 ALL_REGISTERS / (round_up(work->registers, 8) * choice->warps * PTX_WARP));
+    const int all_bytes = architecture_of(e)->shared_bytes + PTX_RESERVED_BYTES;
+    return min64(all_bytes / (work->shared_bytes + PTX_RESERVED_BYTES),
+                 PTX_REGISTER_FILE / (round_up(work->registers, 8) * choice->warps * PTX_WARP));
 }
 
 /* The busiest unit sets the pace, and the others overlap with it in part. */
@@ -86,44 +87,4 @@ double mma_time(const emitter *e, const ptx_choice *choice, const mma_work *work
     const double working = (double)work->trips * trip, waves = (double)ceil_div(blocks, resident);
     return fmax((double)blocks * working + waves * waiting / (double)resident,
                 waves * (working + waiting));
-}
-
-/* ---- Stages ---- */
-
-index_id ring_open(emitter *e, ring *r, int64_t trips)
-{
-    ptx_builder *b = e->b;
-    const reg first = ptx_integer(PLAIT_I32, 0);
-    const reg final = ptx_integer(PLAIT_I32, (r->stages - 1) * r->stage_bytes);
-    r->last = r->now = r->next = first;
-    if (r->stages > 1) {
-        r->last = ptx_variable(b, final);
-        r->now = ptx_variable(b, first);
-    }
-    ptx_note(b, "main loop");
-    const index_id trip = ptx_repeat(e, trips);
-    /* The assembler would unroll even dozens of trips, far beyond the instruction cache. */
-    ptx_emit(b, ptx_truth(trips > 2), ".pragma \"nounroll\"");
-    if (r->stages > 1) {
-        const reg after = ptx_advance(b, r->now, ptx_integer(PLAIT_I32, r->stage_bytes), 1);
-        r->next = ptx_select(b, ptx_below(b, r->now, final), after, first);
-    }
-    return trip;
-}
-
-void ring_close(emitter *e, const ring *r)
-{
-    if (r->stages > 1) {
-        ptx_assign(e->b, r->last, r->now);
-        ptx_assign(e->b, r->now, r->next);
-    }
-    ptx_end(e->b);
-}
-
-crew crew_for_trip(emitter *e, const ptx_choice *choice, index_id trip, int64_t trips, stretch *s)
-{
-    const int threads = choice->warps * PTX_WARP;
-    const bool known = index_is_constant(e->indices, trip);
-    s->first = ptx_join(e, known ? trip : ptx_bind_index(e, trip, trips), s->size, 0);
-    return (crew){ptx_bind(e, e->b->thread, threads), threads, ptx_inside(e, trip, trips)};
 }
