@@ -114,6 +114,19 @@ plait_scope numbered_scope(plait_scope parent, const char *stem, int number)
     return plait_scope_child(parent, name);
 }
 
+plait_tensor new_axis(plait_tensor x, int axis)
+{
+    plait_shape shape = plait_shape_of(x);
+    if (shape.rank == PLAIT_MAX_RANK)
+        return plait_refuse(plait_scope_of(x), PLAIT_E_LIMIT, "the rank would be above %d",
+                            PLAIT_MAX_RANK);
+    int place = shape.rank++;
+    for (; place > 0 && place > (axis < 0 ? axis + shape.rank : axis); place--)
+        shape.dims[place] = shape.dims[place - 1];
+    shape.dims[place] = 1;
+    return plait_reshape(x, shape);
+}
+
 plait_tensor cast_like(plait_tensor x, plait_tensor like)
 {
     return plait_cast(x, plait_dtype_of(like));

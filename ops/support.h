@@ -16,7 +16,7 @@
 bool accept_status(plait_scope scope, plait_status status);
 /* Reads the caller's options over `defaults`. */
 bool accept_options(plait_scope scope, void *defaults, const void *given);
-/* Finite and within [low, high]. */
+/* Within [low, high], so not NaN. The other two also ask for a finite value. */
 bool accept_range(plait_scope scope, plait_status status, const char *name, double value,
                   double low, double high);
 bool accept_at_least(plait_scope scope, plait_status status, const char *name, double value,
@@ -64,6 +64,8 @@ static inline int64_t whole_dim(plait_tensor x, int axis)
 /* The child "<stem><number>", such as "fc1". */
 plait_scope numbered_scope(plait_scope parent, const char *stem, int number);
 
+/* Adds an axis of size 1, which becomes number `axis`. */
+plait_tensor new_axis(plait_tensor x, int axis);
 /* `x` in the type of `like`. */
 plait_tensor cast_like(plait_tensor x, plait_tensor like);
 /* x * factor + offset, with one rounding. */

@@ -74,6 +74,7 @@ typedef struct {
     size_t size;
     double low, high; /* 0 <= low <= high <= 1 */
     bool low_quality; /* the anchors that overlap a box most, if at all, count as above `high` */
+    bool unchecked;   /* leaves out the check for BOX, which is a host node */
 } plait_match_anchors_options;
 
 #define PLAIT_MATCH_ANCHORS(...)                                                                   \
@@ -82,7 +83,8 @@ typedef struct {
 
 /* i32 [N, A]: for each of `anchors`, [A, 4] or [N, A, 4], the first of `boxes` [N, G, 4] with the
  * highest IoU. It is PLAIT_BACKGROUND if that is below `low` or there is no box, and otherwise
- * PLAIT_IGNORED if it is below `high`. */
+ * PLAIT_IGNORED if it is below `high`. The step fails with BOX unless every present box is finite,
+ * with x1 <= x2 and y1 <= y2. */
 PLAIT_API plait_tensor plait_match_anchors(plait_tensor anchors, plait_tensor boxes,
                                            plait_tensor present,
                                            const plait_match_anchors_options *options);

@@ -71,9 +71,9 @@ PLAIT_API plait_retina_predictions plait_retina(plait_scope scope, plait_tensor 
 typedef struct {
     size_t size;
     double class_weight, l1_weight, giou_weight; /* finite and not negative (LOSS_WEIGHT) */
-    const plait_match_anchors_options *match;
-    const plait_focal_options *focal; /* its `weights` are not used */
-    bool unchecked;                   /* leaves out the checks of the truth, which are host nodes */
+    const plait_match_anchors_options *match;    /* its `unchecked` is not used */
+    const plait_focal_options *focal;            /* its `weights` are not used */
+    bool unchecked; /* leaves out the truth's checks, which are host nodes */
 } plait_retina_loss_options;
 
 #define PLAIT_RETINA_LOSS(...)                                                                     \

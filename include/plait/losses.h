@@ -24,7 +24,7 @@ typedef struct {
     double alpha; /* weighs the positives, and 1 - alpha the negatives; -1 for no weights */
     double gamma; /* at least 0 */
     /* Optional; broadcasts to the rows [...], and gets no gradient. The loss is then the weighted
-     * sum over the whole batch, divided by nothing. Where it is 0, the logits may be anything. */
+     * sum over the whole batch, divided by nothing. Where it is 0, a row may hold anything. */
     plait_tensor weights;
 } plait_focal_options;
 

@@ -59,8 +59,9 @@ typedef struct {
                   .activation = PLAIT_ACTIVATION_QUICK_GELU, __VA_ARGS__)
 
 /* Integer ids [N, T] to features [N, width] of the type `dtype`: a causal transformer's result at
- * the first end token. What follows that is padding, and may be anything. A text with no end token,
- * or with an id outside the vocabulary before it, gives NaN, so that the step is rejected.
+ * the first end token. What follows that is padding: any ids, but no higher ones if end_token is 0.
+ * A text with no end token, or with an id outside the vocabulary before it, gives NaN, so that the
+ * step is rejected.
  * It is a layer, as in plait/layers.h. State: "token_embed" [vocabulary, width], "pos_embed"
  * [T, width], and plait_transformer's. */
 PLAIT_API plait_tensor plait_text_encoder(plait_scope scope, plait_tensor ids, plait_dtype dtype,

@@ -65,7 +65,7 @@ plait_tensor plait_anchors(plait_tensor map, double stride, const plait_anchors_
     const plait_tensor cell = cell_anchors(map.graph, &o);
     const plait_tensor row = plait_add(cell, shifts(map.graph, plait_dim(map, 3), stride, 0));
     const plait_tensor down = shifts(map.graph, plait_dim(map, 2), 0, o.vertical_stride);
-    const plait_tensor all = cast_like(plait_add(row, with_axis(down, 1)), map);
+    const plait_tensor all = cast_like(plait_add(row, new_axis(down, 1)), map);
     return plait_label(plait_reshape(all, PLAIT_SHAPE(-1, CORNERS)), scope);
 }
 
@@ -92,9 +92,12 @@ plait_tensor plait_match_anchors(plait_tensor anchors, plait_tensor boxes, plait
         !accept_range(scope, PLAIT_E_ARGUMENT, "low", o.low, 0, o.high))
         return poisoned(scope);
 
+    if (!o.unchecked)
+        boxes = plait_require(scope, boxes, unless_absent(are_boxes(boxes, true), present),
+                              PLAIT_E_BOX, "a true box must be finite, with x1 <= x2 and y1 <= y2");
     plait_tensor iou = plait_label(plait_pairwise_iou(boxes, anchors), scope);
     if (is_given(present))
-        iou = plait_where(with_axis(present, -1), iou, plait_like(iou, -1));
+        iou = plait_where(new_axis(present, -1), iou, plait_like(iou, -1));
     const plait_tensor best = plait_reduce_max(iou, PLAIT_AXES(1)), box = plait_argmax(iou, 1);
     const plait_tensor background = plait_like(box, PLAIT_BACKGROUND);
     const plait_tensor ignored = plait_like(box, PLAIT_IGNORED);

@@ -107,8 +107,8 @@ static plait_tensor pairwise_overlap(plait_tensor a, plait_tensor b, bool genera
     if (!accept_boxes(scope, "a", a, 2, PLAIT_MAX_RANK - 1) ||
         !accept_boxes(scope, "b", b, 2, PLAIT_MAX_RANK - 1))
         return poisoned(scope);
-    const plait_tensor rows = with_axis(a, -2);
-    return overlap(rows, with_axis(b, -3), generalised);
+    const plait_tensor rows = new_axis(a, -2);
+    return overlap(rows, new_axis(b, -3), generalised);
 }
 
 plait_tensor plait_iou(plait_tensor a, plait_tensor b)

@@ -168,13 +168,16 @@ static bool accept_classes(plait_scope scope, plait_tensor classes, plait_tensor
 
 static bool accept_settings(plait_scope scope, const plait_nms_options *o, int64_t most)
 {
-    const double least = o->suppression == PLAIT_SUPPRESS_HARD ? -INFINITY : 0;
     return accept_range(scope, PLAIT_E_ARGUMENT, "most", (double)most, 1, INT32_MAX) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "suppression", o->suppression, PLAIT_SUPPRESS_HARD,
                         PLAIT_SUPPRESS_GAUSSIAN) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "iou", o->iou, 0, 1) &&
            accept_positive(scope, PLAIT_E_ARGUMENT, "sigma", o->sigma) &&
-           accept_range(scope, PLAIT_E_ARGUMENT, "floor", o->floor, least, FLT_MAX) &&
+           accept_range(scope, PLAIT_E_ARGUMENT, "floor", o->floor, -INFINITY, FLT_MAX) &&
+           (o->suppression == PLAIT_SUPPRESS_HARD || o->floor >= 0 ||
+            REFUSE(scope, PLAIT_E_ARGUMENT,
+                   "floor is %.15g, but Soft-NMS needs one of at least 0, such as 0.001",
+                   o->floor)) &&
            accept_at_least(scope, PLAIT_E_ARGUMENT, "candidates", (double)o->candidates, 0);
 }
 
@@ -223,6 +226,6 @@ plait_detections plait_nms(plait_tensor boxes, plait_tensor scores, int64_t most
     plait_detections found = {.indices = field(result, INDEX, PLAIT_I32)};
     found.classes = field(result, CLASS, PLAIT_I32);
     found.scores = field(result, SCORE, plait_dtype_of(scores));
-    found.boxes = plait_stop_gradient(plait_gather(boxes, 1, with_axis(found.indices, -1)));
+    found.boxes = plait_stop_gradient(plait_gather(boxes, 1, new_axis(found.indices, -1)));
     return found;
 }

@@ -44,15 +44,20 @@ plait_tensor box_coordinate(plait_tensor boxes, int which)
     return plait_reshape(plait_slice(boxes, -1, which, which + 1, 1), row_shape(boxes));
 }
 
-plait_tensor with_axis(plait_tensor x, int axis)
+static plait_tensor is_span(plait_tensor boxes, int from, int to, bool may_be_empty)
 {
-    plait_shape shape = plait_shape_of(x);
-    if (shape.rank == PLAIT_MAX_RANK)
-        return plait_refuse(plait_scope_of(x), PLAIT_E_LIMIT, "the rank would be above %d",
-                            PLAIT_MAX_RANK);
-    int place = shape.rank++;
-    for (; place > 0 && place > (axis < 0 ? axis + shape.rank : axis); place--)
-        shape.dims[place] = shape.dims[place - 1];
-    shape.dims[place] = 1;
-    return plait_reshape(x, shape);
+    const plait_tensor length = plait_sub(box_coordinate(boxes, to), box_coordinate(boxes, from));
+    return plait_and(plait_is_finite(length),
+                     (may_be_empty ? plait_less_equal : plait_less)(plait_like(length, 0), length));
+}
+
+plait_tensor are_boxes(plait_tensor boxes, bool may_be_empty)
+{
+    const plait_tensor across = is_span(boxes, X1, X2, may_be_empty);
+    return plait_and(across, is_span(boxes, Y1, Y2, may_be_empty));
+}
+
+plait_tensor unless_absent(plait_tensor good, plait_tensor present)
+{
+    return is_given(present) ? plait_or(good, plait_not(present)) : good;
 }

@@ -23,7 +23,9 @@ bool accept_present(plait_scope scope, plait_tensor present, int64_t images, int
 plait_shape row_shape(plait_tensor x);
 /* [...]: X1, Y1, X2 or Y2 of each box. */
 plait_tensor box_coordinate(plait_tensor boxes, int which);
-/* `x` with a new axis of size 1, which has the place `axis` in the result. */
-plait_tensor with_axis(plait_tensor x, int axis);
+/* [...]: whether each is finite and not inverted. */
+plait_tensor are_boxes(plait_tensor boxes, bool may_be_empty);
+/* `good`, but true in the padding. */
+plait_tensor unless_absent(plait_tensor good, plait_tensor present);
 
 #endif

@@ -37,7 +37,7 @@ static plait_tensor cut_out(plait_tensor regions, plait_tensor matches, plait_te
                             const plait_roi_mask_targets_options *o)
 {
     const int64_t height = plait_dim(masks, 2), width = plait_dim(masks, 3);
-    const plait_tensor own = plait_gather(masks, 1, with_axis(with_axis(matches, -1), -1));
+    const plait_tensor own = plait_gather(masks, 1, new_axis(new_axis(matches, -1), -1));
     const plait_tensor positive = is_below(matches, plait_dim(masks, 1));
     const plait_tensor bins = plait_roi_align(
         plait_reshape(cast_like(own, regions), PLAIT_SHAPE(-1, 1, height, width)),
@@ -73,7 +73,7 @@ static plait_tensor own_logits(plait_tensor logits, plait_tensor classes)
 {
     const plait_tensor each =
         plait_iota(logits.graph, plait_dtype_of(classes), plait_dim(logits, 2));
-    const plait_tensor own = only_where(plait_equal(with_axis(classes, -1), each), logits);
+    const plait_tensor own = only_where(plait_equal(new_axis(classes, -1), each), logits);
     return plait_reshape(plait_sum(own, PLAIT_AXES(2)),
                          PLAIT_SHAPE(plait_dim(logits, 0), plait_dim(logits, 1),
                                      plait_dim(logits, 3), plait_dim(logits, 4)));
@@ -98,7 +98,7 @@ plait_tensor plait_roi_mask_loss(plait_tensor logits, plait_roi_targets targets)
     const plait_tensor count = plait_batch_sum(counted, PLAIT_ALL_AXES);
     const plait_tensor total =
         plait_focal_loss(own, only_where(positive, targets.masks),
-                         PLAIT_FOCAL(.alpha = -1, .gamma = 0, .weights = with_axis(counted, -1)));
+                         PLAIT_FOCAL(.alpha = -1, .gamma = 0, .weights = new_axis(counted, -1)));
     const double cells = (double)(plait_dim(own, 2) * plait_dim(own, 3));
     return plait_div(total, plait_scale(plait_max(count, plait_like(count, 1)), cells));
 }
@@ -109,10 +109,10 @@ static plait_tensor stretching(plait_tensor regions, int from, int to, int64_t p
                                int64_t cells)
 {
     const plait_dtype dtype = plait_dtype_of(regions);
-    const plait_tensor start = with_axis(plait_slice(regions, 2, from, from + 1, 1), -1);
+    const plait_tensor start = new_axis(plait_slice(regions, 2, from, from + 1, 1), -1);
     const plait_tensor length =
-        plait_sub(with_axis(plait_slice(regions, 2, to, to + 1, 1), -1), start);
-    const plait_tensor pixel = with_axis(plait_iota(regions.graph, dtype, pixels), -1);
+        plait_sub(new_axis(plait_slice(regions, 2, to, to + 1, 1), -1), start);
+    const plait_tensor pixel = new_axis(plait_iota(regions.graph, dtype, pixels), -1);
     const plait_tensor share = plait_div(plait_sub(plait_shift(pixel, 0.5), start), length);
     const plait_tensor distance =
         plait_sub(affine(share, (double)cells, -0.5), plait_iota(regions.graph, dtype, cells));

@@ -76,6 +76,6 @@ plait_tensor appended(plait_tensor a, plait_tensor b, int axis)
 plait_tensor only_where(plait_tensor kept, plait_tensor x)
 {
     for (int rank = rank_of(kept); rank < rank_of(x); rank++)
-        kept = with_axis(kept, -1);
+        kept = new_axis(kept, -1);
     return plait_where(kept, x, plait_like(x, 0));
 }

@@ -6,7 +6,7 @@
 static plait_tensor clipped(plait_tensor boxes, plait_tensor sizes)
 {
     const plait_tensor corner = plait_flip(cast_like(sizes, boxes), 1);
-    const plait_tensor limits = with_axis(plait_concat(corner, corner, 1), 1);
+    const plait_tensor limits = new_axis(plait_concat(corner, corner, 1), 1);
     return plait_min(plait_max(boxes, plait_like(boxes, 0)), limits);
 }
 

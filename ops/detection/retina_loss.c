@@ -6,28 +6,6 @@ typedef struct {
     plait_tensor boxes, classes, present;
 } truth;
 
-static plait_tensor unless_absent(plait_tensor good, plait_tensor present)
-{
-    return is_given(present) ? plait_or(good, plait_not(present)) : good;
-}
-
-static plait_tensor is_span(plait_tensor boxes, int from, int to)
-{
-    const plait_tensor length = plait_sub(box_coordinate(boxes, to), box_coordinate(boxes, from));
-    return plait_and(plait_is_finite(length), plait_less_equal(plait_like(length, 0), length));
-}
-
-static truth checked(plait_scope scope, truth t, int64_t classes)
-{
-    const plait_tensor proper = plait_and(is_span(t.boxes, X1, X2), is_span(t.boxes, Y1, Y2));
-    t.boxes = plait_require(scope, t.boxes, unless_absent(proper, t.present), PLAIT_E_BOX,
-                            "a true box must be finite, with x1 <= x2 and y1 <= y2");
-    t.classes =
-        plait_require(scope, t.classes, unless_absent(is_below(t.classes, classes), t.present),
-                      PLAIT_E_CLASSES, "a true class must be one that the logits have");
-    return t;
-}
-
 /* What each anchor should predict. */
 typedef struct {
     plait_tensor labels;   /* [N, A], for plait_focal_loss */
@@ -40,7 +18,7 @@ static assignment assign(plait_tensor anchors, truth t, const plait_match_anchor
 {
     const plait_tensor matches = plait_match_anchors(anchors, t.boxes, t.present, options);
     assignment a = {.positive = plait_less_equal(plait_like(matches, 0), matches),
-                    .boxes = plait_gather(t.boxes, 1, with_axis(matches, -1))};
+                    .boxes = plait_gather(t.boxes, 1, new_axis(matches, -1))};
     a.labels =
         plait_where(a.positive, plait_gather(t.classes, 1, matches), cast_like(matches, t.classes));
     const plait_tensor count = plait_sum(cast_like(a.positive, anchors), PLAIT_AXES(1));
@@ -92,16 +70,21 @@ plait_tensor plait_retina_loss(plait_retina_predictions predictions, plait_tenso
     const plait_scope scope = loss_scope(p.logits);
     plait_retina_loss_options o = *PLAIT_RETINA_LOSS();
     plait_focal_options focal = *PLAIT_FOCAL();
+    plait_match_anchors_options match = *PLAIT_MATCH_ANCHORS();
     truth t = {boxes, classes, present};
     if (!accept_options(scope, &o, options) || !accept_options(scope, &focal, o.focal) ||
-        !accept_weights(scope, &o) || !accept_retina_predictions(scope, &p) ||
-        !accept_truth(scope, t, p.logits))
+        !accept_options(scope, &match, o.match) || !accept_weights(scope, &o) ||
+        !accept_retina_predictions(scope, &p) || !accept_truth(scope, t, p.logits))
         return poisoned(scope);
 
     p.anchors = plait_stop_gradient(p.anchors);
     t.boxes = plait_stop_gradient(cast_like(boxes, p.anchors));
-    const assignment a =
-        assign(p.anchors, o.unchecked ? t : checked(scope, t, plait_dim(p.logits, 2)), o.match);
+    if (!o.unchecked)
+        t.classes = plait_require(scope, classes,
+                                  unless_absent(is_below(classes, plait_dim(p.logits, 2)), present),
+                                  PLAIT_E_CLASSES, "a true class must be one that the logits have");
+    match.unchecked = o.unchecked;
+    const assignment a = assign(p.anchors, t, &match);
     focal.weights = a.shares;
     plait_tensor loss = plait_scale(plait_focal_loss(p.logits, a.labels, &focal), o.class_weight);
     if (o.l1_weight > 0)

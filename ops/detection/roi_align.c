@@ -1,6 +1,6 @@
 /* RoI Align. With a fixed number of samples, a bin is a weighted sum of a few cells, gathered with
  * their channels side by side. With a number that depends on the box, it is two products. */
-#include "ops/support.h"
+#include "ops/detection/parts.h"
 
 enum { X, Y };
 enum { MOST_BINS = 4096, MOST_SIDE = 1 << 20 };
@@ -42,15 +42,8 @@ static plait_tensor side(plait_tensor boxes, int axis)
 
 static plait_tensor checked(plait_tensor boxes, plait_tensor present)
 {
-    plait_tensor good = plait_scalar(boxes.graph, PLAIT_BOOL, 1);
-    for (int axis = X; axis <= Y; axis++) {
-        const plait_tensor length = side(boxes, axis);
-        good = plait_and(
-            good, plait_and(plait_is_finite(length), plait_less(plait_like(length, 0), length)));
-    }
-    good = plait_reshape(good, PLAIT_SHAPE(plait_dim(boxes, 0), plait_dim(boxes, 1)));
     return plait_require(plait_scope_of(boxes), boxes,
-                         is_given(present) ? plait_or(good, plait_not(present)) : good, PLAIT_E_BOX,
+                         unless_absent(are_boxes(boxes, false), present), PLAIT_E_BOX,
                          "RoI Align: a box must be finite, with x1 < x2 and y1 < y2");
 }
 
@@ -236,7 +229,8 @@ static plait_tensor multiply_levels(const regions *r)
     plait_tensor bins = multiply_bins(r, 0);
     for (int level = 1; level < r->count; level++)
         bins = plait_add(bins, multiply_bins(r, level));
-    return bins;
+    /* The padding's shares of 0 would not stop a NaN in its gradient. */
+    return is_given(r->o->present) ? only_where(r->o->present, bins) : bins;
 }
 
 /* ---- The operation ---- */
@@ -275,19 +269,10 @@ static bool accept_levels(plait_scope scope, const plait_tensor *levels, size_t 
 static bool accept_regions(plait_scope scope, plait_tensor maps, plait_tensor boxes,
                            plait_tensor present)
 {
-    if (!accept_floats(scope, "the boxes", boxes, 3, 3))
-        return false;
-    if (plait_dim(boxes, 0) != plait_dim(maps, 0) || plait_dim(boxes, 2) != 4)
-        return REFUSE(scope, PLAIT_E_SHAPE, "the boxes must be [N, R, 4], with the maps' N");
-    if (!is_given(present))
-        return true;
-    if (!accept_rank(scope, "present", present, 2, 2))
-        return false;
-    if (plait_dtype_of(present) != PLAIT_BOOL)
-        return REFUSE(scope, PLAIT_E_PRECISION, "present must be bool");
-    return (plait_dim(present, 0) == plait_dim(boxes, 0) &&
-            plait_dim(present, 1) == plait_dim(boxes, 1)) ||
-           REFUSE(scope, PLAIT_E_SHAPE, "present must be [N, R], as the boxes are");
+    const int64_t images = plait_dim(maps, 0), count = plait_dim(boxes, 1);
+    return accept_boxes(scope, "boxes", boxes, 3, 3) &&
+           accept_padded(scope, "boxes", boxes, images, count) &&
+           accept_present(scope, present, images, count);
 }
 
 plait_tensor plait_pyramid_roi_align(const plait_tensor *levels, size_t count, plait_tensor boxes,

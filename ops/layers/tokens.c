@@ -7,16 +7,6 @@ static const double LONGEST_PERIOD = 10000;
 
 /* ---- Shapes ---- */
 
-plait_tensor new_axis(plait_tensor x, int axis)
-{
-    const plait_shape old = plait_shape_of(x);
-    const int place = axis < 0 ? axis + old.rank + 1 : axis;
-    plait_shape shape = {0};
-    for (int i = 0; i <= old.rank && i < PLAIT_MAX_RANK; i++)
-        shape.dims[shape.rank++] = i == place ? 1 : old.dims[i - (i > place)];
-    return plait_reshape(x, shape);
-}
-
 plait_shape with_last_dim(plait_tensor x, int64_t size)
 {
     plait_shape shape = plait_shape_of(x);

@@ -48,8 +48,6 @@ plait_tensor is_token(plait_tensor positions);
 plait_tensor mask_token(plait_scope scope, plait_tensor like);
 /* [N, T, D], with that token wherever `masked`, bool [N, T], holds. */
 plait_tensor mask_tokens(plait_scope scope, plait_tensor tokens, plait_tensor masked);
-/* Adds an axis of size 1, which becomes number `axis`. */
-plait_tensor new_axis(plait_tensor x, int axis);
 plait_shape with_last_dim(plait_tensor x, int64_t size);
 
 #endif

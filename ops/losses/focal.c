@@ -17,8 +17,8 @@ typedef struct {
 static answers from_labels(plait_tensor labels, plait_tensor logits)
 {
     const int64_t classes = plait_dim(logits, -1);
-    const plait_tensor wide = plait_cast(with_axis(labels, -1), PLAIT_I64);
-    const plait_tensor label = plait_cast(with_axis(labels, -1), PLAIT_I32);
+    const plait_tensor wide = plait_cast(new_axis(labels, -1), PLAIT_I64);
+    const plait_tensor label = plait_cast(new_axis(labels, -1), PLAIT_I32);
     const plait_tensor too_low = plait_less(wide, plait_like(wide, PLAIT_IGNORED));
     answers a = {.truth = plait_equal(label, plait_iota(logits.graph, PLAIT_I32, classes))};
     a.positives = cast_like(plait_less_equal(plait_like(label, 0), label), logits);
@@ -46,8 +46,11 @@ static answers answers_of(plait_tensor targets, plait_tensor logits, plait_tenso
     answers a = (are_labels(targets) ? from_labels : from_probabilities)(targets, logits);
     if (is_given(weights)) {
         const plait_tensor rows = plait_broadcast(weights, row_shape(logits));
-        a.weights = with_axis(plait_stop_gradient(cast_like(rows, logits)), -1);
-        a.ignored = plait_or(a.ignored, plait_equal(a.weights, plait_like(logits, 0)));
+        a.weights = new_axis(plait_stop_gradient(cast_like(rows, logits)), -1);
+        const plait_tensor unweighted = plait_equal(a.weights, plait_like(logits, 0));
+        a.ignored = plait_or(a.ignored, unweighted);
+        if (is_given(a.unknown))
+            a.unknown = plait_and(a.unknown, plait_not(unweighted));
     }
     return a;
 }

@@ -23,6 +23,12 @@ def test_what_nms_gives_can_be_scored() -> None:
     assert plait.average_precision(found, TRUTH, only_class=1) == 1
 
 
+def test_present_may_be_left_out(plan_of: Any) -> None:
+    plan = plan_of(lambda x: plait.match_anchors(x[0], x[:, :1], high=0.8), BOXES.shape)
+    plan.step(x=BOXES)
+    assert plan["y"].tolist() == [[0, plait.IGNORED, plait.BACKGROUND]]
+
+
 def test_arrays_that_do_not_fit_are_refused(refused: Any) -> None:
     found = plait.Objects(boxes=BOXES, scores=[[1, 1, 1]], classes=[[0, 0, 0]])
     with refused("SHAPE", "overlaps"):

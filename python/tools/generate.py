@@ -133,6 +133,10 @@ class Writer:
         self.exports.append(class_name(name))
         return f"class {class_name(name)}(Enum, c_type={name!r}):\n" + "".join(lines)
 
+    def constant(self, name: str, value: int) -> str:
+        self.exports.append(short := name.removeprefix("PLAIT_"))
+        return f"{short} = {value}\n"
+
     def default(self, field: Variable, value: Any) -> str:
         if field.type in self.headers.enums:
             return f"{class_name(field.type)}({value or 0})"
@@ -188,6 +192,7 @@ class Writer:
         lists = [p.name for p in f.parameters if p.type == "const plait_tensor *"]
         counted = any(p.name == "count" for p in f.parameters)
         count = f"common_length({', '.join(lists)})"
+        positional = [p for p in f.parameters if p.name != "options"]
         parameters, keywords, arguments = [], [], []
         for p in f.parameters:
             name, target = identifier(p.name), pointee(p.type)
@@ -209,6 +214,9 @@ class Writer:
                 keywords = ["*", *(f"{n}: {t} = {d}" for n, t, d in self.structs[target])]
                 given = ", ".join(f"{n}={n}" for n, _, _ in self.structs[target])
                 arguments.append(f"{class_name(target)}({given})")
+            elif p.name == "present" and p is positional[-1]:
+                parameters.append("present: Tensor | None = None")
+                arguments.append(name)
             else:
                 default = " = None" if p.name == "axes" and p is f.parameters[-1] else ""
                 parameters.append(f"{name}: {self.annotation(p.type, ARGUMENTS)}{default}")
@@ -236,6 +244,7 @@ class Writer:
 
     def module(self) -> str:
         parts = [PREAMBLE, *(self.enum(*enum) for enum in self.headers.enums.items())]
+        parts += [self.constant(*constant) for constant in self.headers.constants.items()]
         jobs: list[tuple[Any, Any]] = [(self.struct, name) for name in self.headers.structs]
         for write, declaration in jobs + [(self.function, f) for f in self.headers.functions]:
             try:

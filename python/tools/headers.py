@@ -47,6 +47,7 @@ class Headers:
     functions: list[Function] = field(default_factory=list)
     callbacks: dict[str, Function] = field(default_factory=dict)
     enums: dict[str, dict[str, int]] = field(default_factory=dict)
+    constants: dict[str, int] = field(default_factory=dict)  # of enums without a name
     structs: dict[str, list[Variable]] = field(default_factory=dict)
     macros: list[Macro] = field(default_factory=list)
 
@@ -155,5 +156,9 @@ def read_headers() -> Headers:
             add_type(headers, node.name, node.type)
         elif isinstance(node.type, c_ast.FuncDecl):
             headers.functions.append(function(node.name, node.type))
+        elif isinstance(node.type, c_ast.Enum):
+            process = headers.ffi.dlopen(None)  # cffi gives constants only through a library
+            for e in node.type.values.enumerators:
+                headers.constants[e.name] = getattr(process, e.name)
     evaluate_macros(headers, text)
     return headers

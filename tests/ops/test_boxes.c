@@ -100,6 +100,14 @@ TEST(each_anchor_gets_a_box_or_is_background_or_ignored)
     example_free(e);
 }
 
+#define MATCHED_TO(...) plait_match_anchors(BOXES(0, 0, 4, 4), BOXES(__VA_ARGS__), NONE, NULL)
+
+TEST(a_bad_box_fails_the_matching)
+{
+    FAILS(BOX, "at [0, 1]", MATCHED_TO(2, 2, 2, 2, NAN, 0, 4, 4));
+    FAILS(BOX, "at [0, 0]", MATCHED_TO(0, 4, 4, 0));
+}
+
 static void build_detector(example *e, const void *context)
 {
     (void)context;
@@ -214,6 +222,7 @@ int main(void)
         cmocka_unit_test(decoding_undoes_encoding_up_to_a_limit),
         cmocka_unit_test(anchors_go_by_row_column_ratio_and_size),
         cmocka_unit_test(each_anchor_gets_a_box_or_is_background_or_ignored),
+        cmocka_unit_test(a_bad_box_fails_the_matching),
         cmocka_unit_test(the_back_ends_agree_with_the_reference),
         cmocka_unit_test(bad_shapes_and_settings_are_refused),
         cmocka_unit_test(precision_is_averaged_over_recalls_and_classes),

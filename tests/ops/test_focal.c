@@ -45,7 +45,7 @@ TEST(ignored_rows_may_hold_anything_and_no_row_need_be_positive)
 TEST(weights_take_the_place_of_the_count)
 {
     example *e = example_new(PLAIT_F64);
-    stepped(e, 3, LIST(double, NAN, 0, 0, 0, 0, 0), INTEGERS(0, 0, 1),
+    stepped(e, 3, LIST(double, NAN, 0, 0, 0, 0, 0), INTEGERS(99, 0, 1),
             PLAIT_FOCAL(.alpha = -1, .gamma = 0, .weights = ROW(0, 1, 3)));
     assert_values(e, "loss", 1e-15, 8 * log(2));
     assert_values(e, "gradient", 0, 0, 0, -0.5, 0.5, 1.5, -1.5);

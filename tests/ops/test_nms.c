@@ -172,7 +172,7 @@ TEST(bad_boxes_scores_and_settings_are_named)
     REFUSED(ARGUMENT, "iou", SUPPRESSED(.iou = 50));
     REFUSED(ARGUMENT, "sigma", SUPPRESSED(.sigma = 0));
     REFUSED(ARGUMENT, "floor", SUPPRESSED(.floor = NAN));
-    REFUSED(ARGUMENT, "floor", SUPPRESSED(.suppression = PLAIT_SUPPRESS_LINEAR));
+    REFUSED(ARGUMENT, "Soft-NMS needs", SUPPRESSED(.suppression = PLAIT_SUPPRESS_LINEAR));
     REFUSED(ARGUMENT, "suppression", SUPPRESSED(.suppression = 3));
     REFUSED(ARGUMENT, "candidates", SUPPRESSED(.candidates = -1));
 }

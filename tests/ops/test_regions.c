@@ -70,7 +70,9 @@ TEST(padding_gives_zeros_and_no_gradient)
                             PLAIT_ROI_ALIGN(.height = 1, .width = 1, .samples = samples,
                                             .present = first_of(e, 1, 3)));
         plait_tensor gradient;
-        plait_grad(y, &maps, 1, &gradient);
+        const plait_tensor weights =
+            reals(e, PLAIT_SHAPE(3, 1, 1, 1), (double[]){1, NAN, INFINITY});
+        plait_grad(plait_mul(y, weights), &maps, 1, &gradient);
         plait_output(y, "y");
         plait_output(gradient, "gradient");
         example_set(e, "x", (double[]){2, 4});
@@ -141,8 +143,8 @@ TEST(bad_settings_are_refused)
     REFUSED(ARGUMENT, "samples", ALIGNED(.samples = -1));
     REFUSED(SHAPE, "present", ALIGNED(.present = ZEROS(PLAIT_BOOL, 1, 2)));
     REFUSED(PRECISION, "present", ALIGNED(.present = ZEROS(PLAIT_I32, 1, 3)));
-    REFUSED(SHAPE, "[N, R, 4]", plait_roi_align(ramp(e), X(1, 3, 5), NULL));
-    REFUSED(SHAPE, "the maps' N", plait_roi_align(ramp(e), X(2, 3, 4), NULL));
+    REFUSED(SHAPE, "a box has 4", plait_roi_align(ramp(e), X(1, 3, 5), NULL));
+    REFUSED(SHAPE, "is for 2 images", plait_roi_align(ramp(e), X(2, 3, 4), NULL));
     REFUSED(ARGUMENT, "no maps", plait_pyramid_roi_align(NULL, 1, X(1, 3, 4), NULL));
     REFUSED(SHAPE, "levels differ",
             plait_pyramid_roi_align((plait_tensor[]){ramp(e), ZEROS(PLAIT_F32, 1, 2, 2, 3)}, 2,
