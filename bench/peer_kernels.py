@@ -73,7 +73,7 @@ def resize(
     return result_step(lambda x: F.interpolate(x, crop, mode="bilinear"), args, images)
 
 
-def normalise(args: Namespace, batch: int = 1, height: int = 1024, width: int = 1024) -> Step:
+def normalize(args: Namespace, batch: int = 1, height: int = 1024, width: int = 1024) -> Step:
     means, stds = (torch.tensor(x).view(3, 1, 1) for x in (models.MEANS, models.STDS))
     scale, shift, dtype = 1 / (255 * stds), -means / stds, operand_type(args)
     images = drawn_bytes(args, 0, batch, 3, height, width)
@@ -150,7 +150,7 @@ KERNELS: dict[str, Callable[..., Step]] = {
     **{f"matmul-{layout}": partial(matmul, layout) for layout in ("nn", "nt", "tn")},
     "patch-embed": patch_embed,
     "resize": resize,
-    "normalise": normalise,
+    "normalize": normalize,
     "pool": pool,
     "separable": separable,
     "copy": copy,

@@ -38,7 +38,7 @@ static void check(plait_status status)
 static void train(MPI_Comm team, double lr)
 {
     plait_group *group = NULL;
-    check(plait_group_open(PLAIT_GROUP_OPTIONS(.communicator = team), &group));
+    check(plait_group_new(PLAIT_GROUP(.communicator = team), &group));
     plait_graph *g = plait_graph_new();
     plait_graph_set_ranks(g, plait_group_ranks(group));
     declare_step(g, lr);

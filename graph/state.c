@@ -180,12 +180,19 @@ bool plait_scope_next_state(plait_scope scope, size_t *cursor, plait_state_info 
     plait_graph *graph = scope.graph;
     if (!graph_scope_usable(scope) || !cursor || !info)
         return false;
+    if (info->size < sizeof info->size || info->size > sizeof *info) {
+        plait_refuse(scope, PLAIT_E_ARGUMENT,
+                     "info: size is %zu, but this library's struct has %zu bytes", info->size,
+                     sizeof *info);
+        return false;
+    }
     while (*cursor < graph->states.count) {
         const graph_state *state = &graph->states.at[(*cursor)++];
         if (!lies_under(state->name, plait_scope_path(scope)))
             continue;
         const graph_state *source = find(graph, &graph->state_ids, state->source);
-        *info = (plait_state_info){
+        const plait_state_info found = {
+            .size = info->size,
             .tensor = {graph, state->start},
             .scope = {graph, state->scope},
             .name = state->name,
@@ -193,6 +200,7 @@ bool plait_scope_next_state(plait_scope scope, size_t *cursor, plait_state_info 
             .parameter = state->options.parameter,
             .trainable = state->options.parameter && !state->source,
         };
+        memcpy(info, &found, found.size);
         return true;
     }
     return false;

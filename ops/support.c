@@ -16,6 +16,19 @@ bool accept_options(plait_scope scope, void *defaults, const void *given)
     return accept_status(scope, plait_read_options(defaults, given));
 }
 
+plait_status give_struct(const char *name, void *callers, const void *ours)
+{
+    if (!callers)
+        return plait_fail(PLAIT_E_ARGUMENT, "%s is NULL", name);
+    const size_t size = *(size_t *)callers, known = *(const size_t *)ours;
+    if (size < sizeof size || size > known)
+        return plait_fail(PLAIT_E_ARGUMENT,
+                          "%s: size is %zu, but this library's struct has %zu bytes", name, size,
+                          known);
+    memcpy((size_t *)callers + 1, (const size_t *)ours + 1, size - sizeof size);
+    return PLAIT_OK;
+}
+
 bool accept_range(plait_scope scope, plait_status status, const char *name, double value,
                   double low, double high)
 {

@@ -29,6 +29,9 @@ bool accept_floats(plait_scope scope, const char *name, plait_tensor x, int low,
 bool accept_same_shape(plait_scope scope, const char *name, plait_tensor x, const char *other_name,
                        plait_tensor other);
 
+/* Writes as much of `ours` as the caller's struct, which starts with its size, has room for. */
+plait_status give_struct(const char *name, void *callers, const void *ours);
+
 /* Finds `name` among list(0), list(1), ..., or fails with ARGUMENT, giving the choices. */
 plait_status find_name(const char *what, const char *name, const char *list(size_t),
                        size_t *position);

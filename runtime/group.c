@@ -76,12 +76,12 @@ static plait_status connect_ranks(plait_group *g, mpi_communicator given)
     return PLAIT_OK;
 }
 
-plait_status plait_group_open(const plait_group_options *options, plait_group **group)
+plait_status plait_group_new(const plait_group_options *options, plait_group **group)
 {
     if (!group)
-        return plait_fail(PLAIT_E_ARGUMENT, "plait_group_open: the result pointer is null");
+        return plait_fail(PLAIT_E_ARGUMENT, "plait_group_new: the result pointer is null");
     *group = NULL;
-    plait_group_options o = *PLAIT_GROUP_OPTIONS(.communicator = NULL);
+    plait_group_options o = *PLAIT_GROUP(.communicator = NULL);
     if (plait_read_options(&o, options) || allocator_check(o.allocator))
         return PLAIT_E_ARGUMENT;
     plait_group *g = plait_allocate(o.allocator, sizeof *g, 0);

@@ -27,7 +27,7 @@ profile profile_start(arena *memory, const plan *p)
 
 void profile_step(profile *times)
 {
-    times->timing = times->path || times->steps <= PLAIT_PROFILED_STEPS;
+    times->timing = times->path || times->steps <= PLAIT_MAX_PROFILED_STEPS;
     if (!times->timing)
         return;
     times->steps++;

@@ -302,7 +302,7 @@ plait_status plait_store_set_metadata(plait_store *store, const char *key, const
     return PLAIT_OK;
 }
 
-const char *plait_store_get_metadata(const plait_store *store, const char *key)
+const char *plait_store_metadata(const plait_store *store, const char *key)
 {
     return !store_usable(store) && key ? json_string_value(json_object_get(store->metadata, key))
                                        : NULL;

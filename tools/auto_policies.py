@@ -4,7 +4,7 @@ from torchvision.transforms import v2
 
 
 def c_name(name: str) -> str:
-    return name.replace("X", "_X").replace("Y", "_Y").upper()
+    return name.replace("X", "_X").replace("Y", "_Y").replace("Color", "Colour").upper()
 
 
 print("/* The policies of Cubuk et al. (2019), as tools/auto_policies.py prints them. */")

@@ -22,7 +22,7 @@ static plait_status check_weights(plait_graph *graph, const plait_store *store,
                                   const char *backbone)
 {
     TRY(plait_graph_status(graph));
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(plait_scope_root(graph), &cursor, &state);)
         if (plait_store_describe(store, state.name, NULL, NULL) != PLAIT_OK)
             return plait_fail(PLAIT_E_FORMAT, "the run's weights lack %s, which its %s needs",

@@ -57,7 +57,7 @@ static plait_status check_weights(const evaluation *e)
     const plait_shape one_image = dataset_batch_shape(e->train.set, 1);
     plait_recipe_encoder(plait_input(graph, "images", PLAIT_U8, one_image), &e->s->recipe);
     plait_status status = plait_graph_status(graph);
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     size_t cursor = 0;
     while (status == PLAIT_OK && plait_scope_next_state(plait_scope_root(graph), &cursor, &state))
         if (plait_store_describe(e->store, state.name, NULL, NULL) != PLAIT_OK)
@@ -74,7 +74,7 @@ static plait_status calibrate(const evaluation *e)
     TRY(dataset_sample(e->train.set, CALIBRATION_IMAGES, &sample));
     const plait_image_source images = dataset_source(sample);
     const plait_status status =
-        plait_recipe_calibrate(&e->s->recipe, e->store, &e->options, &images);
+        plait_recipe_calibrate(&e->s->recipe, e->store, &images, &e->options);
     dataset_free(sample);
     return status;
 }
@@ -90,7 +90,7 @@ static plait_status embed(const evaluation *e, split *part)
     if (!part->features || !part->labels)
         return plait_fail(PLAIT_E_MEMORY, "no room for %" PRId64 " features of %" PRId64 " images",
                           width, images.count);
-    TRY(plait_recipe_embed(&e->s->recipe, e->store, &e->options, &images, part->features));
+    TRY(plait_recipe_embed(&e->s->recipe, e->store, &images, &e->options, part->features));
     TRY(dataset_drop_damaged(part->set, part->features, row_bytes));
     part->rows = (plait_labelled){part->features, part->labels, dataset_count(part->set), width};
     for (int64_t i = 0; i < part->rows.count; i++)

@@ -54,7 +54,7 @@ static void build_step(painter *p, int64_t batch)
 /* 0 unless the backbone is cut into patches. */
 static int64_t patch_side(plait_graph *graph)
 {
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(plait_scope_root(graph), &cursor, &state);)
         if (strstr(state.name, ".patch_embed.proj.weight"))
             return plait_dim(state.tensor, -1);

@@ -113,8 +113,7 @@ static plait_status write_config(const char *folder, const char *weights)
     TRY(plait_store_new(0, &written));
     plait_status status = plait_store_load(written, weights);
     if (status == PLAIT_OK)
-        status =
-            write_text(folder, CONFIG, plait_store_get_metadata(written, "transformers.config"));
+        status = write_text(folder, CONFIG, plait_store_metadata(written, "transformers.config"));
     plait_store_free(written);
     return status;
 }

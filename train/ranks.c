@@ -11,7 +11,7 @@ static bool failure_is_known; /* to all ranks, since the last settling */
 
 plait_status ranks_join(void)
 {
-    TRY(plait_group_open(NULL, &group));
+    TRY(plait_group_new(NULL, &group));
     warnings_mute(!ranks_leading());
     return PLAIT_OK;
 }

@@ -51,10 +51,10 @@ static plait_status adopt(const arrival *a, const char *name, const char *value)
     return settings_set(a->s, key_named(name), value);
 }
 
-static plait_status adopt_number(const arrival *a, const char *name, int value)
+static plait_status adopt_number(const arrival *a, const char *name, int64_t value)
 {
     value_word text;
-    snprintf(text, sizeof text, "%d", value);
+    snprintf(text, sizeof text, "%lld", (long long)value);
     return adopt(a, name, text);
 }
 
@@ -161,10 +161,10 @@ static plait_status load(const program *p, settings *s)
     const plait_scope online = plait_scope_new(p->graph, "online");
     const plait_scope scope =
         brings_text_encoder(&a) ? online : plait_scope_child(online, "encoder");
-    const plait_status status =
-        plait_import_weights(scope, p->store, a.path,
-                             PLAIT_IMPORT(.prefix = s->init_prefix, .partial = s->init_partial,
-                                          .context = &t, .report = report));
+    const plait_status status = plait_import_weights(
+        scope, p->store, a.path,
+        PLAIT_IMPORT_WEIGHTS(.prefix = s->init_prefix, .partial = s->init_partial, .context = &t,
+                             .report = report));
     if (status == PLAIT_E_FORMAT && t.missing)
         return plait_fail(status, "%s. To load the rest, give --init-partial", plait_last_error());
     TRY(status);
@@ -216,7 +216,7 @@ plait_status weights_open_clip(program *p, settings *s, const char *path)
 plait_status weights_image_shape(settings *s, const plait_store *store, const char *path)
 {
     int64_t *const sizes[] = {&s->recipe.channels, &s->recipe.height, &s->recipe.width};
-    const char *text = plait_store_get_metadata(store, IMAGE_KEY);
+    const char *text = plait_store_metadata(store, IMAGE_KEY);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         char *end = NULL;
         if (!text || (*sizes[i] = strtoll(text, &end, 10)) < 1)
@@ -225,7 +225,7 @@ plait_status weights_image_shape(settings *s, const plait_store *store, const ch
         text = end + (*end == 'x');
     }
     TRY(settings_default_recipe(s));
-    s->recipe.mixed_sizes = plait_store_get_metadata(store, MIXED_KEY);
+    s->recipe.mixed_sizes = plait_store_metadata(store, MIXED_KEY);
     return PLAIT_OK;
 }
 

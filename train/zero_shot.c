@@ -121,7 +121,7 @@ static plait_status classify(classification *c)
                           images.count);
     const plait_texts *prompts = PLAIT_TEXTS(.count = (int64_t)c->prompts->texts.count,
                                              .tokens = c->tokens, .labels = c->labels);
-    TRY(plait_recipe_zero_shot(&c->s->recipe, store, &options, &images, prompts, c->classes));
+    TRY(plait_recipe_zero_shot(&c->s->recipe, store, &images, prompts, &options, c->classes));
     for (size_t i = loaded; plait_store_name(store, i); i++)
         if (strchr(plait_store_name(store, i), '.'))
             return plait_fail(PLAIT_E_FORMAT, "the weights lack %s", plait_store_name(store, i));

@@ -6,7 +6,7 @@ enum { STEPS = 8000, MOST_DETECTIONS = 20 };
 /* Two levels, at strides of 8 and 16 pixels, with anchors of 12 to 38. */
 static plait_retina_predictions predict(plait_graph *g, plait_tensor images)
 {
-    plait_features features;
+    plait_features features = {.size = sizeof features};
     example_encode(images, &features);
     const plait_pyramid pyramid =
         plait_fpn(plait_scope_new(g, "fpn"), &features.stages[1], 2, PLAIT_FPN(.channels = 64));

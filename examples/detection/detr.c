@@ -17,7 +17,7 @@ static plait_tensor positions(plait_scope scope, int64_t side)
  * own positions only steer attention, so these channels let a query read where it has looked. */
 static plait_tensor feature_map(plait_scope scope, plait_tensor images)
 {
-    plait_features features;
+    plait_features features = {.size = sizeof features};
     example_encode(images, &features);
     const plait_tensor fine = features.stages[1];
     const int64_t side = plait_dim(fine, 2);

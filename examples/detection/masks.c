@@ -8,7 +8,7 @@ static const double JITTER = 0.1; /* how far a box's edge may move, as a share o
 /* At strides of 4, 8 and 16 pixels. The finest level is for the masks, and the rest for boxes. */
 static plait_pyramid pyramid_of(plait_graph *g, plait_tensor images)
 {
-    plait_features features;
+    plait_features features = {.size = sizeof features};
     example_encode(images, &features);
     return plait_fpn(plait_scope_new(g, "fpn"), features.stages, 3, PLAIT_FPN(.channels = 32));
 }

@@ -105,8 +105,8 @@ static plait_status print_precisions(const score *s, FILE *out, const char *what
     double precisions[THRESHOLDS], mean = 0;
     for (int i = 0; i < THRESHOLDS; i++) {
         const plait_status status = plait_average_precision(
-            detections, truth, PLAIT_AP(.iou = (10 + i) / 20.0, .overlaps = overlaps),
-            &precisions[i]);
+            detections, truth,
+            PLAIT_AVERAGE_PRECISION(.iou = (10 + i) / 20.0, .overlaps = overlaps), &precisions[i]);
         if (status)
             return status;
         mean += precisions[i] / THRESHOLDS;

@@ -17,7 +17,7 @@ typedef enum {
     /* torchvision's RandomResizedCrop: whole pixels, 10 tries and then the centre, antialiased. */
     PLAIT_CROP_RESIZED,
     PLAIT_CROP_RANDOM, /* no resizing: a window anywhere in the image and its padding */
-    PLAIT_CROP_CENTER, /* no resizing: the middle */
+    PLAIT_CROP_CENTRE, /* no resizing: the middle */
 } plait_crop_kind;
 
 typedef enum {
@@ -81,7 +81,7 @@ PLAIT_API plait_status plait_augment_policy(const char *name, int64_t height, in
 
 /* [views * N, C, height, width]: all of view one, then all of view two, and so on. Draws are
  * independent for each sample, view, step and call, and do not depend on N. So multi-crop is one
- * call for each size. CROP_COUNT unless `views` is from 1 to 256. */
+ * call for each size. CROP_COUNT unless `views` is from 1 to PLAIT_MAX_VIEWS. */
 PLAIT_API plait_tensor plait_augment(plait_tensor images, int views,
                                      const plait_augment_options *options);
 

@@ -25,7 +25,8 @@ typedef struct {
 
     /* 0 for the name's own. In a net of stages, the width is the first stage's, which the others
      * follow in proportion, and the depth counts the blocks of each stage. */
-    int width, depth, heads, patch;
+    int64_t width;
+    int depth, heads, patch;
     double drop_path;   /* the last block's rate, which rises from 0 with depth */
     double layer_scale; /* its initial value; 0 for the name's own, which may be none */
     int registers;      /* tokens after the class token */
@@ -57,19 +58,20 @@ PLAIT_API plait_tensor plait_backbone(plait_scope scope, const char *name, plait
 
 #define PLAIT_MAX_STAGES 64
 
-/* All that a backbone computes. What goes unused is left out, unless it moves running statistics.
- */
+/* All that a backbone computes. What is unused is left out, unless it moves running statistics. */
 typedef struct {
+    size_t size;
     plait_tensor pooled;   /* [N, D], as from plait_backbone */
     plait_tensor tokens;   /* [N, P, D]: the last features of each patch or cell, row by row */
     int64_t rows, columns; /* of those cells, before any are dropped */
     int patch;             /* the side of the patches that `masked` and `kept` count; 0 for none */
     /* A convolutional or Swin stage's result, [N, C, H, W]; a ViT block's patches, [N, P, D]. */
     plait_tensor stages[PLAIT_MAX_STAGES];
-    int stage_count;
+    size_t stage_count;
 } plait_features;
 
-/* After an error, `pooled` and `tokens` are poisoned and there are no stages. */
+/* The caller sets features->size first. After any other error, `pooled` and `tokens` are poisoned
+ * and there are no stages. */
 PLAIT_API void plait_backbone_features(plait_scope scope, const char *name, plait_tensor images,
                                        const plait_backbone_options *options,
                                        plait_features *features);

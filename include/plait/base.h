@@ -139,15 +139,26 @@ typedef struct {
 PLAIT_API void *plait_allocate(const plait_allocator *allocator, size_t bytes, size_t alignment);
 PLAIT_API void plait_release(const plait_allocator *allocator, void *memory, size_t bytes);
 
-/* ---- Options ----
+/* ---- Structs ----
  *
- * An option struct starts with its own size, so that it can grow. Each has a macro that fills in
- * the size and the defaults and gives a pointer: PLAIT_CONV(.stride = 2). NULL means the defaults.
- * The pointer lasts to the end of the enclosing block. For C++, see plait/base.hpp.
+ * A struct whose first field is `size` may grow in a later release, and is passed by pointer. A new
+ * field lies past the struct's old sizeof, never in its tail padding, so `size` tells the library
+ * which fields the caller has. plait_host_call, which the library makes, may grow likewise. Every
+ * other struct is plain, and never changes.
+ *
+ * Options have a macro that fills in the size and the defaults and gives a pointer:
+ * PLAIT_CONV(.stride = 2). NULL means the defaults. The pointer lasts to the end of the enclosing
+ * block. For C++, see plait/base.hpp.
+ *
+ * For a struct that the library fills in, the caller sets the size, and only what fits is written:
+ *
+ *     plait_recipe recipe = {.size = sizeof recipe};
+ *
+ * Either way, a size of 0, or one from a later release than the library's, is ARGUMENT.
  */
 
 #define PLAIT_OPTIONS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
-/* The same for a plain struct, by value. */
+/* A struct by value. */
 #define PLAIT_VALUE(type, ...) ((type){__VA_ARGS__})
 
 /* Copies the fields that the caller's struct has over `defaults`, a struct of the same type.

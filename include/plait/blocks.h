@@ -62,10 +62,10 @@ PLAIT_API plait_tensor plait_fused_mbconv(plait_scope scope, plait_tensor images
 
 typedef struct {
     size_t size;
-    int hidden; /* 0 for the plain form; else the width of the gated residual networks */
-} plait_selection_options;
+    int64_t hidden; /* 0 for the plain form; else the width of the gated residual networks */
+} plait_variable_selection_options;
 
-#define PLAIT_SELECTION(...) PLAIT_OPTIONS(plait_selection_options, __VA_ARGS__)
+#define PLAIT_VARIABLE_SELECTION(...) PLAIT_OPTIONS(plait_variable_selection_options, __VA_ARGS__)
 
 typedef struct {
     plait_tensor selected; /* [..., width], or [..., hidden] */
@@ -84,6 +84,6 @@ typedef struct {
  * Those are under "selector" and "variables", as 1x1 convolutions with a group for each network. */
 PLAIT_API plait_selected plait_variable_selection(plait_scope scope, plait_tensor rows,
                                                   int64_t width,
-                                                  const plait_selection_options *options);
+                                                  const plait_variable_selection_options *options);
 
 #endif

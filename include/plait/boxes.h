@@ -166,14 +166,16 @@ typedef struct {
     const float *overlaps; /* optional [images, found slots, true slots], such as masks' IoUs */
     int only_class;        /* -1 for the mean over the classes that have a true object */
     const plait_allocator *allocator;
-} plait_ap_options;
+} plait_average_precision_options;
 
-#define PLAIT_AP(...) PLAIT_OPTIONS(plait_ap_options, .iou = 0.5, .only_class = -1, __VA_ARGS__)
+#define PLAIT_AVERAGE_PRECISION(...)                                                               \
+    PLAIT_OPTIONS(plait_average_precision_options, .iou = 0.5, .only_class = -1, __VA_ARGS__)
 
 /* COCO's average precision at one threshold, from 0 to 1: the mean of the best precision at each of
  * 101 recalls. EMPTY if there is no true object to find, SHAPE if the numbers of images differ,
  * BOX for an inverted box, and NON_FINITE for a corner, score or overlap that is not finite. */
 PLAIT_API plait_status plait_average_precision(plait_objects found, plait_objects truth,
-                                               const plait_ap_options *options, double *precision);
+                                               const plait_average_precision_options *options,
+                                               double *precision);
 
 #endif

@@ -70,15 +70,15 @@ typedef struct {
     double student_temperature, teacher_temperature;
     plait_tensor schedule; /* optional: a scalar that multiplies the teacher's temperature */
     plait_tensor centre;   /* optional, [K] */
-} plait_dino_options;
+} plait_dino_loss_options;
 
-#define PLAIT_DINO(...)                                                                            \
-    PLAIT_OPTIONS(plait_dino_options, .student_temperature = 0.1, .teacher_temperature = 0.04,     \
-                  __VA_ARGS__)
+#define PLAIT_DINO_LOSS(...)                                                                       \
+    PLAIT_OPTIONS(plait_dino_loss_options, .student_temperature = 0.1,                             \
+                  .teacher_temperature = 0.04, __VA_ARGS__)
 
 /* The mean loss of the rows of two given matrices of finite scores, [N, K]. */
 PLAIT_API plait_tensor plait_dino_loss(plait_tensor student, plait_tensor teacher,
-                                       const plait_dino_options *options);
+                                       const plait_dino_loss_options *options);
 
 /* The calls below give the same from features, and compute the scores in tiles. They rest on
  *
@@ -93,7 +93,7 @@ PLAIT_API plait_tensor plait_dino_loss(plait_tensor student, plait_tensor teache
 PLAIT_API plait_tensor plait_prototype_targets(plait_tensor teacher,
                                                plait_tensor teacher_prototypes,
                                                plait_tensor student_prototypes,
-                                               const plait_dino_options *options);
+                                               const plait_dino_loss_options *options);
 
 /* [..., 1]: the loss of each of the student's features [..., D], for targets of the same shape. */
 PLAIT_API plait_tensor plait_prototype_losses(plait_tensor student, plait_tensor prototypes,

@@ -13,7 +13,7 @@
 
 typedef struct {
     size_t size;
-    int channels;
+    int64_t channels;
     int extra_levels;      /* coarser ones, each a 3x3 convolution of stride 2; RetinaNet has 2 */
     bool extra_from_stage; /* the first of them reads the last stage, not its level */
 } plait_fpn_options;
@@ -66,13 +66,14 @@ typedef struct {
  * "conv.I.0" and "bbox_reg". CLASSES if classes is below 1. */
 PLAIT_API plait_retina_predictions plait_retina(plait_scope scope, plait_tensor images,
                                                 const plait_tensor *levels, size_t count,
-                                                int classes, const plait_retina_options *options);
+                                                int64_t classes,
+                                                const plait_retina_options *options);
 
 typedef struct {
     size_t size;
     double class_weight, l1_weight, giou_weight; /* finite and not negative (LOSS_WEIGHT) */
     const plait_match_anchors_options *match;    /* its `unchecked` is not used */
-    const plait_focal_options *focal;            /* its `weights` are not used */
+    const plait_focal_loss_options *focal;       /* its `weights` are not used */
     bool unchecked; /* leaves out the truth's checks, which are host nodes */
 } plait_retina_loss_options;
 
@@ -108,7 +109,7 @@ PLAIT_API plait_detections plait_retina_detections(plait_retina_predictions pred
 
 typedef struct {
     size_t size;
-    int channels;
+    int64_t channels;
     int depth; /* the 3x3 convolutions with ReLU, before a transposed one doubles the sides */
 } plait_roi_mask_options;
 
@@ -118,12 +119,13 @@ typedef struct {
 /* From `features` [N, R, any, H, W], as RoI Align gives them, to logits [N, R, C, 2 H, 2 W].
  * State: "mask_head.I.0", and "mask_predictor" with "conv5_mask" and "mask_fcn_logits".
  * CLASSES if classes is below 1, and FEATURE_DIM if channels is. */
-PLAIT_API plait_tensor plait_roi_mask(plait_scope scope, plait_tensor features, int classes,
+PLAIT_API plait_tensor plait_roi_mask(plait_scope scope, plait_tensor features, int64_t classes,
                                       const plait_roi_mask_options *options);
 
 typedef struct {
     size_t size;
-    int height, width, samples; /* all five as in plait_roi_align_options */
+    int64_t height, width; /* all five as in plait_roi_align_options */
+    int samples;
     bool aligned, unchecked;
 } plait_roi_mask_targets_options;
 
@@ -137,8 +139,9 @@ typedef struct {
 
 /* Cuts each of `regions` [N, R, 4] out of its object's mask by RoI Align, whose errors it has.
  * `matches`, i32 or i64 [N, R], names the objects, as plait_match_anchors does. A region is
- * positive if that is within [0, G), and may otherwise hold anything. The objects have `masks` [N,
- * G, H, W], of any type and from 0 to 1, and `classes`, i32 or i64 [N, G]. No gradient passes. */
+ * positive if that is within [0, G), and may otherwise hold anything. The objects have `masks`
+ * [N, G, H, W], of any type and from 0 to 1, and `classes`, i32 or i64 [N, G]. No gradient
+ * passes. */
 PLAIT_API plait_roi_targets plait_roi_mask_targets(plait_tensor regions, plait_tensor matches,
                                                    plait_tensor masks, plait_tensor classes,
                                                    const plait_roi_mask_targets_options *options);

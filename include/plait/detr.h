@@ -10,10 +10,11 @@
 
 typedef struct {
     size_t size;
-    int width, heads, hidden; /* `hidden` is the MLPs' width */
-    int encoder_depth;        /* may be 0 */
+    int64_t width, hidden; /* `hidden` is the MLPs' width */
+    int heads;
+    int encoder_depth; /* may be 0 */
     int decoder_depth;
-    int queries;
+    int64_t queries;
     double dropout; /* of each residual branch, in training */
     bool pre_norm;  /* LayerNorm comes before each branch, instead of after each sum */
     bool auxiliary; /* every layer of the decoder predicts; otherwise L is 1 */
@@ -40,7 +41,7 @@ typedef struct {
  * CLASSES if classes is below 1, EMBED_DIM unless width is a positive multiple of 4, ARGUMENT for a
  * depth, a number of queries or a rate out of range, and the errors of plait/transformer.h. */
 PLAIT_API plait_detr_predictions plait_detr(plait_scope scope, plait_tensor images,
-                                            plait_tensor map, int classes,
+                                            plait_tensor map, int64_t classes,
                                             const plait_detr_options *options);
 
 /* One for each query of the last layer: its likeliest class other than "no object", the probability

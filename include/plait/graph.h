@@ -185,6 +185,7 @@ PLAIT_API void plait_commit_if(plait_tensor condition);
 PLAIT_API plait_tensor plait_step_count(plait_graph *graph);
 
 typedef struct {
+    size_t size;
     plait_tensor tensor;
     plait_scope scope;   /* where it was declared */
     const char *name;    /* in full; lives as long as the graph */
@@ -193,8 +194,8 @@ typedef struct {
     bool trainable; /* a parameter that is not under a copied scope */
 } plait_state_info;
 
-/* The states at or under `scope`, in order of declaration. Start with *cursor = 0; returns false
- * after the last. States declared meanwhile are visited too. */
+/* The states at or under `scope`, in order of declaration. Start with *cursor = 0 and info->size
+ * set; returns false after the last. States declared meanwhile are visited too. */
 PLAIT_API bool plait_scope_next_state(plait_scope scope, size_t *cursor, plait_state_info *info);
 
 /* ---- Gradients ---- */

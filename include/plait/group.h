@@ -23,10 +23,10 @@ typedef struct {
     const plait_allocator *allocator; /* optional */
 } plait_group_options;
 
-#define PLAIT_GROUP_OPTIONS(...) PLAIT_OPTIONS(plait_group_options, __VA_ARGS__)
+#define PLAIT_GROUP(...) PLAIT_OPTIONS(plait_group_options, __VA_ARGS__)
 
 /* Initialises MPI, unless the program has. */
-PLAIT_API plait_status plait_group_open(const plait_group_options *options, plait_group **group);
+PLAIT_API plait_status plait_group_new(const plait_group_options *options, plait_group **group);
 /* Once its plans are gone too, it finalises MPI if it initialised it, which waits for all ranks. So
  * a rank whose step has failed should exit with an error instead: the launcher then ends the job.
  * Of several groups, free the first one last: without MPI the others give GROUP. */

@@ -39,7 +39,7 @@ PLAIT_API plait_tensor plait_resized_crop(plait_tensor images, plait_tensor boxe
 PLAIT_API plait_tensor plait_crop(plait_tensor images, plait_tensor corners, int64_t height,
                                   int64_t width);
 /* The offsets are rounded, halves to even. IMAGE_SIZE if the window exceeds the image. */
-PLAIT_API plait_tensor plait_center_crop(plait_tensor images, int64_t height, int64_t width);
+PLAIT_API plait_tensor plait_centre_crop(plait_tensor images, int64_t height, int64_t width);
 /* Flips left and right where `flipped`, bool [N], holds. */
 PLAIT_API plait_tensor plait_mirror(plait_tensor images, plait_tensor flipped);
 
@@ -57,8 +57,8 @@ PLAIT_API plait_tensor plait_adjust_saturation(plait_tensor images, plait_tensor
 PLAIT_API plait_tensor plait_adjust_hue(plait_tensor images, plait_tensor turns);
 /* Those four, with `amounts` [N, 4] in that order. `places`, [N, 4] numbers, says when each is
  * applied: the one with the lowest first. */
-PLAIT_API plait_tensor plait_color_jitter(plait_tensor images, plait_tensor amounts,
-                                          plait_tensor places);
+PLAIT_API plait_tensor plait_colour_jitter(plait_tensor images, plait_tensor amounts,
+                                           plait_tensor places);
 /* Every channel becomes the grey. */
 PLAIT_API plait_tensor plait_greyscale(plait_tensor images);
 /* x becomes 1 - x where it is at least the threshold. */
@@ -70,8 +70,7 @@ PLAIT_API plait_tensor plait_solarize(plait_tensor images, plait_tensor threshol
  * nothing. IMAGE_SIZE unless taps / 2 is below both sides. */
 PLAIT_API plait_tensor plait_gaussian_blur(plait_tensor images, plait_tensor sigmas, int taps);
 
-/* ---- The operations of RandAugment and AutoAugment, each with the meaning of its magnitude ----
- */
+/* ---- The operations of RandAugment and AutoAugment, and what their magnitudes mean ---- */
 
 typedef enum {
     PLAIT_IMAGE_IDENTITY,
@@ -81,7 +80,7 @@ typedef enum {
     PLAIT_IMAGE_TRANSLATE_Y,
     PLAIT_IMAGE_ROTATE,     /* degrees, anticlockwise about the centre */
     PLAIT_IMAGE_BRIGHTNESS, /* for these four, the factor less 1 */
-    PLAIT_IMAGE_COLOR,
+    PLAIT_IMAGE_COLOUR,
     PLAIT_IMAGE_CONTRAST,
     PLAIT_IMAGE_SHARPNESS,
     PLAIT_IMAGE_POSTERIZE, /* the bits to keep */

@@ -53,8 +53,7 @@ PLAIT_API plait_tensor plait_dropout(plait_scope scope, plait_tensor x, double r
 
 /* Stochastic depth, for a residual branch [views * N, ...]. In training, each sample of each view
  * becomes zero with probability `rate`, and is otherwise divided by 1 - rate. The draw is the
- * scope's. ARGUMENT if the rate is outside [0, 1); SHAPE if the rows do not divide into the views.
- */
+ * scope's. ARGUMENT if the rate is outside [0, 1); SHAPE unless the views divide the rows. */
 PLAIT_API plait_tensor plait_drop_path(plait_scope scope, plait_tensor x, double rate);
 
 typedef struct {
@@ -97,7 +96,7 @@ PLAIT_API plait_tensor plait_adaptive_pool(plait_tensor images, int64_t height, 
 typedef enum {
     PLAIT_RESIZE_BILINEAR,
     PLAIT_RESIZE_BICUBIC,
-    PLAIT_RESIZE_NEAREST
+    PLAIT_RESIZE_NEAREST,
 } plait_resize_mode;
 
 typedef struct {

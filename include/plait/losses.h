@@ -26,9 +26,10 @@ typedef struct {
     /* Optional; broadcasts to the rows [...], and gets no gradient. The loss is then the weighted
      * sum over the whole batch, divided by nothing. Where it is 0, a row may hold anything. */
     plait_tensor weights;
-} plait_focal_options;
+} plait_focal_loss_options;
 
-#define PLAIT_FOCAL(...) PLAIT_OPTIONS(plait_focal_options, .alpha = 0.25, .gamma = 2, __VA_ARGS__)
+#define PLAIT_FOCAL_LOSS(...)                                                                      \
+    PLAIT_OPTIONS(plait_focal_loss_options, .alpha = 0.25, .gamma = 2, __VA_ARGS__)
 
 /* The focal loss of `logits` [..., K], each class with a sigmoid of its own: the sum of
  * -alpha (1 - p)^gamma log p, where p is the probability of the right answer, over the number of
@@ -36,7 +37,7 @@ typedef struct {
  * probabilities [..., K], whose sum is that number, or integer labels [...]. A label is a class,
  * PLAIT_BACKGROUND, or PLAIT_IGNORED for a row that may hold anything; others make the loss NaN. */
 PLAIT_API plait_tensor plait_focal_loss(plait_tensor logits, plait_tensor targets,
-                                        const plait_focal_options *options);
+                                        const plait_focal_loss_options *options);
 
 /* ---- Contrastive ----
  *
@@ -65,14 +66,14 @@ typedef struct {
     size_t size;
     double temperature;
     plait_tensor filled; /* optional bool [Q]: the rows that count. With none, the loss is 0 */
-} plait_moco_options;
+} plait_moco_loss_options;
 
-#define PLAIT_MOCO(...) PLAIT_OPTIONS(plait_moco_options, .temperature = 0.2, __VA_ARGS__)
+#define PLAIT_MOCO_LOSS(...) PLAIT_OPTIONS(plait_moco_loss_options, .temperature = 0.2, __VA_ARGS__)
 
 /* MoCo: each of `queries` [N, D] picks its own row of `keys` against all of `queue` [Q, D], whose
  * rows must have length 1. Only the queries get a gradient. QUEUE_EMPTY if `queue` is "none". */
 PLAIT_API plait_tensor plait_moco_loss(plait_tensor queries, plait_tensor keys, plait_tensor queue,
-                                       const plait_moco_options *options);
+                                       const plait_moco_loss_options *options);
 
 /* MoCo v3: each view's queries pick among the other view's keys, which get no gradient. Both are
  * paired views. The two directions are summed, and multiplied by 2 temperature. */
@@ -102,14 +103,14 @@ typedef struct {
     double invariance; /* weighs the mean of (a - b)^2 */
     double variance;   /* the mean of max(0, 1 - a column's deviation), over both views */
     double covariance; /* the squared covariances of different columns / D, summed over both */
-} plait_vicreg_options;
+} plait_vicreg_loss_options;
 
-#define PLAIT_VICREG(...)                                                                          \
-    PLAIT_OPTIONS(plait_vicreg_options, .invariance = 25, .variance = 25, .covariance = 1,         \
+#define PLAIT_VICREG_LOSS(...)                                                                     \
+    PLAIT_OPTIONS(plait_vicreg_loss_options, .invariance = 25, .variance = 25, .covariance = 1,    \
                   __VA_ARGS__)
 
 PLAIT_API plait_tensor plait_vicreg_loss(plait_tensor a, plait_tensor b,
-                                         const plait_vicreg_options *options);
+                                         const plait_vicreg_loss_options *options);
 
 /* ---- Dense: over the P cells of a feature map, row by row ---- */
 

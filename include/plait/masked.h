@@ -26,7 +26,7 @@ typedef struct {
     double beta; /* of the smooth L1 */
     /* Each row of the targets first gets a mean of 0, and is divided by the root of its unbiased
      * variance plus 1e-6, as in MAE. FEATURE_DIM if D is 1. */
-    bool standardise;
+    bool standardize;
 } plait_masked_loss_options;
 
 #define PLAIT_MASKED_LOSS(...) PLAIT_OPTIONS(plait_masked_loss_options, __VA_ARGS__)
@@ -60,10 +60,10 @@ typedef struct {
     plait_tensor positions; /* optional; broadcasts to the tokens, and is added after masking */
     int top;     /* the teacher's last blocks that make the targets; all, if there are fewer */
     double beta; /* of the smooth L1 */
-} plait_data2vec_options;
+} plait_data2vec_loss_options;
 
-#define PLAIT_DATA2VEC(...)                                                                        \
-    PLAIT_OPTIONS(plait_data2vec_options, .depth = 12, .heads = 12, .top = 6, .beta = 2,           \
+#define PLAIT_DATA2VEC_LOSS(...)                                                                   \
+    PLAIT_OPTIONS(plait_data2vec_loss_options, .depth = 12, .heads = 12, .top = 6, .beta = 2,      \
                   __VA_ARGS__)
 
 /* The loss for embedded words or frames, [N, T, D], of which `masked` [N, T] are hidden from the
@@ -72,6 +72,6 @@ typedef struct {
  * mode. Both get the same tokens, so the caller's embedder needs no copy. */
 PLAIT_API plait_tensor plait_data2vec_loss(plait_scope student, plait_scope teacher,
                                            plait_tensor tokens, plait_tensor masked,
-                                           const plait_data2vec_options *options);
+                                           const plait_data2vec_loss_options *options);
 
 #endif

@@ -41,17 +41,17 @@ typedef struct {
     double probability; /* that an image is masked at all */
     double min_block;   /* the least area of a block, as a share of the image */
     double max_aspect;  /* a block's shape is log-uniform in [1 / max_aspect, max_aspect] */
-} plait_block_mask_options;
+} plait_mask_blocks_options;
 
 /* The defaults are BEiT's: 75 of 196 patches, in blocks of 16 or more. */
-#define PLAIT_BLOCK_MASK(...)                                                                      \
-    PLAIT_OPTIONS(plait_block_mask_options, .ratio = 75.0 / 196, .probability = 1,                 \
+#define PLAIT_MASK_BLOCKS(...)                                                                     \
+    PLAIT_OPTIONS(plait_mask_blocks_options, .ratio = 75.0 / 196, .probability = 1,                \
                   .min_block = 16.0 / 196, .max_aspect = 1 / 0.3, __VA_ARGS__)
 
 /* Hides round(ratio P) patches in rectangles, which may overlap. The last one is cut short to meet
  * that count. In a sequence the blocks are spans. */
 PLAIT_API plait_tensor plait_mask_blocks(plait_scope scope, plait_patch_grid grid,
-                                         const plait_block_mask_options *options);
+                                         const plait_mask_blocks_options *options);
 
 typedef struct {
     size_t size;
@@ -59,10 +59,10 @@ typedef struct {
     double min_target, max_target;   /* a target's share of the image is uniform between these, */
     double min_aspect, max_aspect;   /* and so is its height over its width */
     double min_context, max_context; /* the share of the context's block, shaped like the image */
-} plait_jepa_mask_options;
+} plait_mask_jepa_options;
 
-#define PLAIT_JEPA_MASK(...)                                                                       \
-    PLAIT_OPTIONS(plait_jepa_mask_options, .targets = 4, .min_target = 0.15, .max_target = 0.2,    \
+#define PLAIT_MASK_JEPA(...)                                                                       \
+    PLAIT_OPTIONS(plait_mask_jepa_options, .targets = 4, .min_target = 0.15, .max_target = 0.2,    \
                   .min_aspect = 0.75, .max_aspect = 1.5, .min_context = 0.85, .max_context = 1,    \
                   __VA_ARGS__)
 
@@ -75,7 +75,7 @@ typedef struct {
 /* I-JEPA's target blocks, and a context block less the targets. On a grid of a few patches the
  * targets may leave an image no context. MASK_RATIO if they always would. */
 PLAIT_API plait_jepa_masks plait_mask_jepa(plait_scope scope, plait_patch_grid grid,
-                                           const plait_jepa_mask_options *options);
+                                           const plait_mask_jepa_options *options);
 
 /* From bool [..., P] to i32 [..., length]: the first positions where `mask` holds, in order, and
  * then -1, for which plait_gather gives 0. */

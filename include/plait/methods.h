@@ -131,13 +131,10 @@ typedef struct {
 
 /* Fills in the defaults for a method and a backbone (NULL for the method's usual one). They are the
  * paper's if both sides of the images are above 64 pixels, and otherwise suit short runs. Queues
- * and sets of prototypes shrink with the data set. The caller sets recipe->size first. The names
- * that it stores are static. */
-PLAIT_API plait_status plait_recipe_defaults_for(const char *method, const char *backbone,
-                                                 const plait_task *options, plait_recipe *recipe);
-/* The same for PLAIT_TASK(): grey images of 28 x 28. */
+ * and sets of prototypes shrink with the data set. A NULL task is PLAIT_TASK(): grey images of
+ * 28 x 28. The caller sets recipe->size first. The names that it stores are static. */
 PLAIT_API plait_status plait_recipe_defaults(const char *method, const char *backbone,
-                                             plait_recipe *recipe);
+                                             const plait_task *task, plait_recipe *recipe);
 
 /* Puts one of the method's own settings in recipe->settings, having checked it. The names that it
  * stores are static. */
@@ -173,15 +170,15 @@ typedef struct {
 
 /* Call it before each epoch, counted from 0, once the step is compiled. Most methods do nothing;
  * those that cluster the data set do it here. `images` is all of it, so its count is the recipe's
- * image_count (LENGTH). `order` [count] holds the positions of the images that the epoch
- * is to visit, and the method may replace them.
+ * image_count (LENGTH). `order` [count] holds the positions of the images that the epoch is to
+ * visit, and the method may replace them.
  *
  * If the options have a group, every rank calls it, with the same images and the whole `order`. The
  * ranks share out the encoding, and rank 0 clusters. All end with the same store and order, or all
  * fail. */
 PLAIT_API plait_status plait_recipe_start_epoch(const plait_recipe *recipe, plait_store *store,
-                                                const plait_compile_options *options,
                                                 const plait_image_source *images, int64_t epoch,
+                                                const plait_compile_options *options,
                                                 int64_t *order);
 
 /* Builds the encoder that is the recipe's result, for inference: from any number of stored images
@@ -202,19 +199,20 @@ PLAIT_API plait_status plait_recipe_width(const plait_recipe *recipe, int64_t *w
  * fewer if they are few or the encoder is large. Images after the last whole batch are not used. If
  * it fails or is cancelled, the statistics stay as they were. */
 PLAIT_API plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_store *store,
-                                              const plait_compile_options *options,
-                                              const plait_image_source *images);
+                                              const plait_image_source *images,
+                                              const plait_compile_options *options);
 
 /* Writes one row of D features for each image, in order: `features` is [count, D]. */
 PLAIT_API plait_status plait_recipe_embed(const plait_recipe *recipe, plait_store *store,
-                                          const plait_compile_options *options,
-                                          const plait_image_source *images, float *features);
+                                          const plait_image_source *images,
+                                          const plait_compile_options *options, float *features);
 
-/* Writes each image's likeliest class: `classes` is [count]. ARGUMENT unless the method classifies.
- */
+/* Writes each image's likeliest class to `classes` [count]. ARGUMENT unless the method
+ * `classifies`. */
 PLAIT_API plait_status plait_recipe_classify(const plait_recipe *recipe, plait_store *store,
+                                             const plait_image_source *images,
                                              const plait_compile_options *options,
-                                             const plait_image_source *images, int32_t *classes);
+                                             int32_t *classes);
 
 /* ---- Images and texts together ----
  *
@@ -223,8 +221,9 @@ PLAIT_API plait_status plait_recipe_classify(const plait_recipe *recipe, plait_s
  */
 
 PLAIT_API plait_status plait_recipe_project_images(const plait_recipe *recipe, plait_store *store,
+                                                   const plait_image_source *images,
                                                    const plait_compile_options *options,
-                                                   const plait_image_source *images, float *rows);
+                                                   float *rows);
 
 typedef struct {
     size_t size;
@@ -237,14 +236,16 @@ typedef struct {
 
 /* ARGUMENT, naming the text, for one that plait_text_encoder would give NaN for. */
 PLAIT_API plait_status plait_recipe_project_texts(const plait_recipe *recipe, plait_store *store,
+                                                  const plait_texts *texts,
                                                   const plait_compile_options *options,
-                                                  const plait_texts *texts, float *rows);
+                                                  float *rows);
 
 /* Writes for each image the class whose prompts' mean row has the highest cosine with it. CLASSES
  * for a negative label, or if a class below the highest has no prompt. */
 PLAIT_API plait_status plait_recipe_zero_shot(const plait_recipe *recipe, plait_store *store,
-                                              const plait_compile_options *options,
                                               const plait_image_source *images,
-                                              const plait_texts *prompts, int32_t *classes);
+                                              const plait_texts *prompts,
+                                              const plait_compile_options *options,
+                                              int32_t *classes);
 
 #endif

@@ -20,8 +20,7 @@ typedef struct {
 #define PLAIT_SCHEDULE(...) PLAIT_OPTIONS(plait_schedule_options, .from = 1, __VA_ARGS__)
 
 /* An f64 scalar that follows plait_step_count. By default it is a cosine from 1 to 0. It counts
- * every step, also one that is rejected or only accumulates; an update takes its own step's value.
- */
+ * every step, even one that is rejected or only accumulates. An update takes its step's value. */
 PLAIT_API plait_tensor plait_schedule(plait_graph *graph, const plait_schedule_options *options);
 
 /* ---- Optimizers ---- */
@@ -36,12 +35,13 @@ typedef enum {
 /* "adamw", "sgd", "lars" or "adam"; NULL past the last. */
 PLAIT_API const char *plait_optimizer_name(plait_optimizer_kind kind);
 
-#define PLAIT_MAX_GROUPS 4096
-#define PLAIT_LEAST_LOSS_SCALE (1.0 / 16384)
+#define PLAIT_MAX_PARAMETER_GROUPS 4096
+#define PLAIT_MIN_LOSS_SCALE (1.0 / 16384)
 
 /* Settings for the parameters under a scope, or for the one whose full name is the scope's path.
  * Only the most specific group counts. One that matches no parameter is an ARGUMENT error. */
 typedef struct {
+    size_t size; /* the same in a whole array, whose stride it is */
     plait_scope scope;
     double lr_scale;    /* multiplies lr */
     double decay_scale; /* multiplies weight_decay */
@@ -53,9 +53,10 @@ typedef struct {
     bool unscheduled;       /* lr ignores the optimizer's schedule */
 } plait_parameter_group;
 
-/* An element of an array of groups: PLAIT_GROUP(encoder, .lr_scale = 0.1). */
-#define PLAIT_GROUP(...)                                                                           \
-    PLAIT_VALUE(plait_parameter_group, .lr_scale = 1, .decay_scale = 1, .scope = __VA_ARGS__)
+/* An element of an array of groups: PLAIT_PARAMETER_GROUP(encoder, .lr_scale = 0.1). */
+#define PLAIT_PARAMETER_GROUP(...)                                                                 \
+    PLAIT_VALUE(plait_parameter_group, .size = sizeof(plait_parameter_group), .lr_scale = 1,       \
+                .decay_scale = 1, .scope = __VA_ARGS__)
 
 typedef struct {
     size_t size;

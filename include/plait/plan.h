@@ -14,7 +14,7 @@
 #define PLAIT_MAX_STREAMS 16
 #define PLAIT_MAX_POSTED 4
 #define PLAIT_MAX_TRACE_STEPS 1000
-#define PLAIT_PROFILED_STEPS 100
+#define PLAIT_MAX_PROFILED_STEPS 100
 
 typedef struct plait_plan plait_plan;
 
@@ -71,8 +71,7 @@ typedef struct {
      * compiling fails with MEMORY, and the message gives the least budget that does. The reference
      * has no plan, and ignores it. */
     int64_t memory;
-    int trace_steps; /* time every kernel of this many steps after the first, for plait_plan_trace
-                      */
+    int trace_steps; /* for plait_plan_trace: time the kernels of so many steps after the first */
 
     /* For a graph of several ranks, as many processes; the plan keeps a reference. Compiling fails
      * on all if it does on one, or if their steps, states or kinds of machine differ (GROUP). */
@@ -185,7 +184,7 @@ typedef enum {
  * next dump or its end. NO_TOOL if SVG is asked for and Graphviz is missing or fails. */
 PLAIT_API plait_status plait_plan_dump(plait_plan *plan, plait_format format, const char **text);
 /* Each kernel's share of a step's time, as TEXT or JSON that lives as a dump does. The CPU times
- * the PLAIT_PROFILED_STEPS steps after the first, and a GPU its trace_steps. Where no step was
+ * up to PLAIT_MAX_PROFILED_STEPS steps after the first, and a GPU its trace_steps. If no step was
  * timed, the shares come from a model, and the result says so. */
 PLAIT_API plait_status plait_plan_profile(plait_plan *plan, plait_format format, const char **text);
 /* Writes the generated .c or .ptx files into `directory`, which is created if need be. */

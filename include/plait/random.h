@@ -44,7 +44,7 @@ PLAIT_API plait_tensor plait_batch_shuffle(plait_scope scope, int64_t count);
 /* i32: the positions that sort `x`, smallest first. Ties keep their order, and NaN comes last. */
 PLAIT_API plait_tensor plait_argsort(plait_tensor x, int axis);
 /* i32: where each element lands in that order. */
-PLAIT_API plait_tensor plait_ranks(plait_tensor x, int axis);
+PLAIT_API plait_tensor plait_sorted_places(plait_tensor x, int axis);
 /* Element i is the sum of elements 0 to i. */
 PLAIT_API plait_tensor plait_cumsum(plait_tensor x, int axis);
 

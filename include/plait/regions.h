@@ -10,13 +10,12 @@
 
 typedef struct {
     size_t size;
-    int height, width; /* the bins */
-    double scale;      /* cells of the map for a pixel of the boxes: 1 / its stride */
+    int64_t height, width; /* the bins */
+    double scale;          /* cells of the map for a pixel of the boxes: 1 / its stride */
     /* A bin is the mean of samples x samples bilinear samples. With 0 they are at most a cell
      * apart; the work then grows with the map's area, and memory with R * height * W * C. */
     int samples;
-    /* Cells have their centres at 0.5, 1.5 and on, not 0 and 1, and boxes are not widened to one.
-     */
+    /* Cells are centred at 0.5, 1.5 and on, not at 0 and 1, and no box is widened to a cell. */
     bool aligned;
     plait_tensor present; /* optional bool [N, R]: false for padding, which gives zeros */
     /* Leaves out the check for BOX, which is a host node. A bad box then gives finite values. */

@@ -41,11 +41,11 @@ PLAIT_API plait_status plait_store_write(plait_store *store, const char *name, p
 /* Writes every tensor of `other` but its seed. On failure the store is unchanged. */
 PLAIT_API plait_status plait_store_update(plait_store *store, plait_store *other);
 
-/* Text that is saved with the tensors. plait_store_get_metadata gives NULL for an unknown key, or
- * a string that lives until the key is set again. */
+/* Text that is saved with the tensors. plait_store_metadata gives NULL for an unknown key, or a
+ * string that lives until the key is set again. */
 PLAIT_API plait_status plait_store_set_metadata(plait_store *store, const char *key,
                                                 const char *value);
-PLAIT_API const char *plait_store_get_metadata(const plait_store *store, const char *key);
+PLAIT_API const char *plait_store_metadata(const plait_store *store, const char *key);
 
 /* Fails with NON_FINITE, naming it, if a parameter holds NaN or infinity: the store is spoiled. */
 PLAIT_API plait_status plait_store_check(plait_store *store);

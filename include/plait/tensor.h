@@ -188,9 +188,8 @@ typedef struct {
     size_t size;
     double scale;      /* finite; 0 for 1 / sqrt(D) */
     plait_tensor bias; /* optional; broadcasts to the scores, and has a gradient */
-    plait_tensor
-        mask;    /* optional bool; broadcasts to the scores, and is true for pairs that count */
-    bool causal; /* query i sees keys 0 to i only */
+    plait_tensor mask; /* optional bool; broadcasts likewise, and is true for pairs that count */
+    bool causal;       /* query i sees keys 0 to i only */
 } plait_attention_options;
 
 #define PLAIT_ATTENTION(...) PLAIT_OPTIONS(plait_attention_options, __VA_ARGS__)

@@ -38,8 +38,7 @@ PLAIT_API int64_t plait_tokenizer_vocabulary(const plait_tokenizer *tokenizer);
 
 /* Writes `ids` [context]: the start, the text's tokens, the end, and zeros. A text that is too long
  * is cut short, and keeps the end. `length` may be NULL, or gets the context that all of the text
- * needs. The text is UTF-8, where an invalid byte counts as U+FFFD. ARGUMENT for a context below 2.
- */
+ * needs. The text is UTF-8, where an invalid byte counts as U+FFFD. ARGUMENT if context < 2. */
 PLAIT_API plait_status plait_tokenize(const plait_tokenizer *tokenizer, const char *text,
                                       size_t bytes, int32_t *ids, int64_t context, int64_t *length);
 
@@ -48,7 +47,8 @@ PLAIT_API plait_status plait_tokenize(const plait_tokenizer *tokenizer, const ch
 typedef struct {
     size_t size;
     int64_t vocabulary;
-    int width, depth;
+    int64_t width;
+    int depth;
     int heads;         /* 0 for as many of 64 features as fit */
     int64_t end_token; /* its id; 0 for each text's highest, as with plait_tokenize */
     plait_activation activation;

@@ -40,8 +40,9 @@ typedef struct {
     PLAIT_OPTIONS(plait_multi_head_options, .fill = PLAIT_FILL_NORMAL, .qkv_bias = true,           \
                   __VA_ARGS__)
 
-/* [..., T, D] to the same shape. State: the linear layers "qkv", whose rows are [3, heads, D /
- * heads], and "proj". HEAD_COUNT if heads is below 1, and HEAD_SPLIT if it does not divide D. */
+/* [..., T, D] to the same shape. State: the linear layers "qkv", whose rows are
+ * [3, heads, D / heads], and "proj". HEAD_COUNT if heads is below 1, and HEAD_SPLIT if it does not
+ * divide D. */
 PLAIT_API plait_tensor plait_multi_head(plait_scope scope, plait_tensor x, int heads,
                                         const plait_multi_head_options *options);
 
@@ -79,8 +80,7 @@ typedef struct {
                   .qkv_bias = true, __VA_ARGS__)
 
 /* [N, T, D] to the same shape: x += ls1(attn(norm1(x))), then x += ls2(mlp(norm2(x))). These are
- * the names of its children; "ls1" and "ls2" hold "gamma" [D]. The errors are those of its parts.
- */
+ * the names of its children; "ls1" and "ls2" hold "gamma" [D]. It has its parts' errors. */
 PLAIT_API plait_tensor plait_transformer_block(plait_scope scope, plait_tensor x, int heads,
                                                const plait_transformer_block_options *options);
 

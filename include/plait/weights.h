@@ -1,5 +1,4 @@
-/* Moving a backbone's weights between Plait and other libraries, as safetensors files
- * or for ONNX.
+/* Moving a backbone's weights between Plait and other libraries, as safetensors files or for ONNX.
  * Memory comes from the store's allocator. */
 #ifndef PLAIT_WEIGHTS_H
 #define PLAIT_WEIGHTS_H
@@ -26,9 +25,9 @@ typedef struct {
     /* Optional. It hears of each tensor in turn, also in an import that then fails, and must not
      * use the graph or the store. Its strings are never NULL, and last until it returns. */
     void (*report)(void *context, plait_weight_fate fate, const char *name, const char *detail);
-} plait_import_options;
+} plait_import_weights_options;
 
-#define PLAIT_IMPORT(...) PLAIT_OPTIONS(plait_import_options, __VA_ARGS__)
+#define PLAIT_IMPORT_WEIGHTS(...) PLAIT_OPTIONS(plait_import_weights_options, __VA_ARGS__)
 
 /* Writes the file's weights to the states under `backbone`, a scope that one has been built under,
  * and to their copies in the graph, so that a teacher starts equal to its student. Call it before
@@ -43,7 +42,8 @@ typedef struct {
  * tensor other than "mask_token" is missing; WEIGHT_SHAPE, PRECISION or NON_FINITE, naming the
  * tensor; and ARGUMENT if two prefixes fit equally well. */
 PLAIT_API plait_status plait_import_weights(plait_scope backbone, plait_store *store,
-                                            const char *path, const plait_import_options *options);
+                                            const char *path,
+                                            const plait_import_weights_options *options);
 
 /* What a file's shapes say of the options to build its backbone with. */
 typedef struct {
@@ -55,10 +55,12 @@ typedef struct {
 
     /* For CLIP's ViT; otherwise NULL and 0. The name is static, and the sizes override its own. */
     const char *backbone;
-    int width, depth, image_size;
+    int64_t width, image_size;
+    int depth;
 
     /* For a file with a text encoder, the sizes of the method "clip"; otherwise 0. */
-    int projection, vocabulary, context, text_width, text_depth;
+    int64_t projection, vocabulary, context, text_width;
+    int text_depth;
 } plait_weights_info;
 
 /* The caller sets info->size first. The errors are plait_store_load's. */
@@ -77,9 +79,8 @@ PLAIT_API plait_status plait_weights_describe(const char *path, plait_weights_in
 /* Exports the backbone `name` that was built with `options`, for images of the shape [C, H, W],
  * under the scope whose path is `scope`. */
 PLAIT_API plait_status plait_export_backbone(plait_store *store, const char *scope,
-                                             const char *name, plait_shape image,
-                                             const plait_backbone_options *options,
-                                             const char *path);
+                                             const char *name, plait_shape image, const char *path,
+                                             const plait_backbone_options *options);
 
 /* Exports a recipe's encoder from `network`: "online", "target", or NULL for the method's result.
  * The metadata also has "method", "network", and the pixels' "mean" and "std" as JSON lists. */

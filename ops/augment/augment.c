@@ -44,7 +44,7 @@ static bool accept_view(plait_scope scope, plait_tensor images, plait_augment_op
     o->width = o->width ? o->width : plait_dim(images, COLUMN_AXIS);
     return accept_float_type(scope, "dtype", o->dtype) &&
            accept_sides(scope, o->height, o->width) &&
-           accept_range(scope, PLAIT_E_ARGUMENT, "crop", o->crop, 0, PLAIT_CROP_CENTER) &&
+           accept_range(scope, PLAIT_E_ARGUMENT, "crop", o->crop, 0, PLAIT_CROP_CENTRE) &&
            (resizes(o) || accept_window(scope, images, o)) &&
            (!is_given(o->sizes) ||
             accept_table(scope, "sizes", o->sizes, plait_dim(images, SAMPLE_AXIS), 2)) &&

@@ -228,7 +228,7 @@ plait_tensor plait_adjust_hue(plait_tensor images, plait_tensor turns)
     return adjust(images, HUE, turns);
 }
 
-plait_tensor plait_color_jitter(plait_tensor images, plait_tensor amounts, plait_tensor places)
+plait_tensor plait_colour_jitter(plait_tensor images, plait_tensor amounts, plait_tensor places)
 {
     const plait_scope scope = plait_scope_of(images);
     const int64_t samples = plait_dim(images, SAMPLE_AXIS);

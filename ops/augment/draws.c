@@ -103,5 +103,5 @@ plait_tensor plait_batch_shuffle(plait_scope scope, int64_t count)
 {
     const plait_tensor keys = plait_random_bits(scope, plait_batch_index(scope.graph, count));
     /* The ranks of random keys are as random an order as their argsort. */
-    return plait_ranks(plait_batch_gather(keys, 0), 0);
+    return plait_sorted_places(plait_batch_gather(keys, 0), 0);
 }

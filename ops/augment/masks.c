@@ -61,7 +61,7 @@ plait_shuffled_mask plait_mask_exact(plait_scope scope, plait_patch_grid grid, d
                      ratio, patches);
         return refused;
     }
-    const plait_tensor ranks = plait_ranks(draw(scope, grid, patches), 1);
+    const plait_tensor ranks = plait_sorted_places(draw(scope, grid, patches), 1);
     return (plait_shuffled_mask){
         .mask = plait_less_equal(plait_like(ranks, (double)kept), ranks),
         .kept = invert_ranks(ranks, 1, kept),
@@ -79,7 +79,7 @@ plait_tensor plait_mask_cells(plait_scope scope, plait_patch_grid grid, int64_t 
                             " patches",
                             cell, grid.rows, grid.columns);
     const int64_t rows = grid.rows / cell, columns = grid.columns / cell;
-    const plait_tensor ranks = plait_ranks(draw(scope, grid, rows * columns), 1);
+    const plait_tensor ranks = plait_sorted_places(draw(scope, grid, rows * columns), 1);
     const double count = ceil((double)(rows * columns) * ratio - SLACK);
     const plait_tensor cells = plait_reshape(plait_less(ranks, plait_like(ranks, count)),
                                              PLAIT_SHAPE(-1, rows, 1, columns, 1));
@@ -135,7 +135,7 @@ static plait_tensor place_blocks(plait_scope scope, plait_patch_grid grid, plait
 
 /* ---- Block masks ---- */
 
-static bool accept_blocks(plait_scope scope, const plait_block_mask_options *o)
+static bool accept_blocks(plait_scope scope, const plait_mask_blocks_options *o)
 {
     return accept_ratio(scope, "ratio", o->ratio, 0) &&
            (o->max_ratio == 0 || accept_ratio(scope, "max_ratio", o->max_ratio, o->ratio)) &&
@@ -146,7 +146,7 @@ static bool accept_blocks(plait_scope scope, const plait_block_mask_options *o)
 
 /* [M, 1]: how many patches each image hides. */
 static plait_tensor draw_counts(plait_scope scope, plait_patch_grid grid,
-                                const plait_block_mask_options *o)
+                                const plait_mask_blocks_options *o)
 {
     const double patches = (double)patches_of(grid);
     const plait_tensor u = draw(scope, grid, 2);
@@ -169,9 +169,9 @@ static plait_tensor draw_areas(plait_scope scope, plait_patch_grid grid, plait_t
 /* All blocks are drawn at once. Patches are ordered by the first block that covers them, and so
  * many are hidden as the count says. */
 plait_tensor plait_mask_blocks(plait_scope scope, plait_patch_grid grid,
-                               const plait_block_mask_options *options)
+                               const plait_mask_blocks_options *options)
 {
-    plait_block_mask_options o = *PLAIT_BLOCK_MASK();
+    plait_mask_blocks_options o = *PLAIT_MASK_BLOCKS();
     if (!accept_options(scope, &o, options) || !accept_grid(scope, grid) ||
         !accept_blocks(scope, &o))
         return poisoned(scope);
@@ -192,14 +192,14 @@ plait_tensor plait_mask_blocks(plait_scope scope, plait_patch_grid grid,
     const plait_tensor priority = plait_reshape(
         affine(plait_iota(scope.graph, PLAIT_F32, blocks), -1, (double)blocks), PLAIT_SHAPE(-1, 1));
     const plait_tensor earliness = plait_reduce_max(plait_mul(inside, priority), PLAIT_AXES(1));
-    const plait_tensor ranks =
-        plait_ranks(plait_neg(plait_reshape(earliness, PLAIT_SHAPE(-1, patches_of(grid)))), 1);
+    const plait_tensor ranks = plait_sorted_places(
+        plait_neg(plait_reshape(earliness, PLAIT_SHAPE(-1, patches_of(grid)))), 1);
     return plait_less(ranks, plait_cast(count, PLAIT_I32));
 }
 
 /* ---- I-JEPA ---- */
 
-static bool accept_jepa(plait_scope scope, const plait_jepa_mask_options *o)
+static bool accept_jepa(plait_scope scope, const plait_mask_jepa_options *o)
 {
     return accept_range(scope, PLAIT_E_ARGUMENT, "targets", o->targets, 1, MAX_TARGETS) &&
            accept_ratio(scope, "min_target", o->min_target, 0) &&
@@ -217,14 +217,14 @@ static double side_bound(double squared, int64_t limit, int direction)
     return fmin(fmax(round(sqrt(squared) * (1 + direction * 1e-5)), 1), (double)limit);
 }
 
-static int64_t fewest_in_target(plait_patch_grid grid, const plait_jepa_mask_options *o)
+static int64_t fewest_in_target(plait_patch_grid grid, const plait_mask_jepa_options *o)
 {
     const double area = o->min_target * (double)patches_of(grid);
     return (int64_t)(side_bound(area * o->min_aspect, grid.rows, -1) *
                      side_bound(area / o->max_aspect, grid.columns, -1));
 }
 
-static int64_t most_in_target(plait_patch_grid grid, const plait_jepa_mask_options *o)
+static int64_t most_in_target(plait_patch_grid grid, const plait_mask_jepa_options *o)
 {
     const double area = o->max_target * (double)patches_of(grid);
     const int tallest = (int)side_bound(area * o->max_aspect, grid.rows, 1);
@@ -238,7 +238,7 @@ static int64_t most_in_target(plait_patch_grid grid, const plait_jepa_mask_optio
 }
 
 static plait_tensor draw_targets(plait_scope scope, plait_patch_grid grid,
-                                 const plait_jepa_mask_options *o)
+                                 const plait_mask_jepa_options *o)
 {
     const double patches = (double)patches_of(grid);
     const plait_tensor area =
@@ -250,7 +250,7 @@ static plait_tensor draw_targets(plait_scope scope, plait_patch_grid grid,
 }
 
 static plait_tensor draw_context(plait_scope scope, plait_patch_grid grid,
-                                 const plait_jepa_mask_options *o)
+                                 const plait_mask_jepa_options *o)
 {
     const plait_tensor share = between(draw(scope, grid, 1), o->min_context, o->max_context);
     const double rows = (double)grid.rows, columns = (double)grid.columns;
@@ -259,10 +259,10 @@ static plait_tensor draw_context(plait_scope scope, plait_patch_grid grid,
 }
 
 plait_jepa_masks plait_mask_jepa(plait_scope scope, plait_patch_grid grid,
-                                 const plait_jepa_mask_options *options)
+                                 const plait_mask_jepa_options *options)
 {
     const plait_jepa_masks refused = {poisoned(scope), poisoned(scope)};
-    plait_jepa_mask_options o = *PLAIT_JEPA_MASK();
+    plait_mask_jepa_options o = *PLAIT_MASK_JEPA();
     if (!accept_options(scope, &o, options) || !accept_grid(scope, grid) || !accept_jepa(scope, &o))
         return refused;
     const int64_t patches = patches_of(grid), longest = patches - fewest_in_target(grid, &o);

@@ -197,13 +197,13 @@ plait_tensor apply_operation(plait_tensor levels, plait_tensor operation, plait_
     const task t = {levels, operation, magnitude};
     const plait_tensor moves = is_from_to(t, PLAIT_IMAGE_SHEAR_X, PLAIT_IMAGE_ROTATE);
     const plait_tensor looks_up = is_from_to(t, PLAIT_IMAGE_BRIGHTNESS, PLAIT_IMAGE_INVERT);
-    const plait_tensor grey = only_if(is_from_to(t, PLAIT_IMAGE_COLOR, PLAIT_IMAGE_CONTRAST),
+    const plait_tensor grey = only_if(is_from_to(t, PLAIT_IMAGE_COLOUR, PLAIT_IMAGE_CONTRAST),
                                       plait_floor(grey_of(split_planes(real(levels)))), 0);
     const plait_tensor entries =
         plait_gather(table_of(t, grey), COLUMN_AXIS, plait_cast(levels, PLAIT_I32));
     plait_tensor y = plait_where(looks_up, entries, levels);
     if (plait_dim(levels, CHANNEL_AXIS) == COLOURS)
-        y = plait_where(is(t, PLAIT_IMAGE_COLOR),
+        y = plait_where(is(t, PLAIT_IMAGE_COLOUR),
                         plait_cast(blend(t, real(levels), grey), PLAIT_U8), y);
     y = plait_where(is(t, PLAIT_IMAGE_SHARPNESS), plait_cast(sharpened(t), PLAIT_U8), y);
     return plait_where(moves, moved(t, moves), y);

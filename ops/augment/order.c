@@ -44,7 +44,7 @@ static plait_tensor precedes(plait_tensor a, plait_tensor b)
     return plait_and(plait_equal(a, a), plait_not(plait_less_equal(b, a)));
 }
 
-plait_tensor plait_ranks(plait_tensor x, int axis)
+plait_tensor plait_sorted_places(plait_tensor x, int axis)
 {
     plait_shape folded;
     if (!accept_axis(x, axis, &folded))
@@ -71,7 +71,7 @@ plait_tensor invert_ranks(plait_tensor ranks, int axis, int64_t length)
 
 plait_tensor plait_argsort(plait_tensor x, int axis)
 {
-    return invert_ranks(plait_ranks(x, axis), axis, plait_dim(x, axis));
+    return invert_ranks(plait_sorted_places(x, axis), axis, plait_dim(x, axis));
 }
 
 plait_tensor plait_cumsum(plait_tensor x, int axis)

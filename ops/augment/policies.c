@@ -1,6 +1,4 @@
 /* The published pipelines, by name. */
-#include <string.h>
-
 #include "ops/support.h"
 
 enum { LARGEST_UNBLURRED = 32 };
@@ -129,24 +127,17 @@ const char *plait_policy_name(size_t position)
 plait_status plait_augment_policy(const char *name, int64_t height, int64_t width,
                                   plait_augment_options *options)
 {
-    plait_augment_options o = *PLAIT_AUGMENT();
     size_t position = 0;
-    if (!options)
-        return plait_fail(PLAIT_E_ARGUMENT, "options is NULL");
-    plait_status status = plait_read_options(&o, options); /* which checks their size */
-    if (status == PLAIT_OK)
-        status = find_name("the policy", name, plait_policy_name, &position);
+    const plait_status status = find_name("the policy", name, plait_policy_name, &position);
     if (status != PLAIT_OK)
         return status;
     if (height < 1 || width < 1)
         return plait_fail(PLAIT_E_IMAGE_SIZE,
                           "the views are %lld x %lld, but must be at least 1 x 1",
                           (long long)height, (long long)width);
-    o = *PLAIT_AUGMENT(.height = height, .width = width);
+    plait_augment_options o = *PLAIT_AUGMENT(.height = height, .width = width);
     policies[position].apply(&o);
     if (height <= LARGEST_UNBLURRED || width <= LARGEST_UNBLURRED)
         o.blur = o.second_blur = 0;
-    o.size = options->size;
-    memcpy(options, &o, o.size);
-    return PLAIT_OK;
+    return give_struct("options", options, &o);
 }

@@ -181,7 +181,7 @@ static plait_tensor middle(plait_tensor x, int axis, int64_t size)
     return plait_slice(x, axis, start, start + size, 1);
 }
 
-plait_tensor plait_center_crop(plait_tensor images, int64_t height, int64_t width)
+plait_tensor plait_centre_crop(plait_tensor images, int64_t height, int64_t width)
 {
     const plait_scope scope = plait_scope_of(images);
     if (!accept_images(scope, images) ||

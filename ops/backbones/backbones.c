@@ -104,7 +104,7 @@ static bool accept_settings(plait_scope scope, const backbone *b, const plait_ba
         return REFUSE(scope, PLAIT_E_ARGUMENT, "%s has no patches to mask or to keep", b->name);
     return accept_range(scope, PLAIT_E_ARGUMENT, "stem", o->stem, 0, PLAIT_STEM_LARGE) &&
            accept_at_least(scope, PLAIT_E_IMAGE_SIZE, "image_size", (double)o->image_size, 0) &&
-           accept_range(scope, PLAIT_E_FEATURE_DIM, "width", o->width, 0, MAX_WIDTH) &&
+           accept_range(scope, PLAIT_E_FEATURE_DIM, "width", (double)o->width, 0, MAX_WIDTH) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "depth", o->depth, 0, PLAIT_MAX_STAGES) &&
            accept_at_least(scope, PLAIT_E_HEAD_COUNT, "heads", o->heads, 0) &&
            accept_at_least(scope, PLAIT_E_PATCH_SIZE, "patch", o->patch, 0) &&
@@ -132,26 +132,24 @@ static void build(plait_scope scope, const backbone *b, plait_tensor images,
 void plait_backbone_features(plait_scope scope, const char *name, plait_tensor images,
                              const plait_backbone_options *options, plait_features *features)
 {
-    if (!features) {
-        plait_refuse(scope, PLAIT_E_ARGUMENT, "features is NULL");
-        return;
-    }
-    *features = (plait_features){0};
+    plait_features found = {.size = sizeof found};
     plait_backbone_options o = *PLAIT_BACKBONE();
     size_t position = 0;
     if (accept_options(scope, &o, options) &&
         accept_status(scope, find_name("backbone", name, plait_backbone_name, &position)) &&
         accept_floats(scope, "the input", images, 4, 4) &&
         accept_settings(scope, &backbones[position], &o))
-        build(scope, &backbones[position], images, o, features);
-    if (!plait_valid(features->pooled))
-        *features = (plait_features){.pooled = poisoned(scope), .tokens = poisoned(scope)};
+        build(scope, &backbones[position], images, o, &found);
+    if (!plait_valid(found.pooled))
+        found = (plait_features){
+            .size = sizeof found, .pooled = poisoned(scope), .tokens = poisoned(scope)};
+    accept_status(scope, give_struct("features", features, &found));
 }
 
 plait_tensor plait_backbone(plait_scope scope, const char *name, plait_tensor images,
                             const plait_backbone_options *options)
 {
-    plait_features features;
+    plait_features features = {.size = sizeof features};
     plait_backbone_features(scope, name, images, options, &features);
     return features.pooled;
 }

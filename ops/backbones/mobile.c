@@ -6,7 +6,7 @@
  * As in timm, they are the nearest multiple of 8 that is not a tenth too few. */
 static int64_t scaled(const plait_backbone_options *o, int own, int published)
 {
-    const double exact = (double)published * o->width / own;
+    const double exact = (double)published * (double)o->width / own;
     const double nearest = fmax(floor(exact / 8 + 0.5), 1) * 8;
     return (int64_t)(nearest < 0.9 * exact ? nearest + 8 : nearest);
 }

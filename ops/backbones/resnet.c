@@ -62,7 +62,7 @@ static void resnet(plait_scope scope, plait_tensor x, const plait_backbone_optio
         for (int i = 0; i < stage_depth(o, depths[stage]); i++) {
             const plait_scope block = numbered_scope(layer, "", i);
             const int stride = stage > 0 && i == 0 ? 2 : 1;
-            plait_tensor y = branch(block, x, style, (int64_t)o->width << stage, stride);
+            plait_tensor y = branch(block, x, style, o->width << stage, stride);
             y = plait_drop_path(block, y, next_drop_rate(&drops));
             x = plait_relu(plait_add(y, shortcut(block, x, style, plait_dim(y, 1), stride)));
         }

@@ -162,7 +162,9 @@ static plait_tensor stages(const swin *s, plait_scope layers, plait_tensor x,
                            plait_features *features)
 {
     const plait_backbone_options *o = s->o;
-    const int heads = o->heads ? o->heads : o->width % HEAD_WIDTH ? 1 : o->width / HEAD_WIDTH;
+    const int heads = o->heads                ? o->heads
+                      : o->width % HEAD_WIDTH ? 1
+                                              : (int)(o->width / HEAD_WIDTH);
     if (!accept_heads(layers, heads, o->width))
         return poisoned(layers);
     drop_schedule drops = drop_schedule_for(o, DEPTHS, STAGES);

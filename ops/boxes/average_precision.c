@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     plait_objects found, truth;
-    plait_ap_options options;
+    plait_average_precision_options options;
     entry *entries;
     int64_t count;
     bool *taken; /* by true slot */
@@ -179,7 +179,7 @@ static plait_status check_set(const char *name, const plait_objects *set, bool b
 
 static plait_status check_call(const tally *t, const double *precision)
 {
-    const plait_ap_options *o = &t->options;
+    const plait_average_precision_options *o = &t->options;
     if (!precision)
         return plait_fail(PLAIT_E_ARGUMENT, "precision is NULL");
     if (!(o->iou >= 0 && o->iou <= 1))
@@ -202,9 +202,10 @@ static void carve_tally(tally *t, carver *memory)
 }
 
 plait_status plait_average_precision(plait_objects found, plait_objects truth,
-                                     const plait_ap_options *options, double *precision)
+                                     const plait_average_precision_options *options,
+                                     double *precision)
 {
-    tally t = {.found = found, .truth = truth, .options = *PLAIT_AP()};
+    tally t = {.found = found, .truth = truth, .options = *PLAIT_AVERAGE_PRECISION()};
     plait_status status = plait_read_options(&t.options, options);
     status = status ? status : check_call(&t, precision);
     if (status)

@@ -7,10 +7,10 @@ static plait_tensor row_sums(plait_tensor x)
     return plait_sum(x, PLAIT_AXES(-1));
 }
 
-static bool accept_dino(plait_scope scope, plait_dino_options *o, const plait_dino_options *given,
-                        int64_t prototypes)
+static bool accept_dino(plait_scope scope, plait_dino_loss_options *o,
+                        const plait_dino_loss_options *given, int64_t prototypes)
 {
-    *o = *PLAIT_DINO();
+    *o = *PLAIT_DINO_LOSS();
     if (!accept_options(scope, o, given) || !accept_prototype_count(scope, prototypes) ||
         !accept_positive(scope, PLAIT_E_TEMPERATURE, "student_temperature",
                          o->student_temperature) ||
@@ -49,10 +49,10 @@ static void dino_backward(plait_tensor dy, const plait_tensor *inputs, const pla
 }
 
 plait_tensor plait_dino_loss(plait_tensor student, plait_tensor teacher,
-                             const plait_dino_options *options)
+                             const plait_dino_loss_options *options)
 {
     const plait_scope scope = loss_scope(student);
-    plait_dino_options o;
+    plait_dino_loss_options o;
     if (!accept_floats(scope, "student", student, 2, 2) ||
         !accept_floats(scope, "teacher", teacher, 2, 2) ||
         !accept_same_shape(scope, "teacher", teacher, "student", student) ||
@@ -75,10 +75,10 @@ plait_tensor plait_dino_loss(plait_tensor student, plait_tensor teacher,
 
 plait_tensor plait_prototype_targets(plait_tensor teacher, plait_tensor teacher_prototypes,
                                      plait_tensor student_prototypes,
-                                     const plait_dino_options *options)
+                                     const plait_dino_loss_options *options)
 {
     const plait_scope scope = loss_scope(teacher);
-    plait_dino_options o;
+    plait_dino_loss_options o;
     if (!accept_prototypes(scope, teacher, teacher_prototypes) ||
         !accept_floats(scope, "student_prototypes", student_prototypes, 2, 2) ||
         !accept_same_shape(scope, "student_prototypes", student_prototypes, "teacher_prototypes",

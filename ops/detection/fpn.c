@@ -15,7 +15,7 @@ static bool accept_order(plait_scope scope, const plait_tensor *stages, size_t c
 
 static bool accept_settings(plait_scope scope, const plait_fpn_options *o, size_t count)
 {
-    return accept_at_least(scope, PLAIT_E_FEATURE_DIM, "channels", o->channels, 1) &&
+    return accept_at_least(scope, PLAIT_E_FEATURE_DIM, "channels", (double)o->channels, 1) &&
            accept_at_least(scope, PLAIT_E_ARGUMENT, "extra_levels", o->extra_levels, 0) &&
            accept_range(scope, PLAIT_E_LIMIT, "extra_levels", o->extra_levels, 0,
                         (double)(PLAIT_MAX_ROI_LEVELS - count));
@@ -23,7 +23,7 @@ static bool accept_settings(plait_scope scope, const plait_fpn_options *o, size_
 
 /* What passes down is the sum, before its 3x3 convolution. */
 static plait_pyramid top_down(plait_scope scope, const plait_tensor *stages, int count,
-                              int channels)
+                              int64_t channels)
 {
     const plait_scope laterals = plait_scope_child(scope, "inner_blocks");
     const plait_scope outputs = plait_scope_child(scope, "layer_blocks");

@@ -8,13 +8,13 @@ static plait_tensor in_one_batch(plait_tensor x)
     return plait_reshape(x, PLAIT_SHAPE(-1, plait_dim(x, 2), plait_dim(x, 3), plait_dim(x, 4)));
 }
 
-plait_tensor plait_roi_mask(plait_scope scope, plait_tensor features, int classes,
+plait_tensor plait_roi_mask(plait_scope scope, plait_tensor features, int64_t classes,
                             const plait_roi_mask_options *options)
 {
     plait_roi_mask_options o = *PLAIT_ROI_MASK();
     if (!accept_options(scope, &o, options) || !accept_floats(scope, "features", features, 5, 5) ||
-        !accept_range(scope, PLAIT_E_CLASSES, "classes", classes, 1, PLAIT_MAX_CLASSES) ||
-        !accept_at_least(scope, PLAIT_E_FEATURE_DIM, "channels", o.channels, 1) ||
+        !accept_range(scope, PLAIT_E_CLASSES, "classes", (double)classes, 1, PLAIT_MAX_CLASSES) ||
+        !accept_at_least(scope, PLAIT_E_FEATURE_DIM, "channels", (double)o.channels, 1) ||
         !accept_range(scope, PLAIT_E_ARGUMENT, "depth", o.depth, 0, MOST_TOWER_DEPTH))
         return poisoned(scope);
 
@@ -96,9 +96,9 @@ plait_tensor plait_roi_mask_loss(plait_tensor logits, plait_roi_targets targets)
     const plait_tensor counted =
         only_where(positive, plait_where(known, plait_like(own, 1), plait_like(own, NAN)));
     const plait_tensor count = plait_batch_sum(counted, PLAIT_ALL_AXES);
-    const plait_tensor total =
-        plait_focal_loss(own, only_where(positive, targets.masks),
-                         PLAIT_FOCAL(.alpha = -1, .gamma = 0, .weights = new_axis(counted, -1)));
+    const plait_tensor total = plait_focal_loss(
+        own, only_where(positive, targets.masks),
+        PLAIT_FOCAL_LOSS(.alpha = -1, .gamma = 0, .weights = new_axis(counted, -1)));
     const double cells = (double)(plait_dim(own, 2) * plait_dim(own, 3));
     return plait_div(total, plait_scale(plait_max(count, plait_like(count, 1)), cells));
 }

@@ -22,9 +22,9 @@ static bool accept_levels(plait_scope scope, plait_tensor images, const plait_te
     return true;
 }
 
-static bool accept_settings(plait_scope scope, int classes, const plait_retina_options *o)
+static bool accept_settings(plait_scope scope, int64_t classes, const plait_retina_options *o)
 {
-    return accept_range(scope, PLAIT_E_CLASSES, "classes", classes, 1, PLAIT_MAX_CLASSES) &&
+    return accept_range(scope, PLAIT_E_CLASSES, "classes", (double)classes, 1, PLAIT_MAX_CLASSES) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "depth", o->depth, 0, MOST_TOWER_DEPTH) &&
            accept_at_least(scope, PLAIT_E_ARGUMENT, "anchor_size", o->anchor_size, 1) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "scales", o->scales, 1, PLAIT_MAX_CELL_ANCHORS) &&
@@ -79,7 +79,7 @@ static plait_tensor sizes_of(plait_tensor images)
 }
 
 plait_retina_predictions plait_retina(plait_scope scope, plait_tensor images,
-                                      const plait_tensor *levels, size_t count, int classes,
+                                      const plait_tensor *levels, size_t count, int64_t classes,
                                       const plait_retina_options *options)
 {
     const plait_tensor poison = poisoned(scope);

@@ -69,7 +69,7 @@ plait_tensor plait_retina_loss(plait_retina_predictions predictions, plait_tenso
     plait_retina_predictions p = predictions;
     const plait_scope scope = loss_scope(p.logits);
     plait_retina_loss_options o = *PLAIT_RETINA_LOSS();
-    plait_focal_options focal = *PLAIT_FOCAL();
+    plait_focal_loss_options focal = *PLAIT_FOCAL_LOSS();
     plait_match_anchors_options match = *PLAIT_MATCH_ANCHORS();
     truth t = {boxes, classes, present};
     if (!accept_options(scope, &o, options) || !accept_options(scope, &focal, o.focal) ||

@@ -83,7 +83,7 @@ static span span_along(const regions *r, plait_tensor boxes, int axis)
     const double shift = r->o->aligned ? -0.5 : 0;
     span s = {.start = plait_shift(plait_mul(corner(boxes, axis), scale), shift),
               .cells = by_level(r, plait_dtype_of(boxes), sides),
-              .bins = axis == X ? r->o->width : r->o->height};
+              .bins = (int)(axis == X ? r->o->width : r->o->height)};
     plait_tensor length =
         plait_sub(plait_shift(plait_mul(corner(boxes, axis + 2), scale), shift), s.start);
     if (!r->o->aligned)
@@ -237,8 +237,8 @@ static plait_tensor multiply_levels(const regions *r)
 
 static bool accept_settings(plait_scope scope, const plait_roi_align_options *o)
 {
-    return accept_range(scope, PLAIT_E_IMAGE_SIZE, "height", o->height, 1, MOST_BINS) &&
-           accept_range(scope, PLAIT_E_IMAGE_SIZE, "width", o->width, 1, MOST_BINS) &&
+    return accept_range(scope, PLAIT_E_IMAGE_SIZE, "height", (double)o->height, 1, MOST_BINS) &&
+           accept_range(scope, PLAIT_E_IMAGE_SIZE, "width", (double)o->width, 1, MOST_BINS) &&
            accept_positive(scope, PLAIT_E_ARGUMENT, "scale", o->scale) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "samples", o->samples, 0, PLAIT_MAX_ROI_SAMPLES) &&
            accept_positive(scope, PLAIT_E_ARGUMENT, "canonical_side", o->canonical_side);

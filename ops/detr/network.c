@@ -117,19 +117,22 @@ static plait_tensor box_head(plait_scope scope, plait_tensor x)
 
 /* ---- Checks ---- */
 
-static bool accept_settings(plait_scope scope, int classes, const plait_detr_options *o)
+static bool accept_settings(plait_scope scope, int64_t classes, const plait_detr_options *o)
 {
     if (o->width < 1 || o->width % 4 != 0)
         return REFUSE(scope, PLAIT_E_EMBED_DIM,
-                      "width is %d, but sine positions need a positive multiple of 4", o->width);
-    return accept_at_least(scope, PLAIT_E_CLASSES, "classes", classes, 1) &&
+                      "width is %lld, but sine positions need a positive multiple of 4",
+                      (long long)o->width);
+    return accept_range(scope, PLAIT_E_CLASSES, "classes", (double)classes, 1, PLAIT_MAX_CLASSES) &&
+           accept_range(scope, PLAIT_E_EMBED_DIM, "width", (double)o->width, 4, INT32_MAX) &&
            accept_heads(scope, o->heads, o->width) &&
-           accept_at_least(scope, PLAIT_E_FEATURE_DIM, "hidden", o->hidden, 1) &&
+           accept_at_least(scope, PLAIT_E_FEATURE_DIM, "hidden", (double)o->hidden, 1) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "encoder_depth", o->encoder_depth, 0,
                         PLAIT_MAX_DEPTH) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "decoder_depth", o->decoder_depth, 1,
                         PLAIT_MAX_DEPTH) &&
-           accept_range(scope, PLAIT_E_ARGUMENT, "queries", o->queries, 1, PLAIT_MAX_SORTED) &&
+           accept_range(scope, PLAIT_E_ARGUMENT, "queries", (double)o->queries, 1,
+                        PLAIT_MAX_SORTED) &&
            accept_drop_rate(scope, "dropout", o->dropout);
 }
 
@@ -147,7 +150,7 @@ static bool accept_inputs(plait_scope scope, plait_tensor images, plait_tensor m
 }
 
 plait_detr_predictions plait_detr(plait_scope scope, plait_tensor images, plait_tensor map,
-                                  int classes, const plait_detr_options *options)
+                                  int64_t classes, const plait_detr_options *options)
 {
     plait_detr_options o = *PLAIT_DETR();
     if (!accept_options(scope, &o, options) || !accept_settings(scope, classes, &o) ||
@@ -162,7 +165,7 @@ plait_detr_predictions plait_detr(plait_scope scope, plait_tensor images, plait_
         normal_parameter(scope, "query_positions", map, PLAIT_SHAPE(o.queries, o.width), 1);
     const plait_tensor x = decode(plait_scope_child(scope, "decoder"), queries, memory, &cells, &o);
     const plait_tensor logits =
-        plait_linear(plait_scope_child(scope, "class_head"), x, (int64_t)classes + 1, NULL);
+        plait_linear(plait_scope_child(scope, "class_head"), x, classes + 1, NULL);
     return (plait_detr_predictions){logits, box_head(plait_scope_child(scope, "box_head"), x),
                                     cells.sizes};
 }

@@ -65,13 +65,13 @@ static bool accept_stride(plait_scope scope, int64_t stride, int64_t width)
 }
 
 plait_selected plait_variable_selection(plait_scope scope, plait_tensor rows, int64_t width,
-                                        const plait_selection_options *options)
+                                        const plait_variable_selection_options *options)
 {
-    plait_selection_options o = *PLAIT_SELECTION();
+    plait_variable_selection_options o = *PLAIT_VARIABLE_SELECTION();
     if (!accept_options(scope, &o, options) ||
         !accept_floats(scope, "the input", rows, 1, PLAIT_MAX_RANK) ||
         !accept_range(scope, PLAIT_E_FEATURE_DIM, "width", (double)width, 1, INT_MAX) ||
-        !accept_at_least(scope, PLAIT_E_FEATURE_DIM, "hidden", o.hidden, 0) ||
+        !accept_range(scope, PLAIT_E_FEATURE_DIM, "hidden", (double)o.hidden, 0, INT32_MAX) ||
         !accept_stride(scope, plait_dim(rows, -1), width))
         return (plait_selected){poisoned(scope), poisoned(scope)};
 

@@ -243,10 +243,10 @@ static bool accept_queue(plait_scope scope, plait_tensor queue, plait_tensor fil
 }
 
 plait_tensor plait_moco_loss(plait_tensor queries, plait_tensor keys, plait_tensor queue,
-                             const plait_moco_options *options)
+                             const plait_moco_loss_options *options)
 {
     const plait_scope scope = loss_scope(queries);
-    plait_moco_options o = *PLAIT_MOCO();
+    plait_moco_loss_options o = *PLAIT_MOCO_LOSS();
     if (!accept_options(scope, &o, options) ||
         !accept_twins(scope, "queries", queries, "keys", keys, 2) ||
         !accept_temperature(scope, o.temperature) ||

@@ -153,10 +153,10 @@ static bool accept_targets(plait_scope scope, plait_tensor targets, plait_tensor
 }
 
 plait_tensor plait_focal_loss(plait_tensor logits, plait_tensor targets,
-                              const plait_focal_options *options)
+                              const plait_focal_loss_options *options)
 {
     const plait_scope scope = loss_scope(logits);
-    plait_focal_options o = *PLAIT_FOCAL();
+    plait_focal_loss_options o = *PLAIT_FOCAL_LOSS();
     if (!accept_floats(scope, "logits", logits, 1, PLAIT_MAX_RANK) ||
         !accept_targets(scope, targets, logits) || !accept_options(scope, &o, options) ||
         (is_given(o.weights) &&

@@ -62,7 +62,7 @@ plait_tensor plait_masked_loss(plait_tensor predictions, plait_tensor targets, p
         !accept_floats(scope, "targets", targets, 1, PLAIT_MAX_RANK) ||
         !accept_same_shape(scope, "targets", targets, "predictions", predictions))
         return poisoned(scope);
-    targets = plait_stop_gradient(o.standardise ? standardised_patches(scope, targets) : targets);
+    targets = plait_stop_gradient(o.standardize ? standardised_patches(scope, targets) : targets);
 
     /* Selecting, unlike multiplying, keeps out whatever the other rows hold. */
     const plait_tensor counted = counted_rows(scope, masked, predictions);
@@ -130,8 +130,8 @@ plait_tensor plait_data2vec_targets(plait_scope scope, const plait_tensor *block
 
 /* ---- data2vec on sequences ---- */
 
-static plait_tensor encode(plait_scope network, plait_tensor x, const plait_data2vec_options *o,
-                           plait_tensor *blocks)
+static plait_tensor encode(plait_scope network, plait_tensor x,
+                           const plait_data2vec_loss_options *o, plait_tensor *blocks)
 {
     return transformer_stack(plait_scope_child(network, "encoder"),
                              is_given(o->positions) ? plait_add(x, o->positions) : x, o->depth,
@@ -139,9 +139,9 @@ static plait_tensor encode(plait_scope network, plait_tensor x, const plait_data
 }
 
 plait_tensor plait_data2vec_loss(plait_scope student, plait_scope teacher, plait_tensor tokens,
-                                 plait_tensor masked, const plait_data2vec_options *options)
+                                 plait_tensor masked, const plait_data2vec_loss_options *options)
 {
-    plait_data2vec_options o = *PLAIT_DATA2VEC();
+    plait_data2vec_loss_options o = *PLAIT_DATA2VEC_LOSS();
     plait_transformer_block_options block = *PLAIT_TRANSFORMER_BLOCK();
     if (!accept_options(student, &o, options) || !accept_options(student, &block, o.block) ||
         !accept_floats(student, "tokens", tokens, 3, 3) ||

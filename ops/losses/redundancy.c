@@ -145,7 +145,7 @@ static void spread_backward(plait_tensor dy, const plait_tensor *inputs, const p
 }
 
 /* One view's part of the variance and covariance terms. */
-static plait_tensor spread(plait_tensor z, const plait_vicreg_options *o)
+static plait_tensor spread(plait_tensor z, const plait_vicreg_loss_options *o)
 {
     const double n = (double)plait_dim(z, 0) - 1, d = (double)plait_dim(z, 1);
     const plait_tensor x = centred(z);
@@ -167,10 +167,11 @@ static plait_tensor spread(plait_tensor z, const plait_vicreg_options *o)
                                  &rule);
 }
 
-plait_tensor plait_vicreg_loss(plait_tensor a, plait_tensor b, const plait_vicreg_options *options)
+plait_tensor plait_vicreg_loss(plait_tensor a, plait_tensor b,
+                               const plait_vicreg_loss_options *options)
 {
     const plait_scope scope = loss_scope(a);
-    plait_vicreg_options o = *PLAIT_VICREG();
+    plait_vicreg_loss_options o = *PLAIT_VICREG_LOSS();
     if (!accept_options(scope, &o, options) || !gather_views(scope, &a, &b) ||
         !accept_weight(scope, "invariance", o.invariance) ||
         !accept_weight(scope, "variance", o.variance) ||

@@ -19,7 +19,7 @@ plait_text_encoder_options recipe_text_encoder(const plait_recipe *recipe)
     const bool gelu = recipe_chose(r, "activation", "gelu");
     return *PLAIT_TEXT_ENCODER(.vocabulary = recipe_whole(r, "vocabulary"),
                                .end_token = recipe_whole(r, "end_token"),
-                               .width = (int)recipe_whole(r, "text_width"),
+                               .width = recipe_whole(r, "text_width"),
                                .depth = (int)recipe_whole(r, "text_depth"),
                                .heads = (int)recipe_whole(r, "text_heads"),
                                .activation =

@@ -10,7 +10,7 @@ static plait_tensor step(const plait_recipe *recipe, stored_images images)
 
     plait_scope target;
     const plait_features whole = encode_whole(&s, &target);
-    const int64_t top = (int64_t)fmin(recipe_real(recipe, "top_blocks"), whole.stage_count);
+    const int64_t top = (int64_t)fmin(recipe_real(recipe, "top_blocks"), (double)whole.stage_count);
     const plait_tensor targets =
         plait_data2vec_targets(target, whole.stages + whole.stage_count - top, (size_t)top);
     const plait_tensor loss =

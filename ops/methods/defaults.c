@@ -135,22 +135,16 @@ static plait_status fit(plait_recipe *r, const method *m, const char *backbone, 
     return status == PLAIT_OK ? complete_settings(m, r) : status;
 }
 
-plait_status plait_recipe_defaults_for(const char *method_name, const char *backbone,
-                                       const plait_task *options, plait_recipe *recipe)
+plait_status plait_recipe_defaults(const char *method_name, const char *backbone,
+                                   const plait_task *given, plait_recipe *recipe)
 {
     plait_task task = *PLAIT_TASK();
     const method *m = NULL;
     plait_recipe r;
-    plait_status status = plait_read_options(&task, options);
+    plait_status status = plait_read_options(&task, given);
     if (status == PLAIT_OK)
         status = find_method(method_name, &m);
     if (status == PLAIT_OK)
         status = fit(&r, m, backbone, task);
     return status == PLAIT_OK ? give_struct("the recipe", recipe, &r) : status;
-}
-
-plait_status plait_recipe_defaults(const char *method_name, const char *backbone,
-                                   plait_recipe *recipe)
-{
-    return plait_recipe_defaults_for(method_name, backbone, NULL, recipe);
 }

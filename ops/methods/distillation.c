@@ -32,9 +32,9 @@ static plait_tensor temperature_schedule(const plait_recipe *recipe, plait_graph
 plait_tensor dino_targets(const plait_recipe *recipe, plait_scope scope, projection teacher,
                           projection student, plait_tensor counted)
 {
-    plait_dino_options o =
-        *PLAIT_DINO(.teacher_temperature = recipe_real(recipe, "teacher_temperature"),
-                    .schedule = temperature_schedule(recipe, scope.graph));
+    plait_dino_loss_options o =
+        *PLAIT_DINO_LOSS(.teacher_temperature = recipe_real(recipe, "teacher_temperature"),
+                         .schedule = temperature_schedule(recipe, scope.graph));
     if (recipe_chose(recipe, "balance", "sinkhorn")) {
         plait_sinkhorn_options balance = recipe_sinkhorn(recipe, o.teacher_temperature);
         balance.schedule = o.schedule;
@@ -65,9 +65,9 @@ static plait_tensor draw_mask(const plait_recipe *recipe, plait_tensor views,
         return poisoned(scope);
     const plait_patch_grid grid = {(int)recipe_whole(recipe, "global_views"),
                                    own_batch(recipe, views.graph), seen->rows, seen->columns};
-    const plait_block_mask_options *blocks =
-        PLAIT_BLOCK_MASK(.ratio = least, .max_ratio = most,
-                         .probability = recipe_real(recipe, "mask_probability"));
+    const plait_mask_blocks_options *blocks =
+        PLAIT_MASK_BLOCKS(.ratio = least, .max_ratio = most,
+                          .probability = recipe_real(recipe, "mask_probability"));
     return recipe_expose(recipe, "mask", plait_mask_blocks(scope, grid, blocks));
 }
 
@@ -137,8 +137,8 @@ plait_optimizer dino_optimizer(const plait_recipe *recipe, plait_graph *graph)
 void dino_update(const plait_recipe *recipe, const distillation *d, plait_tensor loss)
 {
     const plait_parameter_group prototypes =
-        PLAIT_GROUP(plait_scope_child(d->online, "prototypes"),
-                    .frozen_steps = steps_of_epochs(recipe, "frozen_epochs"));
+        PLAIT_PARAMETER_GROUP(plait_scope_child(d->online, "prototypes"),
+                              .frozen_steps = steps_of_epochs(recipe, "frozen_epochs"));
     plait_optimizer optimizer = dino_optimizer(recipe, loss.graph);
     optimizer.groups = &prototypes;
     optimizer.group_count = 1;

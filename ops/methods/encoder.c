@@ -40,7 +40,7 @@ static int64_t largest_batch(const job *j, const plait_recipe *r)
     const plait_tensor image = recipe_clean_view(r, recipe_input(r, trial.graph, 1));
     const plait_features features = recipe_features(r, trial.root, image, NULL);
     int64_t elements = plait_shape_count(plait_shape_of(image));
-    for (int i = 0; i < features.stage_count; i++)
+    for (size_t i = 0; i < features.stage_count; i++)
         elements = (int64_t)fmax((double)elements,
                                  (double)plait_shape_count(plait_shape_of(features.stages[i])));
     accept_status(j->root, job_finish(&trial));
@@ -57,7 +57,7 @@ bool accept_pass(job *j, pass *p, const plait_recipe *recipe, const plait_image_
 static void average_statistics(job *j)
 {
     const plait_tensor share = plait_input(j->graph, "share", PLAIT_F64, PLAIT_SCALAR);
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(j->root, &cursor, &state);) {
         if (state.parameter || !is_float(plait_dtype_of(state.tensor)))
             continue;
@@ -86,7 +86,7 @@ typedef struct {
 static backup list_statistics(const job *j, kept_state *list)
 {
     backup b = {.states = list};
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(j->root, &cursor, &state);) {
         if (state.parameter)
             continue;
@@ -146,8 +146,8 @@ static void calibrate(job *j, const pass *p)
 }
 
 plait_status plait_recipe_calibrate(const plait_recipe *recipe, plait_store *store,
-                                    const plait_compile_options *options,
-                                    const plait_image_source *images)
+                                    const plait_image_source *images,
+                                    const plait_compile_options *options)
 {
     job j = job_start(plait_store_allocator(store));
     pass p = {.store = store, .options = options};
@@ -180,8 +180,8 @@ plait_tensor encode_tile(job *j, const pass *p)
 }
 
 plait_status plait_recipe_embed(const plait_recipe *recipe, plait_store *store,
-                                const plait_compile_options *options,
-                                const plait_image_source *images, float *features)
+                                const plait_image_source *images,
+                                const plait_compile_options *options, float *features)
 {
     job j = job_start(plait_store_allocator(store));
     pass p = {.store = store, .options = options};
@@ -201,8 +201,8 @@ static plait_tensor likeliest_class(const plait_recipe *r, plait_tensor features
 }
 
 plait_status plait_recipe_classify(const plait_recipe *recipe, plait_store *store,
-                                   const plait_compile_options *options,
-                                   const plait_image_source *images, int32_t *classes)
+                                   const plait_image_source *images,
+                                   const plait_compile_options *options, int32_t *classes)
 {
     job j = job_start(plait_store_allocator(store));
     pass p = {.store = store, .options = options};

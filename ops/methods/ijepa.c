@@ -7,7 +7,7 @@ static plait_jepa_masks draw_masks(const masked_step *s)
     const plait_recipe *r = s->recipe;
     const plait_jepa_masks masks =
         plait_mask_jepa(s->draws, s->grid,
-                        PLAIT_JEPA_MASK(.targets = (int)recipe_whole(r, "targets"),
+                        PLAIT_MASK_JEPA(.targets = (int)recipe_whole(r, "targets"),
                                         .min_target = recipe_real(r, "min_target"),
                                         .max_target = recipe_real(r, "max_target"),
                                         .min_context = recipe_real(r, "min_context")));

@@ -26,8 +26,8 @@ static plait_tensor project_tile(job *j, const pass *p)
 }
 
 plait_status plait_recipe_project_images(const plait_recipe *recipe, plait_store *store,
-                                         const plait_compile_options *options,
-                                         const plait_image_source *images, float *rows)
+                                         const plait_image_source *images,
+                                         const plait_compile_options *options, float *rows)
 {
     job j = job_start(plait_store_allocator(store));
     pass p = {.store = store, .options = options};
@@ -106,8 +106,8 @@ static void project_texts(job *j, const pass *p, const plait_texts *texts, float
 }
 
 plait_status plait_recipe_project_texts(const plait_recipe *recipe, plait_store *store,
-                                        const plait_compile_options *options,
-                                        const plait_texts *texts, float *rows)
+                                        const plait_texts *texts,
+                                        const plait_compile_options *options, float *rows)
 {
     job j = job_start(plait_store_allocator(store));
     pass p = {.store = store, .options = options};
@@ -150,7 +150,7 @@ static plait_tensor class_rows(job *j, const pass *p, const plait_texts *prompts
     float *rows = job_alloc(j, prompts->count, (size_t)width * sizeof *rows);
     float *sums = job_alloc(j, classes, (size_t)width * sizeof *sums);
     if (!job_ok(j) || !accept_status(j->root, plait_recipe_project_texts(
-                                                  &p->recipe, p->store, p->options, prompts, rows)))
+                                                  &p->recipe, p->store, prompts, p->options, rows)))
         return poisoned(j->root);
     for (int64_t i = 0; i < prompts->count; i++)
         for (int64_t k = 0; k < width; k++)
@@ -159,9 +159,8 @@ static plait_tensor class_rows(job *j, const pass *p, const plait_texts *prompts
 }
 
 plait_status plait_recipe_zero_shot(const plait_recipe *recipe, plait_store *store,
-                                    const plait_compile_options *options,
                                     const plait_image_source *images, const plait_texts *prompts,
-                                    int32_t *classes)
+                                    const plait_compile_options *options, int32_t *classes)
 {
     job j = job_start(plait_store_allocator(store));
     pass p = {.store = store, .options = options};

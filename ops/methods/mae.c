@@ -39,7 +39,7 @@ static plait_tensor step(const plait_recipe *recipe, stored_images images)
                patches.hidden, plait_dim(pixels, -1));
     const plait_tensor loss =
         plait_masked_loss(predicted, pixels, is_token(patches.hidden),
-                          PLAIT_MASKED_LOSS(.standardise = !recipe_flag(recipe, "raw_pixels")));
+                          PLAIT_MASKED_LOSS(.standardize = !recipe_flag(recipe, "raw_pixels")));
 
     plait_optimizer optimizer = recipe_optimizer(recipe, images.graph);
     optimizer.beta2 = 0.95;

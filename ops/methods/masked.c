@@ -93,9 +93,9 @@ plait_tensor draw_blocks(const masked_step *s)
         return plait_refuse(s->draws, PLAIT_E_MASK_RATIO,
                             "mask_ratio is %.15g, but must hide some of the %" PRId64 " patches",
                             recipe_real(s->recipe, "mask_ratio"), s->grid.rows * s->grid.columns);
-    const plait_block_mask_options *blocks =
-        PLAIT_BLOCK_MASK(.ratio = recipe_real(s->recipe, "mask_ratio"),
-                         .min_block = recipe_real(s->recipe, "min_block"));
+    const plait_mask_blocks_options *blocks =
+        PLAIT_MASK_BLOCKS(.ratio = recipe_real(s->recipe, "mask_ratio"),
+                          .min_block = recipe_real(s->recipe, "min_block"));
     return recipe_expose(s->recipe, "mask", plait_mask_blocks(s->draws, s->grid, blocks));
 }
 

@@ -96,8 +96,6 @@ plait_status find_method(const char *name, const method **found);
 const method *method_of(const plait_recipe *recipe);
 bool has_small_images(const plait_recipe *recipe);
 
-/* Writes as much of `ours` as the caller's struct, which starts with its size, has room for. */
-plait_status give_struct(const char *name, void *callers, const void *ours);
 /* Copies the caller's recipe, and checks its method and that method's settings. */
 plait_status read_recipe(plait_recipe *recipe, const plait_recipe *given);
 /* The same, and checks what every use of it needs. */

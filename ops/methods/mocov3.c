@@ -10,7 +10,7 @@ static plait_tensor project(const plait_recipe *recipe, plait_scope network, pla
 
 static bool has_state(plait_scope scope)
 {
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     return plait_scope_next_state(scope, &(size_t){0}, &state);
 }
 
@@ -29,7 +29,7 @@ static plait_tensor step(const plait_recipe *recipe, stored_images images)
     const plait_scope patches = plait_scope_child(
         plait_scope_child(plait_scope_child(online, "encoder"), "patch_embed"), "proj");
     siamese_minimize(recipe, loss,
-                     has_state(patches) ? &PLAIT_GROUP(patches, .frozen = true) : NULL);
+                     has_state(patches) ? &PLAIT_PARAMETER_GROUP(patches, .frozen = true) : NULL);
     recipe_ema(recipe, target);
     return loss;
 }

@@ -134,7 +134,7 @@ plait_backbone_options recipe_backbone(const plait_recipe *recipe)
     const plait_recipe *r = recipe;
     const int64_t side = r->crop ? r->crop : r->height < r->width ? r->height : r->width;
     const bool gelu = recipe_chose(r, "activation", "gelu");
-    return *PLAIT_BACKBONE(.stem = r->stem, .image_size = side, .width = (int)r->embed_dim,
+    return *PLAIT_BACKBONE(.stem = r->stem, .image_size = side, .width = r->embed_dim,
                            .depth = (int)r->depth, .heads = (int)r->heads, .patch = (int)r->patch,
                            .drop_path = r->drop_path, .layer_scale = r->layer_scale,
                            .registers = (int)r->registers, .positions = r->positions,
@@ -153,7 +153,7 @@ plait_features recipe_features(const plait_recipe *recipe, plait_scope network, 
                                const plait_backbone_options *options)
 {
     const plait_backbone_options usual = recipe_backbone(recipe);
-    plait_features features = {0};
+    plait_features features = {.size = sizeof features};
     plait_backbone_features(plait_scope_child(network, "encoder"), recipe->backbone, views,
                             options ? options : &usual, &features);
     return features;

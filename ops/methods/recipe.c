@@ -2,22 +2,8 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "ops/methods/feed.h"
-
-plait_status give_struct(const char *name, void *callers, const void *ours)
-{
-    if (!callers)
-        return plait_fail(PLAIT_E_ARGUMENT, "%s is NULL", name);
-    const size_t size = *(size_t *)callers, known = *(const size_t *)ours;
-    if (size < sizeof size || size > known)
-        return plait_fail(PLAIT_E_ARGUMENT,
-                          "%s: size is %zu, but this library's struct has %zu bytes", name, size,
-                          known);
-    memcpy((size_t *)callers + 1, (const size_t *)ours + 1, size - sizeof size);
-    return PLAIT_OK;
-}
 
 plait_status read_recipe(plait_recipe *recipe, const plait_recipe *given)
 {
@@ -93,7 +79,7 @@ static bool accept_shares(plait_scope scope, const plait_recipe *r)
 
 static void expose_gradients(plait_tensor loss)
 {
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t at = 0; plait_scope_next_state(plait_scope_root(loss.graph), &at, &state);) {
         plait_tensor gradient = {0};
         if (state.trainable)
@@ -129,9 +115,8 @@ static bool accept_count(plait_scope scope, const plait_recipe *r, int64_t count
 }
 
 plait_status plait_recipe_start_epoch(const plait_recipe *recipe, plait_store *store,
-                                      const plait_compile_options *options,
                                       const plait_image_source *images, int64_t epoch,
-                                      int64_t *order)
+                                      const plait_compile_options *options, int64_t *order)
 {
     job j = job_start(plait_store_allocator(store));
     plait_recipe r;

@@ -63,7 +63,7 @@ point_set embed_together(job *j, const plait_recipe *recipe, plait_store *store,
     float *features = job_alloc(j, collects ? images->count : s.rows, row_bytes);
     if (job_ok(j)) {
         const plait_image_source own = own_share(recipe, &s);
-        accept_status(j->root, plait_recipe_embed(recipe, store, options, &own, features));
+        accept_status(j->root, plait_recipe_embed(recipe, store, &own, options, features));
     }
     if (ranks > 1)
         collect(j, &s, (char *)features, row_bytes);

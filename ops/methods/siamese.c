@@ -66,7 +66,7 @@ static plait_tensor reorder(plait_tensor x, plait_tensor order)
 static plait_tensor shuffle_rounds(plait_scope scope, int64_t count, int64_t piles)
 {
     const plait_tensor keys = plait_random_bits(scope, plait_batch_index(scope.graph, count));
-    const plait_tensor within = plait_ranks(plait_reshape(keys, PLAIT_SHAPE(-1, piles)), 1);
+    const plait_tensor within = plait_sorted_places(plait_reshape(keys, PLAIT_SHAPE(-1, piles)), 1);
     const plait_tensor round = plait_iota(scope.graph, plait_dtype_of(within), count / piles);
     const plait_tensor first = plait_reshape(plait_scale(round, (double)piles), PLAIT_SHAPE(-1, 1));
     return plait_reshape(plait_add(first, within), PLAIT_SHAPE(-1));
@@ -108,5 +108,5 @@ plait_tensor moco_loss(const plait_recipe *recipe, const char *queue, plait_tens
         plait_queue(scope, plait_l2_normalize(newcomers), capacity, PLAIT_QUEUE(.empty = empty));
     const plait_tensor filled = empty ? plait_queue_filled(scope, capacity) : (plait_tensor){0};
     return plait_moco_loss(queries, keys, held,
-                           PLAIT_MOCO(.temperature = recipe->temperature, .filled = filled));
+                           PLAIT_MOCO_LOSS(.temperature = recipe->temperature, .filled = filled));
 }

@@ -15,7 +15,7 @@ static plait_tensor step(const plait_recipe *recipe, stored_images images)
         plait_head(predictor, z, recipe_whole(recipe, "bottleneck"), recipe->projection, NULL);
     const plait_tensor loss = plait_simsiam_loss(p, z);
 
-    siamese_minimize(recipe, loss, &PLAIT_GROUP(predictor, .unscheduled = true));
+    siamese_minimize(recipe, loss, &PLAIT_PARAMETER_GROUP(predictor, .unscheduled = true));
     return loss;
 }
 

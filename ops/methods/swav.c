@@ -68,7 +68,7 @@ static plait_tensor step(const plait_recipe *recipe, stored_images images)
         plait_multi_crop_loss(split_views(recipe, z), prototypes, targets, recipe->temperature);
 
     const plait_parameter_group group =
-        PLAIT_GROUP(own, .frozen_steps = steps_of_epochs(recipe, "frozen_epochs"));
+        PLAIT_PARAMETER_GROUP(own, .frozen_steps = steps_of_epochs(recipe, "frozen_epochs"));
     plait_optimizer optimizer = recipe_optimizer(recipe, z.graph);
     optimizer.groups = &group;
     optimizer.group_count = 1;

@@ -11,9 +11,9 @@ static plait_tensor step(const plait_recipe *recipe, stored_images images)
                      PLAIT_HEAD(.layers = 3, .ending = PLAIT_ENDING_BARE));
     const plait_tensor loss =
         plait_vicreg_loss(view_of(z, 0), view_of(z, 1),
-                          PLAIT_VICREG(.invariance = recipe_real(recipe, "invariance"),
-                                       .variance = recipe_real(recipe, "variance"),
-                                       .covariance = recipe_real(recipe, "covariance")));
+                          PLAIT_VICREG_LOSS(.invariance = recipe_real(recipe, "invariance"),
+                                            .variance = recipe_real(recipe, "variance"),
+                                            .covariance = recipe_real(recipe, "covariance")));
     siamese_minimize(recipe, loss, NULL);
     return loss;
 }

@@ -51,7 +51,7 @@ plait_tensor accumulation_mean(accumulation a, plait_scope own, plait_tensor gra
 
 plait_tensor accumulation_due(plait_graph *graph)
 {
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(plait_scope_root(graph), &cursor, &state);)
         if (strcmp(state.name, "optimizer." COUNTER) == 0)
             return plait_less(plait_next(state.tensor), plait_like(state.tensor, 1));

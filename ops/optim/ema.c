@@ -11,7 +11,7 @@ void plait_ema(plait_scope target, const plait_ema_options *options)
     const plait_tensor due = accumulation_due(target.graph);
 
     bool averaged = false;
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(target, &cursor, &state);) {
         if (!state.parameter)
             continue;

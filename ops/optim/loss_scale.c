@@ -3,7 +3,7 @@
 #include "ops/optim/update.h"
 
 /* Between these it neither vanishes in a run of bad batches, nor overflows under zero gradients. */
-static const double LEAST_SCALE = PLAIT_LEAST_LOSS_SCALE, MOST_SCALE = 0x1p40;
+static const double LEAST_SCALE = PLAIT_MIN_LOSS_SCALE, MOST_SCALE = 0x1p40;
 
 /* Several optimizers may share the scale. Each compares with the state at the start of the step,
  * so that they count it once, and an overflow in any of them prevails. */

@@ -41,16 +41,16 @@ static bool find_state(plait_scope scope, plait_tensor x, size_t *cursor, plait_
     return REFUSE(scope, PLAIT_E_ARGUMENT, "a parameter is not a state");
 }
 
-static bool accept_match(plait_scope scope, const plait_parameter_group *group,
+static bool accept_match(plait_scope scope, plait_parameter_group group,
                          const plait_tensor *parameters, size_t count)
 {
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     size_t cursor = 0;
     for (size_t i = 0; i < count && find_state(scope, parameters[i], &cursor, &state); i++)
-        if (group_holds(group, state.name))
+        if (group_holds(&group, state.name))
             return true;
     return REFUSE(scope, PLAIT_E_ARGUMENT, "the group \"%s\" matches no parameter",
-                  plait_scope_path(group->scope));
+                  plait_scope_path(group.scope));
 }
 
 static plait_tensor rate_of(plait_scope scope, const plait_optimizer *o,
@@ -110,7 +110,7 @@ static void update_all(plait_scope scope, const plait_optimizer *o, const plait_
         return;
     }
     const accumulation a = accumulation_start(scope, o->accumulate);
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     size_t cursor = 0, prepared = 0;
     for (size_t i = 0; i < count && find_state(scope, parameters[i], &cursor, &state); i++)
         prepared += prepare_update(&updates[prepared], o, a, &state, gradients[i]);
@@ -136,7 +136,7 @@ void plait_apply_gradients(const plait_tensor *parameters, const plait_tensor *g
         !accept_range(scope, PLAIT_E_LIMIT, "count", (double)count, 1, PLAIT_MAX_NODES))
         return;
     for (size_t i = 0; i < o.group_count; i++)
-        if (!accept_match(scope, &o.groups[i], parameters, count))
+        if (!accept_match(scope, group_at(&o, i), parameters, count))
             return;
     update_all(scope, &o, parameters, gradients, count);
 }
@@ -146,7 +146,7 @@ static size_t list_trainable(plait_graph *graph, const plait_optimizer *o, bool 
                              plait_tensor *list)
 {
     size_t count = 0;
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(plait_scope_root(graph), &cursor, &state);) {
         const bool wanted = state.trainable && group_of(o, state.name).frozen == frozen;
         if (wanted && list)

@@ -9,7 +9,7 @@ static const double EPSILON = 1e-5, POSITION_STD = 0.01;
 
 int text_heads(const plait_text_encoder_options *o)
 {
-    return o->heads ? o->heads : o->width < HEAD_WIDTH ? 1 : o->width / HEAD_WIDTH;
+    return o->heads ? o->heads : o->width < HEAD_WIDTH ? 1 : (int)(o->width / HEAD_WIDTH);
 }
 
 static plait_tensor is_end(plait_tensor ids, const plait_text_encoder_options *o)
@@ -50,7 +50,7 @@ static bool accept_sizes(plait_scope scope, const plait_text_encoder_options *o)
                         PLAIT_MAX_VOCABULARY) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "end_token", (double)o->end_token, 0,
                         (double)o->vocabulary - 1) &&
-           accept_range(scope, PLAIT_E_EMBED_DIM, "width", o->width, 1, MAX_WIDTH) &&
+           accept_range(scope, PLAIT_E_EMBED_DIM, "width", (double)o->width, 1, MAX_WIDTH) &&
            accept_heads(scope, text_heads(o), o->width);
 }
 

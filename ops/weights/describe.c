@@ -37,7 +37,7 @@ static int count_blocks(const plait_store *file, const layout *l, const char *bl
 }
 
 /* Shapes do not show the number of heads, so the name is the one of that width, if any. */
-static const char *nearest_clip_vit(int width, int patch)
+static const char *nearest_clip_vit(int64_t width, int patch)
 {
     const char *nearest = NULL;
     int best = -1;
@@ -62,7 +62,7 @@ static void describe_clip_vit(const plait_store *file, plait_weights_info *info)
     info->backbone = nearest_clip_vit(info->width, info->patch);
     info->depth = count_blocks(file, &l, "blocks");
     const double cells = floor(sqrt(size_under(file, &l, "pos_embed", -2)));
-    info->image_size = (int)fmin(INT_MAX, cells * info->patch);
+    info->image_size = (int64_t)fmin(INT_MAX, cells * info->patch);
 }
 
 static void describe_text(const plait_store *file, plait_weights_info *info)

@@ -100,7 +100,7 @@ static bool stage_all(exporter *e)
 {
     job *j = &e->job;
     const built_backbone *b = &e->backbone;
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; job_ok(j) && plait_scope_next_state(b->scope, &cursor, &state);)
         accept_status(j->root,
                       stage(e, relative_name(b->scope, &state), plait_shape_of(state.tensor)));
@@ -134,8 +134,8 @@ static plait_status save(exporter *e, const char *path)
 /* ---- A backbone by itself ---- */
 
 plait_status plait_export_backbone(plait_store *store, const char *scope, const char *name,
-                                   plait_shape image, const plait_backbone_options *options,
-                                   const char *path)
+                                   plait_shape image, const char *path,
+                                   const plait_backbone_options *options)
 {
     exporter e = start(store);
     job *j = &e.job;
@@ -252,8 +252,8 @@ plait_status plait_recipe_export_onnx(const plait_recipe *recipe, plait_store *s
     plait_graph *one = build_for_onnx(&e, &r, ONE_BATCH);
     plait_graph *other = build_for_onnx(&e, &r, OTHER_BATCH);
     if (job_ok(&e.job) && accept_status(e.job.root, plait_graph_status(other)))
-        accept_status(e.job.root,
-                      plait_export_onnx(one, e.staged, path, PLAIT_ONNX(.other_batch = other)));
+        accept_status(e.job.root, plait_export_onnx(one, e.staged, path,
+                                                    PLAIT_EXPORT_ONNX(.other_batch = other)));
     plait_graph_free(one);
     plait_graph_free(other);
     return finish(&e);

@@ -57,11 +57,11 @@ static plait_status stage(plait_store *store, plait_store *staged, plait_scope o
 
 /* ---- The configuration ---- */
 
-static void add_tower(short_text *config, const char *key, int width, int depth, int heads,
+static void add_tower(short_text *config, const char *key, int64_t width, int depth, int heads,
                       const plait_recipe *r)
 {
     short_append(config,
-                 ", \"%s\": {\"hidden_size\": %d, \"intermediate_size\": %d, "
+                 ", \"%s\": {\"hidden_size\": %" PRId64 ", \"intermediate_size\": %" PRId64 ", "
                  "\"num_hidden_layers\": %d, \"num_attention_heads\": %d, \"hidden_act\": \"%s\", "
                  "\"projection_dim\": %" PRId64 ", ",
                  key, width, MLP_RATIO * width, depth, heads,
@@ -112,7 +112,7 @@ static void export_model(job *j, const plait_recipe *r, plait_store *store, plai
 {
     const plait_scope online = plait_scope_new(j->graph, "online");
     const short_text config = configuration(r, build_model(r, online));
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; job_ok(j) && plait_scope_next_state(online, &cursor, &state);)
         accept_status(j->root, stage(store, staged, online, &state));
     const short_text mean = by_channel(r->mean, r->channels), std = by_channel(r->std, r->channels);

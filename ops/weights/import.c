@@ -9,7 +9,7 @@
 enum { MOST_LISTED = 8 };
 
 typedef struct {
-    plait_import_options o;
+    plait_import_weights_options o;
     plait_scope backbone;
     plait_store *file, *staged;
     layout layout;
@@ -54,7 +54,7 @@ static plait_status match_names(const import *im)
 {
     char listed[NAME_BYTES] = "";
     size_t lacking = 0;
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     origin o;
     for (size_t cursor = 0; plait_scope_next_state(im->backbone, &cursor, &state);) {
         const char *name = relative_name(im->backbone, &state);
@@ -139,7 +139,7 @@ static plait_status stage(const import *im, const plait_state_info *state, const
 static plait_status stage_all(const import *im, bool tokens)
 {
     plait_status status = PLAIT_OK;
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     origin o;
     for (size_t cursor = 0; !status && plait_scope_next_state(im->backbone, &cursor, &state);) {
         const char *name = relative_name(im->backbone, &state);
@@ -152,7 +152,7 @@ static plait_status stage_all(const import *im, bool tokens)
 /* The staged state that `copy` starts as, or NULL. */
 static const char *staged_source(const import *im, const plait_state_info *copy)
 {
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(im->backbone, &cursor, &state);)
         if (state.tensor.id == copy->source.id)
             return plait_store_describe(im->staged, state.name, NULL, NULL) ? NULL : state.name;
@@ -163,7 +163,7 @@ static plait_status stage_copies(const import *im)
 {
     const plait_scope root = plait_scope_root(im->backbone.graph);
     plait_status status = PLAIT_OK;
-    plait_state_info copy;
+    plait_state_info copy = {.size = sizeof copy};
     for (size_t cursor = 0; !status && plait_scope_next_state(root, &cursor, &copy);) {
         const char *source = plait_valid(copy.source) ? staged_source(im, &copy) : NULL;
         if (source)
@@ -199,7 +199,7 @@ static plait_status check_arguments(plait_scope backbone, const plait_store *sto
         return status;
     if (!plait_store_allocator(store))
         return PLAIT_E_ARGUMENT;
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     if (!plait_scope_next_state(backbone, &(size_t){0}, &state))
         return plait_fail(PLAIT_E_ARGUMENT, "nothing has been built under the scope \"%s\"",
                           plait_scope_path(backbone));
@@ -207,9 +207,9 @@ static plait_status check_arguments(plait_scope backbone, const plait_store *sto
 }
 
 plait_status plait_import_weights(plait_scope backbone, plait_store *store, const char *path,
-                                  const plait_import_options *options)
+                                  const plait_import_weights_options *options)
 {
-import im = {.o = * PLAIT_IMPORT(), .backbone = backbone };
+import im = {.o = * PLAIT_IMPORT_WEIGHTS(), .backbone = backbone };
     plait_status status = plait_read_options(&im.o, options);
     if (status || (status = check_arguments(backbone, store)) ||
         (status = plait_store_new_with(0, plait_store_allocator(store), &im.file)))

@@ -396,7 +396,7 @@ static size_t preference(const choice *c, const char *prefix)
 static void consider(choice *c, const layout *l, const char *proposer)
 {
     size_t found = 0;
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     origin o;
     for (size_t cursor = 0; plait_scope_next_state(c->backbone, &cursor, &state);) {
         if (!find_origin(c->file, l, relative_name(c->backbone, &state), &o))
@@ -435,7 +435,7 @@ plait_status choose_layout(const plait_store *file, plait_scope backbone, const 
                            layout *best)
 {
     choice c = {.file = file, .backbone = backbone};
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     size_t states = 0;
     for (size_t cursor = 0; plait_scope_next_state(backbone, &cursor, &state);)
         states++;

@@ -30,7 +30,7 @@ short_text by_channel(const double each[3], int64_t channels)
 
 static int64_t state_dim(const built_backbone *b, const char *name, int axis)
 {
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(b->scope, &cursor, &state);)
         if (strcmp(relative_name(b->scope, &state), name) == 0)
             return plait_dim(state.tensor, axis);
@@ -65,7 +65,7 @@ static void epsilon(timm_recipe *t, double given, double timms)
 static bool has_small_stem(const built_backbone *b)
 {
     const plait_scope scope = plait_scope_new(b->scope.graph, "trial");
-    plait_features features;
+    plait_features features = {.size = sizeof features};
     plait_scope_set(scope, PLAIT_SCOPE_TRAINING, false);
     plait_backbone_features(scope, b->name, b->images, &b->o, &features);
     return plait_dim(features.stages[0], 2) == plait_dim(b->images, 2);
@@ -105,7 +105,7 @@ static bool mobilenet(const built_backbone *b, timm_recipe *t)
 static bool efficientnet(const built_backbone *b, timm_recipe *t)
 {
     if (b->o.width)
-        short_append(&t->arguments, ", \"channel_multiplier\": %.17g", b->o.width / 24.0);
+        short_append(&t->arguments, ", \"channel_multiplier\": %.17g", (double)b->o.width / 24);
     return mobile(b, t);
 }
 

@@ -128,7 +128,7 @@ def turned(x: torch.Tensor, turns: float) -> torch.Tensor:
 def jitter_row(name: str, images: np.ndarray) -> Step:
     amounts = np.c_[rng.uniform(0.2, 1.8, (24, 3)), rng.uniform(-0.5, 0.5, 24)]
     arrays = [np.tile(images, (6, 1, 1, 1)), amounts, ORDERS]
-    return Step(name, plait.color_jitter, jittered, arrays, 3 * RED_WEIGHT)
+    return Step(name, plait.colour_jitter, jittered, arrays, 3 * RED_WEIGHT)
 
 
 def pillow_resize() -> Iterator[Measure]:
@@ -208,7 +208,7 @@ def byol_pipeline() -> tuple[np.ndarray, torch.Tensor]:
 
 def automatic(kind: str) -> tuple[np.ndarray, torch.Tensor]:
     images = np.tile(photographs(20), (100, 1, 1, 1))
-    options = {"crop": "center", "flip": 0, "jitter": 0, "automatic": kind}
+    options = {"crop": "centre", "flip": 0, "jitter": 0, "automatic": kind}
     ours = run(lambda g: g.constant(images).augment(1, **options), "cpu")
     at_random = kind == "random"
     peer = v2.RandAugment() if at_random else v2.AutoAugment(v2.AutoAugmentPolicy(kind))
@@ -257,7 +257,7 @@ def cutmix_shares() -> tuple[np.ndarray, list[float]]:
 
 def many_views(image: torch.Tensor, peer: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
     """Views of one image, with nothing known of the draws behind them."""
-    plain = {"dtype": "f64", "crop": "center", "flip": 0, "jitter": 0} | options
+    plain = {"dtype": "f64", "crop": "centre", "flip": 0, "jitter": 0} | options
     ours = run(lambda g: g.constant(image).broadcast((DRAWS, *image.shape)).augment(1, **plain))
     return ours.round(3), torch.stack([peer(image) for _ in range(DRAWS)]).numpy().round(3)
 
@@ -307,10 +307,10 @@ ROWS = [
     Measured("resized_crop beside Pillow", pillow_resize),
     Step("crop", lambda x, at: x.crop(at, 9, 10), lambda x, at: tv.crop(x, at[1], at[0], 9, 10),
          [PIXELS, CORNERS]),
-    Step("center_crop", lambda x: x.center_crop(15, 20), lambda x: tv.center_crop(x, [15, 20]),
+    Step("centre_crop", lambda x: x.centre_crop(15, 20), lambda x: tv.center_crop(x, [15, 20]),
          [PIXELS]),
-    Step("clean_view, center_crop",
-         lambda x: x.clean_view(dtype=x.dtype, crop="center", height=13, width=26),
+    Step("clean_view, centre_crop",
+         lambda x: x.clean_view(dtype=x.dtype, crop="centre", height=13, width=26),
          lambda x: tv.center_crop(x, [13, 26]), [PIXELS]),
     Step("mirror", plait.mirror, lambda x, flip: tv.horizontal_flip(x) if flip else x,
          [PIXELS, FACTORS > 1]),
@@ -324,8 +324,8 @@ ROWS = [
          RED_WEIGHT),
     Step("adjust_hue", plait.adjust_hue, tv.adjust_hue, [PIXELS, TURNS], 1e-6),  # theirs is in f32
     Step("adjust_hue beside colorsys", plait.adjust_hue, turned, [PIXELS, TURNS]),
-    jitter_row("color_jitter, all 24 orders", PIXELS),
-    jitter_row("color_jitter, one channel", GREY),
+    jitter_row("colour_jitter, all 24 orders", PIXELS),
+    jitter_row("colour_jitter, one channel", GREY),
     Step("greyscale", plait.greyscale, lambda x: tv.rgb_to_grayscale(x, 3), [PIXELS],
          2 * RED_WEIGHT),
     Step("solarize", plait.solarize, tv.solarize, [PIXELS, FACTORS / 2]),

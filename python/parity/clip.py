@@ -189,7 +189,7 @@ class Travel:
         """All but the heads comes from the file."""
         info = plait.weights_describe(path)
         side = info.image_size
-        r = plait.recipe_defaults_for("clip", info.backbone, channels=3, height=side, width=side)
+        r = plait.recipe_defaults("clip", info.backbone, channels=3, height=side, width=side)
         settings = {name: getattr(info, name, usual) for name, usual in TEXT.items()}
         settings |= {"activation": self.activation.replace("_", "-"), "end_token": self.end}
         sizes = {"embed_dim": info.width, "depth": info.depth, "patch": info.patch, "heads": 2}

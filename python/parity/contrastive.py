@@ -353,8 +353,8 @@ ROWS = [
         lr=0.1, weight_decay=0.2, momentum=0, clip_each=0.45, clip_all=0.55), optim.SGD, clip),
     Steered("scheduled decay and groups", lambda layer, curve: plait.ADAMW(
         lr=0.1, weight_decay=0.2, decay_all=True, schedule=curve, decay_schedule=curve, groups=[
-            plait.GROUP(scope=layer / "weight", frozen_steps=3, unscheduled=True),
-            plait.GROUP(scope=layer / "bias", lr_factor=curve)]), optim.AdamW, thaw),
+            plait.PARAMETER_GROUP(scope=layer / "weight", frozen_steps=3, unscheduled=True),
+            plait.PARAMETER_GROUP(scope=layer / "bias", lr_factor=curve)]), optim.AdamW, thaw),
 
     Op("smoothed_cross_entropy", [TALL, rng.integers(5, size=12)],
        lambda x, y: x.smoothed_cross_entropy(y, 0.2),

@@ -71,7 +71,7 @@ class Encoder:
     def measures(self) -> Iterator[Measure]:
         torch.manual_seed(0)
         channels, height, width = self.image
-        recipe = plait.recipe_defaults_for(
+        recipe = plait.recipe_defaults(
             self.method, self.backbone, channels=channels, height=height, width=width
         )
         recipe, store = replace(recipe, **self.fields), plait.Store()

@@ -164,7 +164,7 @@ class Method:
     def recipe(self) -> plait.Recipe:
         method = self.name.replace(",", " ").split()[0]
         task = TINY_TASK | {k: v for k, v in self.fields.items() if k in {*TINY_TASK, "channels"}}
-        r = plait.recipe_defaults_for(method, self.backbone, **task)
+        r = plait.recipe_defaults(method, self.backbone, **task)
         return replace(
             r, **TINY_FIELDS | dict(self.fields), settings={**r.settings, **self.settings}
         )

@@ -151,8 +151,8 @@ TABLE = [
     Descent("lars, decayed_norm", lambda s: plait.LARS(lr=5, weight_decay=0.1, decayed_norm=True),
             lambda *p: peers.DecayedNormLars(*p, 5, 0.1)),
     Descent("parameter groups", lambda s: plait.SGD(lr=0.1, weight_decay=0.1, groups=[
-                plait.GROUP(scope=s, lr_scale=3, decay_scale=2),
-                plait.GROUP(scope=s / "bias", frozen=True)]),
+                plait.PARAMETER_GROUP(scope=s, lr_scale=3, decay_scale=2),
+                plait.PARAMETER_GROUP(scope=s / "bias", frozen=True)]),
             lambda weight, bias: optim.SGD([weight], 0.3, momentum=0.9, weight_decay=0.2)),
     Descent("accumulation", lambda s: plait.ADAMW(lr=0.1, accumulate=3),
             lambda *p: optim.AdamW(p, 0.1, weight_decay=0), accumulate=3),

@@ -227,7 +227,7 @@ class Export:
 
 def recipe_export(method: str) -> tuple[Any, Any]:
     """From stored pixels, by the file's own mean and deviation."""
-    recipe = plait.recipe_defaults_for(method, "vit-tiny", channels=3, height=8, width=8)
+    recipe = plait.recipe_defaults(method, "vit-tiny", channels=3, height=8, width=8)
     recipe.embed_dim, recipe.depth, recipe.heads = 16, 1, 2
     images, store = torch.randint(256, (2, 3, 8, 8), dtype=torch.uint8), plait.Store()
     ours = plait.recipe_embed(recipe, store, images, plait.COMPILE(device="reference"))

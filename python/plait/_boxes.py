@@ -35,7 +35,7 @@ class CheckedObjects(Struct, c_type="plait_objects"):
 
 
 @dataclass
-class ApOptions(Struct, c_type="plait_ap_options"):
+class AveragePrecisionOptions(Struct, c_type="plait_average_precision_options"):
     iou: float
     overlaps: NDArray | None
     only_class: int
@@ -74,6 +74,6 @@ def average_precision(
     """COCO's average precision at one threshold. Calls plait_average_precision."""
     a, b = checked(found), checked(truth)
     table = shaped("overlaps", overlaps, np.float32, a.images, a.slots, b.slots)
-    options = ApOptions(iou, table, only_class)
+    options = AveragePrecisionOptions(iou, table, only_class)
     precision: float = call("plait_average_precision", a, b, options, Out())
     return precision

@@ -103,7 +103,7 @@ def recipe_calibrate(
     sizes: npt.ArrayLike | None = None,
 ) -> None:
     """Replaces the encoder's running statistics by their mean over clean batches of `images`."""
-    call("plait_recipe_calibrate", recipe, store, compile, image_source(recipe, images, sizes))
+    call("plait_recipe_calibrate", recipe, store, image_source(recipe, images, sizes), compile)
 
 
 def recipe_start_epoch(
@@ -120,7 +120,7 @@ def recipe_start_epoch(
     if positions.shape != (source.count,):
         raise Error(Status.LENGTH, f"the order is {list(positions.shape)}, not [{source.count}]")
     room = ffi.from_buffer("int64_t[]", positions)
-    call("plait_recipe_start_epoch", recipe, store, compile, source, epoch, room)
+    call("plait_recipe_start_epoch", recipe, store, source, epoch, compile, room)
     return positions
 
 
@@ -135,7 +135,7 @@ def recipe_classify(
     source = image_source(recipe, images, sizes)
     classes = np.empty(source.count, np.int32)
     room = ffi.from_buffer("int32_t[]", classes)
-    call("plait_recipe_classify", recipe, store, compile, source, room)
+    call("plait_recipe_classify", recipe, store, source, compile, room)
     return classes
 
 
@@ -149,5 +149,5 @@ def recipe_embed(
     """The encoder's features, a row for each of `images` (uint8 [count, C, H, W])."""
     source = image_source(recipe, images, sizes)
     features = np.empty((source.count, recipe_width(recipe)), np.float32)
-    call("plait_recipe_embed", recipe, store, compile, source, ffi.from_buffer("float[]", features))
+    call("plait_recipe_embed", recipe, store, source, compile, ffi.from_buffer("float[]", features))
     return features

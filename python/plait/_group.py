@@ -19,5 +19,5 @@ class Group(api.GroupMethods, c_type="plait_group *"):
         options.size = ffi.sizeof(options[0])
         options.communicator = ffi.cast("void *", communicator)
         options.nccl = ffi.cast("void *", nccl)
-        check(lib.plait_group_open(options, made))
+        check(lib.plait_group_new(options, made))
         self._own(made[0])

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from ._api import TOKENIZER, CompileOptions, Recipe, Status, recipe_defaults_for
+from ._api import TOKENIZER, CompileOptions, Recipe, Status, recipe_defaults
 from ._arrays import NDArray
 from ._call import call
 from ._core import Error, Handle, Struct, check, ffi, lib
@@ -79,7 +79,7 @@ def integers(name: str, values: npt.ArrayLike) -> NDArray:
 
 def texts_of(recipe: Recipe, tokens: npt.ArrayLike, labels: npt.ArrayLike | None = None) -> Texts:
     ids = integers("tokens", tokens)
-    usual = recipe_defaults_for(recipe.method, None, height=recipe.height, width=recipe.width)
+    usual = recipe_defaults(recipe.method, None, height=recipe.height, width=recipe.width)
     context = {**usual.settings, **recipe.settings}.get("context")  # C refuses a method without
     if ids.ndim != 2 or context not in (None, ids.shape[1]):
         raise Error(Status.SHAPE, f"tokens are {list(ids.shape)}, but must be [count, {context}]")
@@ -103,7 +103,7 @@ def recipe_project_images(
     """A row of length 1 in the joint space for each of `images` (uint8 [count, C, H, W])."""
     source = image_source(recipe, images, sizes)
     rows = joint_rows(recipe, source.count)
-    call("plait_recipe_project_images", recipe, store, compile, source, rows)
+    call("plait_recipe_project_images", recipe, store, source, compile, rows)
     return rows
 
 
@@ -113,7 +113,7 @@ def recipe_project_texts(
     """A row of length 1 in the joint space for each row of `tokens`."""
     texts = texts_of(recipe, tokens)
     rows = joint_rows(recipe, texts.count)
-    call("plait_recipe_project_texts", recipe, store, compile, texts, rows)
+    call("plait_recipe_project_texts", recipe, store, texts, compile, rows)
     return rows
 
 
@@ -129,5 +129,5 @@ def recipe_zero_shot(
     """Each image's class. `prompts` are tokens, and `labels` their classes, or else one each."""
     source, texts = image_source(recipe, images, sizes), texts_of(recipe, prompts, labels)
     classes = np.empty(source.count, np.int32)
-    call("plait_recipe_zero_shot", recipe, store, compile, source, texts, classes)
+    call("plait_recipe_zero_shot", recipe, store, source, texts, compile, classes)
     return classes

@@ -26,7 +26,7 @@ def test_every_declared_function_is_reachable() -> None:
 
 def test_options_have_their_macros_defaults() -> None:
     assert (plait.ADAMW().lr, plait.LARS().lr, plait.SGD().decay_all) == (1e-3, 0.2, True)
-    assert (plait.COMPILE().device, plait.GROUP().lr_scale) == ("auto", 1)
+    assert (plait.COMPILE().device, plait.PARAMETER_GROUP().lr_scale) == ("auto", 1)
     assert plait.SGD().kind is plait.OptimizerKind.SGD
     assert "torch.nn.functional.conv2d" in str(plait.conv2d.__doc__)
     with pytest.raises(AttributeError, match="learning_rate"):

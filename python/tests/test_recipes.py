@@ -11,7 +11,7 @@ REFERENCE = plait.COMPILE(device="reference")
 
 
 def test_settings_are_a_dictionary(refused: Any) -> None:
-    recipe = plait.recipe_defaults_for("moco", None, image_count=40, batch=4, channels=3)
+    recipe = plait.recipe_defaults("moco", None, image_count=40, batch=4, channels=3)
     assert 4 <= recipe.settings["queue"] <= 40
     assert recipe.mean == (0.485, 0.456, 0.406)
 
@@ -33,7 +33,7 @@ def test_a_classifier_learns_from_labels(refused: Any) -> None:
     images = np.broadcast_to(
         200 * labels.astype(np.uint8)[:, None, None, None], (4, 1, 4, 4)
     ).copy()
-    recipe = plait.recipe_defaults_for("supervised", None, height=4, width=4, batch=4, classes=2)
+    recipe = plait.recipe_defaults("supervised", None, height=4, width=4, batch=4, classes=2)
     recipe = replace(recipe, image_count=4, depth=1, lr=0.03)
     graph, store = plait.Graph(), plait.Store()
     graph.recipe_step(recipe)

@@ -30,7 +30,7 @@ def test_strings_become_an_array(tmp_path: Path, refused: Any) -> None:
 
 
 def test_prompts_choose_the_nearest_class(refused: Any) -> None:
-    recipe = replace(plait.recipe_defaults_for("clip", "mlp", height=4, width=4), settings={})
+    recipe = replace(plait.recipe_defaults("clip", "mlp", height=4, width=4), settings={})
     images = np.random.default_rng(0).integers(256, size=(9, 1, 4, 4), dtype=np.uint8)
     store, prompts = plait.Store(), plait.Tokenizer()(["a", "b c", "d e f"], 32)
     seen = plait.recipe_project_images(recipe, store, images, REFERENCE)

@@ -210,7 +210,7 @@ class Writer:
                     raise UnderivableError
                 results.append(self.annotation(target, RESULTS).removesuffix(" | None"))
                 arguments.append("Out()")
-            elif p.name == "options" and target in self.structs:
+            elif p.name in ("options", "task") and target in self.structs:
                 keywords = ["*", *(f"{n}: {t} = {d}" for n, t, d in self.structs[target])]
                 given = ", ".join(f"{n}={n}" for n, _, _ in self.structs[target])
                 arguments.append(f"{class_name(target)}({given})")

@@ -241,9 +241,9 @@ static plait_graph *simplified(const plait_graph *graph)
 }
 
 plait_status plait_export_onnx(const plait_graph *graph, plait_store *store, const char *path,
-                               const plait_onnx_options *options)
+                               const plait_export_onnx_options *options)
 {
-    plait_onnx_options o = {.size = sizeof o};
+    plait_export_onnx_options o = {.size = sizeof o};
     plait_status status = plait_graph_status(graph);
     if (status || (status = plait_read_options(&o, options)) || (status = store_usable(store)))
         return status;

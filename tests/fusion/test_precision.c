@@ -87,7 +87,7 @@ static plait_graph *step_of(const char *backbone, plait_precision precision, int
                             int64_t batch)
 {
     plait_recipe r = {.size = sizeof r};
-    assert_ok(plait_recipe_defaults_for(
+    assert_ok(plait_recipe_defaults(
         "simclr", backbone,
         PLAIT_TASK(.channels = 3, .height = side, .width = side, .batch = batch), &r));
     r.precision = precision;

@@ -88,7 +88,7 @@ static void a_wide_graph_fills_the_cap_and_no_more(void **state)
 static plan *byol_plan(void)
 {
     plait_recipe recipe = {.size = sizeof recipe};
-    assert_ok(plait_recipe_defaults("byol", "mlp", &recipe));
+    assert_ok(plait_recipe_defaults("byol", "mlp", NULL, &recipe));
     trial *t = trial_new("byol", PLAIT_F32, 0);
     plait_recipe_step(t->graph, &recipe);
     const kernel_target target = ptx_target(90);

@@ -116,7 +116,7 @@ TEST(a_copy_starts_equal_and_is_not_trained)
     const plait_tensor leader = weight(plait_scope_child(online, "fc"), 2);
     weight(plait_scope_new(g, "target2"), 2);
 
-    plait_state_info info;
+    plait_state_info info = {.size = sizeof info};
     size_t cursor = 0;
     assert_true(plait_scope_next_state(target, &cursor, &info));
     assert_string_equal(info.name, "target.fc.weight");

@@ -82,7 +82,7 @@ void keep_gradients(example *e, plait_tensor y)
 {
     plait_output(y, "y");
     const plait_tensor weighted = plait_mul(y, patterned(e, "dy", plait_shape_of(y)));
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(e->root, &cursor, &state);) {
         plait_tensor gradient = {0};
         if (state.trainable)
@@ -115,7 +115,7 @@ void example_set(example *e, const char *name, const double *values)
 
 void example_fill(example *e)
 {
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(e->root, &cursor, &state);) {
         if (!state.parameter)
             continue;

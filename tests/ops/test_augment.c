@@ -248,7 +248,7 @@ TEST(a_random_crop_reaches_every_offset_and_the_padding)
 TEST(boxes_and_flips_say_where_each_view_came_from)
 {
     enum { SIDE = 64, SMALL = 8, VIEWS = 40 };
-    for (plait_crop_kind kind = PLAIT_CROP_LIGHT; kind <= PLAIT_CROP_CENTER; kind++) {
+    for (plait_crop_kind kind = PLAIT_CROP_LIGHT; kind <= PLAIT_CROP_CENTRE; kind++) {
         example *e = example_new(PLAIT_F64);
         const plait_tensor ramp = plait_broadcast(
             plait_scale(plait_shift(plait_iota(e->graph, PLAIT_F64, SIDE), 0.5), 1.0 / SIDE),
@@ -275,7 +275,7 @@ TEST(nothing_outside_an_images_own_size_is_used)
     for (size_t n = 0; n < COUNT_OF(sizes); n++)
         for (int i = 0; i < AREA; i++)
             canvas[n][i] = i / WIDTH < sizes[n][0] && i % WIDTH < sizes[n][1] ? 0.5 : NAN;
-    for (plait_crop_kind kind = PLAIT_CROP_LIGHT; kind <= PLAIT_CROP_CENTER; kind++) {
+    for (plait_crop_kind kind = PLAIT_CROP_LIGHT; kind <= PLAIT_CROP_CENTRE; kind++) {
         example *e = example_new(PLAIT_F64);
         const plait_tensor images = reals(e, PLAIT_SHAPE(3, 1, HEIGHT, WIDTH), *canvas);
         const plait_augment_options *options =

@@ -26,10 +26,10 @@ TEST(augmentation)
 
 TEST(the_published_steps)
 {
-    REFUSED(ARGUMENT, "crop is 4", AUGMENT(.crop = PLAIT_CROP_CENTER + 1));
+    REFUSED(ARGUMENT, "crop is 4", AUGMENT(.crop = PLAIT_CROP_CENTRE + 1));
     REFUSED(IMAGE_SIZE, "height is 7, but must be within [1, 6]",
             AUGMENT(.crop = PLAIT_CROP_RANDOM, .padding = 1, .height = 7));
-    REFUSED(IMAGE_SIZE, "width is 5", AUGMENT(.crop = PLAIT_CROP_CENTER, .width = 5));
+    REFUSED(IMAGE_SIZE, "width is 5", AUGMENT(.crop = PLAIT_CROP_CENTRE, .width = 5));
     REFUSED(ARGUMENT, "padding is -1", AUGMENT(.crop = PLAIT_CROP_RANDOM, .padding = -1));
     REFUSED(SHAPE, "sizes is [3,2], but must be [2,2]", AUGMENT(.sizes = ZEROS(PLAIT_I32, 3, 2)));
     REFUSED(ARGUMENT, "jitter is nan", AUGMENT(.jitter = NAN));
@@ -58,12 +58,12 @@ TEST(single_steps)
             plait_resized_crop(IMAGES, REALS(3, 4), 2, 2, NULL));
     REFUSED(IMAGE_SIZE, "height is 0", plait_resized_crop(IMAGES, REALS(2, 4), 0, 2, NULL));
     REFUSED(SHAPE, "corners is [2,4]", plait_crop(IMAGES, REALS(2, 4), 2, 2));
-    REFUSED(IMAGE_SIZE, "width is 5", plait_center_crop(IMAGES, 4, 5));
+    REFUSED(IMAGE_SIZE, "width is 5", plait_centre_crop(IMAGES, 4, 5));
     REFUSED(PRECISION, "flipped is f32, but must be bool", plait_mirror(IMAGES, REALS(2)));
     REFUSED(SHAPE, "factors is [3], but must be [2]", plait_adjust_contrast(IMAGES, REALS(3)));
     REFUSED(SHAPE, "factors is [2,2]", plait_adjust_brightness(IMAGES, REALS(2, 2)));
     REFUSED(PRECISION, "turns is u8", plait_adjust_hue(IMAGES, ZEROS(PLAIT_U8, 2)));
-    REFUSED(SHAPE, "places is [2,3]", plait_color_jitter(IMAGES, REALS(2, 4), REALS(2, 3)));
+    REFUSED(SHAPE, "places is [2,3]", plait_colour_jitter(IMAGES, REALS(2, 4), REALS(2, 3)));
     REFUSED(SHAPE, "rank 4", plait_greyscale(REALS(3, 4, 4)));
     REFUSED(ARGUMENT, "thresholds is not a valid", plait_solarize(IMAGES, (plait_tensor){0}));
     REFUSED(ARGUMENT, "taps is 0", plait_gaussian_blur(IMAGES, REALS(2), 0));
@@ -86,10 +86,10 @@ TEST(masks)
     REFUSED(PATCH_SIZE, "cell is 3", plait_mask_cells(SQUARE, 3, 0.5));
     REFUSED(PATCH_SIZE, "cell is 0", plait_mask_cells(SQUARE, 0, 0.5));
     REFUSED(MASK_RATIO, "max_ratio is 0.2",
-            plait_mask_blocks(SQUARE, PLAIT_BLOCK_MASK(.max_ratio = 0.2)));
+            plait_mask_blocks(SQUARE, PLAIT_MASK_BLOCKS(.max_ratio = 0.2)));
     REFUSED(ARGUMENT, "probability is 2",
-            plait_mask_blocks(SQUARE, PLAIT_BLOCK_MASK(.probability = 2)));
-    REFUSED(ARGUMENT, "targets is 0", plait_mask_jepa(SQUARE, PLAIT_JEPA_MASK(.targets = 0)));
+            plait_mask_blocks(SQUARE, PLAIT_MASK_BLOCKS(.probability = 2)));
+    REFUSED(ARGUMENT, "targets is 0", plait_mask_jepa(SQUARE, PLAIT_MASK_JEPA(.targets = 0)));
     REFUSED(MASK_RATIO, "must leave a context", plait_mask_jepa(GRID(1, 2, 1, 1), NULL));
     REFUSED(CROP_COUNT, "views is 0", plait_mask_bernoulli(GRID(0, 2, 4, 4), 0.5));
     REFUSED(EMPTY, "rows is 0", plait_mask_bernoulli(GRID(1, 2, 0, 4), 0.5));

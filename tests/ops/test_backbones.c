@@ -20,7 +20,7 @@ static plait_tensor images(example *e, int64_t count, int64_t channels, int64_t 
 static int64_t count_parameters(const example *e)
 {
     int64_t count = 0;
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(e->net, &cursor, &state);)
         count += state.parameter ? plait_shape_count(plait_shape_of(state.tensor)) : 0;
     return count;
@@ -41,7 +41,7 @@ TEST(published_sizes_are_timms)
     };
     for (size_t i = 0; i < COUNT_OF(published); i++) {
         example *e = example_new(PLAIT_F32);
-        plait_features f;
+        plait_features f = {.size = sizeof f};
         plait_backbone_features(e->net, published[i].name, images(e, 2, 3, 224), NULL, &f);
         assert_int_equal(count_parameters(e), published[i].parameters);
         assert_int_equal(plait_dim(f.pooled, 1), published[i].width);
@@ -70,7 +70,7 @@ TEST(every_backbone_takes_small_grey_images)
 {
     for (size_t i = 0; plait_backbone_name(i); i++) {
         example *e = example_new(PLAIT_F32);
-        plait_features f;
+        plait_features f = {.size = sizeof f};
         plait_backbone_features(e->net, plait_backbone_name(i), images(e, 2, 1, 28), NULL, &f);
         assert_ok(plait_graph_status(e->graph));
         assert_int_equal(plait_shape_of(f.pooled).rank, 2);
@@ -84,7 +84,7 @@ static int64_t stem_kernel(int64_t side, const plait_backbone_options *options)
 {
     example *e = example_new(PLAIT_F32);
     plait_backbone(e->net, "resnet18", images(e, 2, 3, side), options);
-    plait_state_info first;
+    plait_state_info first = {.size = sizeof first};
     assert_true(plait_scope_next_state(e->net, &(size_t){0}, &first));
     const int64_t taps = plait_dim(first.tensor, -1);
     example_free(e);
@@ -127,7 +127,7 @@ TEST(without_norms_there_are_no_statistics)
         plait_backbone(e->net, plait_backbone_name(i), images(e, 1, 1, 28),
                        PLAIT_BACKBONE(.no_norm = true));
         assert_ok(plait_graph_status(e->graph));
-        plait_state_info state;
+        plait_state_info state = {.size = sizeof state};
         for (size_t cursor = 0; plait_scope_next_state(e->net, &cursor, &state);)
             assert_true(state.parameter);
         example_free(e);
@@ -140,7 +140,7 @@ static void check_refused(const char *name, int64_t side, const plait_backbone_o
     example *e = example_new(PLAIT_F32);
     plait_backbone_options o = *options;
     o.kept = o.kept.id ? plait_iota(e->graph, PLAIT_I32, 2) : o.kept;
-    plait_features f;
+    plait_features f = {.size = sizeof f};
     plait_backbone_features(e->net, name, images(e, 2, 1, side), &o, &f);
     assert_status(plait_graph_status(e->graph), status, words);
     assert_true(!plait_valid(f.pooled) && f.pooled.graph == e->graph && f.stage_count == 0);

@@ -232,7 +232,7 @@ static void build_selection(example *e, const void *hidden)
                     plait_scalar(e->graph, e->dtype, 0), plait_scalar(e->graph, e->dtype, NAN));
     const plait_selected s =
         plait_variable_selection(e->net, plait_add(X(8, STRIDE), gaps), WIDTH,
-                                 PLAIT_SELECTION(.hidden = *(const int *)hidden));
+                                 PLAIT_VARIABLE_SELECTION(.hidden = *(const int *)hidden));
     plait_output(s.weights, "weights");
     keep_gradients(e, s.selected);
 }

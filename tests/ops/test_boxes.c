@@ -160,7 +160,8 @@ static const plait_objects truth = {true_boxes[0][0], LIST(int32_t, 0, -1, 0, 0,
 static const plait_objects found = {found_boxes[0][0], LIST(int32_t, 0, 0, 0, 3),
                                     LIST(float, 0.9f, 0.8f, 0.7f, 1), .images = 2, .slots = 2};
 
-static double scored(plait_objects a, plait_objects b, const plait_ap_options *options)
+static double scored(plait_objects a, plait_objects b,
+                     const plait_average_precision_options *options)
 {
     double precision = NAN;
     assert_ok(plait_average_precision(a, b, options, &precision));
@@ -170,27 +171,31 @@ static double scored(plait_objects a, plait_objects b, const plait_ap_options *o
 TEST(precision_is_averaged_over_recalls_and_classes)
 {
     const double first = (34 + 33 * 2.0 / 3) / 101;
-    assert_near(scored(found, truth, PLAIT_AP(.only_class = 0)), first, 1e-12);
+    assert_near(scored(found, truth, PLAIT_AVERAGE_PRECISION(.only_class = 0)), first, 1e-12);
     assert_near(scored(found, truth, NULL), first / 2, 1e-12);
-    assert_near(scored(found, truth, PLAIT_AP(.iou = 0.8)), 34 * 0.5 / 101 / 2, 1e-12);
+    assert_near(scored(found, truth, PLAIT_AVERAGE_PRECISION(.iou = 0.8)), 34 * 0.5 / 101 / 2,
+                1e-12);
     assert_near(scored((plait_objects){.images = 2}, truth, NULL), 0, 0);
 
     plait_objects crowded = truth; /* both of the first image's detections now count for nothing */
     crowded.crowds = LIST(uint8_t, 1, 0, 0, 0, 0, 0);
-    assert_near(scored(found, crowded, PLAIT_AP(.only_class = 0)), 51.0 / 101, 1e-12);
+    assert_near(scored(found, crowded, PLAIT_AVERAGE_PRECISION(.only_class = 0)), 51.0 / 101,
+                1e-12);
 
     const float overlaps[] = {1, NAN, 0, 0, NAN, 0.7f, 1, NAN, NAN, NAN, NAN, NAN};
     plait_objects masks = found;
     masks.boxes = NULL;
-    assert_near(scored(masks, truth, PLAIT_AP(.overlaps = overlaps, .iou = 0.7)), 0.5, 1e-12);
+    assert_near(scored(masks, truth, PLAIT_AVERAGE_PRECISION(.overlaps = overlaps, .iou = 0.7)),
+                0.5, 1e-12);
 }
 
 #define UNSCORED(status, words, change, ...)                                                       \
     do {                                                                                           \
         plait_objects a = found, b = truth;                                                        \
         change;                                                                                    \
-        assert_status(plait_average_precision(a, b, PLAIT_AP(__VA_ARGS__), &(double){0}),          \
-                      PLAIT_E_##status, words);                                                    \
+        assert_status(                                                                             \
+            plait_average_precision(a, b, PLAIT_AVERAGE_PRECISION(__VA_ARGS__), &(double){0}),     \
+            PLAIT_E_##status, words);                                                              \
     } while (0)
 
 static void *no_memory(void *context, size_t bytes, size_t alignment)

@@ -89,8 +89,8 @@ TEST(the_scale_leaves_its_cap_at_once)
 static plait_recipe tiny(const char *backbone, plait_precision precision)
 {
     plait_recipe r = {.size = sizeof r};
-    assert_ok(plait_recipe_defaults_for(
-        "clip", backbone, PLAIT_TASK(.height = SIDE, .width = SIDE, .batch = COUNT), &r));
+    assert_ok(plait_recipe_defaults("clip", backbone,
+                                    PLAIT_TASK(.height = SIDE, .width = SIDE, .batch = COUNT), &r));
     static const plait_setting sizes[] = {{"vocabulary", .value = 10},
                                           {"context", .value = CONTEXT},
                                           {"text_width", .value = WIDTH},
@@ -143,9 +143,9 @@ TEST(it_learns_to_classify_by_prompts_in_every_precision)
         static const int32_t labels[] = {3, 2, 1, 0, 3};
         int32_t classes[COUNT];
         assert_ok(plait_recipe_zero_shot(
-            &r, e->store, REFERENCE, PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = stripes(e)),
+            &r, e->store, PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = stripes(e)),
             PLAIT_TEXTS(.count = COUNT_OF(labels), .tokens = *captions, .labels = labels),
-            classes));
+            REFERENCE, classes));
         for (int i = 0; i < COUNT; i++)
             assert_int_equal(classes[i], labels[i % CLASSES]);
         example_free(e);
@@ -180,8 +180,8 @@ TEST(back_ends_agree)
 TEST(the_default_crops_are_whole_patches)
 {
     plait_recipe r = {.size = sizeof r};
-    assert_ok(plait_recipe_defaults_for(
-        "dino", "clip-vit-l14", PLAIT_TASK(.channels = 3, .height = 100, .width = 100), &r));
+    assert_ok(plait_recipe_defaults("dino", "clip-vit-l14",
+                                    PLAIT_TASK(.channels = 3, .height = 100, .width = 100), &r));
     assert_true(r.crop == 84 && r.local_crop == 70 && r.mean[0] == 0.48145466);
 }
 
@@ -195,8 +195,8 @@ TEST(many_texts_come_in_order)
         memcpy(ids[i], captions[i % 3], sizeof *ids);
     const plait_recipe r = tiny("mlp", PLAIT_PRECISION_F32);
     example *e = example_new(PLAIT_F32);
-    assert_ok(plait_recipe_project_texts(&r, e->store, REFERENCE,
-                                         PLAIT_TEXTS(.count = MANY, .tokens = *ids), *rows));
+    assert_ok(plait_recipe_project_texts(&r, e->store, PLAIT_TEXTS(.count = MANY, .tokens = *ids),
+                                         REFERENCE, *rows));
     assert_memory_not_equal(rows[0], rows[1], sizeof *rows);
     for (int i = 0; i < MANY; i++)
         assert_memory_equal(rows[i], rows[i % 3], sizeof *rows);
@@ -208,8 +208,8 @@ static plait_status classify(plait_recipe r, const int32_t *tokens, const int32_
     example *e = example_new(PLAIT_F32);
     int32_t classes[COUNT];
     const plait_status status = plait_recipe_zero_shot(
-        &r, e->store, REFERENCE, PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = stripes(e)),
-        PLAIT_TEXTS(.count = 2, .tokens = tokens, .labels = labels), classes);
+        &r, e->store, PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = stripes(e)),
+        PLAIT_TEXTS(.count = 2, .tokens = tokens, .labels = labels), REFERENCE, classes);
     example_free(e);
     return status;
 }
@@ -225,7 +225,7 @@ TEST(bad_prompts_are_refused)
     assert_status(classify(r, NULL, NULL), PLAIT_E_ARGUMENT, "tokens is NULL");
     assert_ok(plait_recipe_set(&r, (plait_setting){"end_token", .value = 1}));
     assert_status(classify(r, *captions, NULL), PLAIT_E_ARGUMENT, "text 1 lacks the end token");
-    assert_ok(plait_recipe_defaults("byol", NULL, &r));
+    assert_ok(plait_recipe_defaults("byol", NULL, NULL, &r));
     assert_status(classify(r, *captions, NULL), PLAIT_E_ARGUMENT, "byol trains no text encoder");
 }
 
@@ -233,7 +233,7 @@ TEST(bad_prompts_are_refused)
 
 static void assert_same_weights(example *imported, plait_scope scope, example *source)
 {
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (size_t cursor = 0; plait_scope_next_state(scope, &cursor, &state);)
         assert_memory_equal(example_read(imported, state.name), example_read(source, state.name),
                             (size_t)plait_shape_count(plait_shape_of(state.tensor)) *
@@ -284,8 +284,8 @@ static plait_status import_with_context(plait_recipe r, int context, const char 
     const plait_status status =
         plait_import_weights(plait_scope_new(e->graph, "online"), e->store, path, NULL);
     if (!status)
-        assert_ok(plait_recipe_project_texts(&r, e->store, REFERENCE,
-                                             PLAIT_TEXTS(.count = 1, .tokens = *captions), row));
+        assert_ok(plait_recipe_project_texts(
+            &r, e->store, PLAIT_TEXTS(.count = 1, .tokens = *captions), REFERENCE, row));
     example_free(e);
     return status;
 }

@@ -23,8 +23,8 @@ static example *cold_distillation(plait_dtype dtype, const char *device)
     const plait_tensor x = given(e, PLAIT_SHAPE(ROWS, WIDTH));
     const plait_tensor teacher = patterned(e, "teacher", PLAIT_SHAPE(ROWS, WIDTH));
     const plait_tensor c = plait_scale(patterned(e, "c", PLAIT_SHAPE(PROTOTYPES, WIDTH)), 100);
-    const plait_dino_options *o =
-        PLAIT_DINO(.centre = plait_scale(patterned(e, "centre", PLAIT_SHAPE(PROTOTYPES)), 30));
+    const plait_dino_loss_options *o =
+        PLAIT_DINO_LOSS(.centre = plait_scale(patterned(e, "centre", PLAIT_SHAPE(PROTOTYPES)), 30));
     const plait_tensor losses[] = {
         plait_dino_loss(plait_matmul(x, plait_transpose(c)),
                         plait_matmul(teacher, plait_transpose(c)), o),
@@ -65,7 +65,7 @@ TEST(distilling_from_features_never_holds_the_scores)
     example *e = example_new(PLAIT_F32);
     const plait_tensor z = given(e, PLAIT_SHAPE(2, 8192, 16));
     const plait_tensor c = plait_prototypes(e->net, z, 65536);
-    const plait_dino_options *o = PLAIT_DINO(.centre = plait_sinkhorn_centre(z, c, NULL));
+    const plait_dino_loss_options *o = PLAIT_DINO_LOSS(.centre = plait_sinkhorn_centre(z, c, NULL));
     keep_gradients(e, plait_multi_crop_loss(z, c, plait_prototype_targets(z, c, c, o), 0.1));
     plait_plan *plan;
     assert_ok(
@@ -218,10 +218,11 @@ TEST(bad_settings_are_refused)
     REFUSED(PRECISION, "counted is f32", plait_sinkhorn(X(2, 3), PLAIT_SINKHORN(.counted = Y(2))));
     REFUSED(SHAPE, "counted is [3]", plait_sinkhorn(X(2, 3), PLAIT_SINKHORN(.counted = Y(3))));
     REFUSED(TEMPERATURE, "teacher_temperature is -1",
-            plait_dino_loss(X(2, 3), Y(2, 3), PLAIT_DINO(.teacher_temperature = -1)));
+            plait_dino_loss(X(2, 3), Y(2, 3), PLAIT_DINO_LOSS(.teacher_temperature = -1)));
     REFUSED(TEMPERATURE, "temperature is nan",
             plait_prototype_losses(X(2, 3), Y(4, 3), Y(2, 3), NAN));
-    REFUSED(SHAPE, "centre is [2]", plait_dino_loss(X(2, 3), Y(2, 3), PLAIT_DINO(.centre = Y(2))));
+    REFUSED(SHAPE, "centre is [2]",
+            plait_dino_loss(X(2, 3), Y(2, 3), PLAIT_DINO_LOSS(.centre = Y(2))));
     REFUSED(SHAPE, "prototypes are 2 wide",
             plait_prototype_targets(X(2, 3), Y(4, 2), Y(4, 2), NULL));
     REFUSED(CROP_COUNT, "views is 1", plait_multi_crop_loss(X(1, 2, 3), Y(4, 3), Y(1, 2, 3), 0.1));

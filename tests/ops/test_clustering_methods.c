@@ -9,7 +9,7 @@ enum { IMAGES = 24, SIDE = 16, BATCH = 4, PIXELS = SIDE * SIDE };
 static plait_recipe tiny(const char *method, const char *backbone)
 {
     plait_recipe recipe = {.size = sizeof recipe};
-    assert_ok(plait_recipe_defaults_for(
+    assert_ok(plait_recipe_defaults(
         method, backbone,
         PLAIT_TASK(.height = SIDE, .width = SIDE, .image_count = IMAGES, .batch = BATCH), &recipe));
     return recipe;
@@ -99,9 +99,9 @@ static void start_run(run *r, plait_recipe recipe)
 
 static void start_epoch(run *r, int64_t epoch)
 {
-    assert_ok(plait_recipe_start_epoch(
-        &r->recipe, r->e->store, PLAIT_COMPILE(.device = "reference"),
-        PLAIT_IMAGE_SOURCE(.count = IMAGES, .pixels = r->images[0]), epoch, r->order));
+    assert_ok(plait_recipe_start_epoch(&r->recipe, r->e->store,
+                                       PLAIT_IMAGE_SOURCE(.count = IMAGES, .pixels = r->images[0]),
+                                       epoch, PLAIT_COMPILE(.device = "reference"), r->order));
 }
 
 static double step_on(run *r, const int64_t indices[BATCH])

@@ -20,7 +20,7 @@ static plait_tensor contrastive_losses(plait_tensor x, double temperature)
 {
     const plait_tensor a = half(x, 0), b = half(x, 1);
     const plait_tensor moco =
-        plait_moco_loss(a, b, plait_l2_normalize(x), PLAIT_MOCO(.temperature = temperature));
+        plait_moco_loss(a, b, plait_l2_normalize(x), PLAIT_MOCO_LOSS(.temperature = temperature));
     return plait_add(
         plait_add(plait_ntxent_loss(x, temperature), moco),
         plait_add(plait_infonce_loss(a, b, temperature), plait_mocov3_loss(x, x, temperature)));
@@ -85,7 +85,7 @@ TEST(moco_is_zero_until_its_queue_has_a_key)
     const plait_tensor keys = reals(e, PLAIT_SHAPE(1, 2), (double[]){0, 1});
     const plait_tensor queue = plait_queue(e->net, keys, 5, PLAIT_QUEUE(.empty = true));
     keep_gradients(e, plait_moco_loss(given(e, PLAIT_SHAPE(1, 2)), keys, queue,
-                                      PLAIT_MOCO(.filled = plait_queue_filled(e->net, 5))));
+                                      PLAIT_MOCO_LOSS(.filled = plait_queue_filled(e->net, 5))));
     example_set(e, "x", (double[]){3, 4});
     example_compile(e, "cpu");
     for (int held = 0; held < 3; held++) {

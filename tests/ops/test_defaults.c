@@ -16,7 +16,7 @@ static plait_recipe published(const char *method)
     plait_recipe r = {.size = sizeof r};
     const plait_task *imagenet = PLAIT_TASK(.channels = 3, .height = 256, .width = 256,
                                             .image_count = 1281167, .batch = 512);
-    assert_ok(plait_recipe_defaults_for(method, NULL, imagenet, &r));
+    assert_ok(plait_recipe_defaults(method, NULL, imagenet, &r));
     return r;
 }
 
@@ -194,7 +194,7 @@ TEST(policies_are_the_papers)
 static plait_recipe small(const char *method)
 {
     plait_recipe r = {.size = sizeof r};
-    assert_ok(plait_recipe_defaults_for(method, NULL, PLAIT_TASK(.batch = 4), &r));
+    assert_ok(plait_recipe_defaults(method, NULL, PLAIT_TASK(.batch = 4), &r));
     r.local_views = strcmp(method, "msn") == 0; /* so that their settings count */
     return r;
 }
@@ -314,7 +314,7 @@ TEST(every_method_can_accumulate)
         plait_recipe_step(graph, &r);
         assert_ok(plait_graph_status(graph));
         bool counts = false;
-        plait_state_info state;
+        plait_state_info state = {.size = sizeof state};
         for (size_t at = 0; plait_scope_next_state(plait_scope_root(graph), &at, &state);)
             counts |= strcmp(state.name, "optimizer.accumulated_steps") == 0;
         if (!counts)

@@ -22,9 +22,9 @@ TEST(the_most_specific_group_wins)
 {
     example *e = example_new(PLAIT_F64);
     const plait_parameter_group groups[] = {
-        PLAIT_GROUP(plait_scope_new(e->graph, "net.head.last.w"), .decay_scale = 0),
-        PLAIT_GROUP(e->net, .lr_scale = 2),
-        PLAIT_GROUP(plait_scope_child(e->net, "head"), .frozen = true),
+        PLAIT_PARAMETER_GROUP(plait_scope_new(e->graph, "net.head.last.w"), .decay_scale = 0),
+        PLAIT_PARAMETER_GROUP(e->net, .lr_scale = 2),
+        PLAIT_PARAMETER_GROUP(plait_scope_child(e->net, "head"), .frozen = true),
     };
     plait_minimize(sum_of_weights(e), PLAIT_SGD(.lr = 0.1, .weight_decay = 0.5, .groups = groups,
                                                 .group_count = COUNT_OF(groups)));
@@ -44,7 +44,7 @@ TEST(a_group_starts_late_also_when_accumulating)
 {
     for (int accumulate = 1; accumulate <= 2; accumulate++) {
         example *e = example_new(PLAIT_F64);
-        const plait_parameter_group late = PLAIT_GROUP(e->net, .frozen_steps = 4);
+        const plait_parameter_group late = PLAIT_PARAMETER_GROUP(e->net, .frozen_steps = 4);
         plait_minimize(sum_of_weights(e),
                        PLAIT_ADAMW(.lr = 0.1, .weight_decay = 0.5, .decay_all = true,
                                    .groups = &late, .group_count = 1, .accumulate = accumulate));
@@ -62,7 +62,7 @@ TEST(the_norm_of_all_gradients_leaves_out_frozen_ones)
 {
     example *e = example_new(PLAIT_F64);
     const plait_parameter_group late =
-        PLAIT_GROUP(plait_scope_new(e->graph, "other"), .frozen_steps = 1);
+        PLAIT_PARAMETER_GROUP(plait_scope_new(e->graph, "other"), .frozen_steps = 1);
     plait_minimize(sum_of_weights(e), PLAIT_SGD(.lr = 1, .momentum = 0, .clip_all = 1,
                                                 .groups = &late, .group_count = 1));
     example_step(e, 2);
@@ -86,9 +86,9 @@ TEST(the_backward_pass_stops_short_of_frozen_parameters)
         const plait_tensor fenced =
             plait_custom_gradient(h, &(plait_gradient_rule){refusing_backward, .inputs = {h}});
         const plait_tensor y = plait_linear(plait_scope_new(e->graph, "probe"), fenced, 1, NULL);
-        plait_minimize(
-            plait_sum(y, PLAIT_ALL_AXES),
-            PLAIT_ADAMW(.groups = &PLAIT_GROUP(e->net, .frozen = frozen), .group_count = 1));
+        plait_minimize(plait_sum(y, PLAIT_ALL_AXES),
+                       PLAIT_ADAMW(.groups = &PLAIT_PARAMETER_GROUP(e->net, .frozen = frozen),
+                                   .group_count = 1));
         assert_int_equal(plait_graph_status(e->graph), frozen ? PLAIT_OK : PLAIT_E_INTERNAL);
         example_free(e);
     }
@@ -101,7 +101,7 @@ TEST(the_backward_pass_stops_short_of_frozen_parameters)
         assert_status(plait_graph_status(e->graph), PLAIT_E_ARGUMENT, words);                      \
         example_free(e);                                                                           \
     } while (0)
-#define ONE_GROUP(...) .groups = &PLAIT_GROUP(__VA_ARGS__), .group_count = 1
+#define ONE_GROUP(...) .groups = &PLAIT_PARAMETER_GROUP(__VA_ARGS__), .group_count = 1
 
 TEST(bad_groups_are_refused)
 {
@@ -112,9 +112,10 @@ TEST(bad_groups_are_refused)
     assert_refused("not one of this graph's", ONE_GROUP((plait_scope){0}));
     assert_refused("not one of this graph's", ONE_GROUP(((plait_scope){e->graph, 999})));
     assert_refused("groups is NULL", .group_count = 1);
-    assert_refused("group_count is 0", .groups = &PLAIT_GROUP(e->net));
+    assert_refused("group_count is 0", .groups = &PLAIT_PARAMETER_GROUP(e->net));
     assert_refused("same scope", .group_count = 2,
-                   .groups = (plait_parameter_group[]){PLAIT_GROUP(e->net), PLAIT_GROUP(e->net)});
+                   .groups = (plait_parameter_group[]){PLAIT_PARAMETER_GROUP(e->net),
+                                                       PLAIT_PARAMETER_GROUP(e->net)});
     assert_refused("accumulate", .accumulate = 0);
     assert_refused("frozen_steps is -1", ONE_GROUP(e->net, .frozen_steps = -1));
     assert_refused("lr_factor is not a valid", ONE_GROUP(e->net, .lr_factor = {e->graph, 0}));

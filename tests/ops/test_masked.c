@@ -47,7 +47,7 @@ TEST(patches_are_standardised_by_the_unbiased_variance_even_if_flat)
     example *e = example_new(PLAIT_F64);
     const plait_tensor x = X(2, 2), targets = REALS(PLAIT_SHAPE(2, 2), 5, 7, 3, 3);
     run_loss(
-        e, plait_masked_loss(x, targets, (plait_tensor){0}, PLAIT_MASKED_LOSS(.standardise = true)),
+        e, plait_masked_loss(x, targets, (plait_tensor){0}, PLAIT_MASKED_LOSS(.standardize = true)),
         x);
     const double size = 1 / sqrt(2 + 1e-6);
     assert_values(e, "gradient", 1e-15, size / 2, -size / 2, 0, 0);
@@ -110,11 +110,11 @@ TEST(data2vec_learns_on_frames)
     const plait_tensor tokens =
         plait_linear(plait_scope_child(e->net, "embed"), frames, WIDTH, NULL);
     const plait_tensor spans = plait_mask_blocks(e->net, (plait_patch_grid){1, COUNT, 1, LENGTH},
-                                                 PLAIT_BLOCK_MASK(.ratio = 0.5));
+                                                 PLAIT_MASK_BLOCKS(.ratio = 0.5));
     const plait_tensor positions = patterned(e, "positions", PLAIT_SHAPE(LENGTH, WIDTH));
     const plait_tensor loss =
         plait_data2vec_loss(e->net, teacher, tokens, spans,
-                            PLAIT_DATA2VEC(.depth = 2, .heads = 2, .positions = positions));
+                            PLAIT_DATA2VEC_LOSS(.depth = 2, .heads = 2, .positions = positions));
     plait_minimize(loss, PLAIT_ADAMW(.lr = 0.02));
     plait_ema(teacher, PLAIT_EMA(.momentum = 0.999));
     plait_output(loss, "loss");
@@ -125,7 +125,8 @@ TEST(data2vec_learns_on_frames)
     example_free(e);
 }
 
-static plait_tensor on_sequences(example *e, plait_tensor masked, const plait_data2vec_options *o)
+static plait_tensor on_sequences(example *e, plait_tensor masked,
+                                 const plait_data2vec_loss_options *o)
 {
     return plait_data2vec_loss(e->net, plait_scope_copy(e->net, "teacher"), X(2, 5, 12), masked, o);
 }
@@ -141,7 +142,7 @@ TEST(bad_losses_are_refused)
     REFUSED(PRECISION, "masked is f32",
             plait_masked_loss(X(2, 3), X(2, 3), ZEROS(PLAIT_F32, 2), NULL));
     REFUSED(FEATURE_DIM, "standardise is 1",
-            plait_masked_loss(X(2, 1), X(2, 1), all, PLAIT_MASKED_LOSS(.standardise = true)));
+            plait_masked_loss(X(2, 1), X(2, 1), all, PLAIT_MASKED_LOSS(.standardize = true)));
     REFUSED(ARGUMENT, "distance is 2",
             plait_masked_loss(X(2, 3), X(2, 3), all, PLAIT_MASKED_LOSS(.distance = 2)));
     REFUSED(PRECISION, "codes is f32",
@@ -149,9 +150,9 @@ TEST(bad_losses_are_refused)
     REFUSED(SHAPE, "matmul", plait_nearest_code(X(2, 3), ZEROS(PLAIT_F32, 5, 4)));
     REFUSED(EMPTY, "blocks is 0", plait_data2vec_targets(e->net, NULL, 0));
     REFUSED(ARGUMENT, "top is 0",
-            on_sequences(e, ZEROS(PLAIT_BOOL, 2, 5), PLAIT_DATA2VEC(.top = 0)));
+            on_sequences(e, ZEROS(PLAIT_BOOL, 2, 5), PLAIT_DATA2VEC_LOSS(.top = 0)));
     REFUSED(ARGUMENT, "depth is 257",
-            on_sequences(e, ZEROS(PLAIT_BOOL, 2, 5), PLAIT_DATA2VEC(.depth = 257)));
+            on_sequences(e, ZEROS(PLAIT_BOOL, 2, 5), PLAIT_DATA2VEC_LOSS(.depth = 257)));
     REFUSED(ARGUMENT, "masked is not a valid tensor", on_sequences(e, all, NULL));
 }
 
@@ -164,7 +165,7 @@ static plait_recipe tiny(const char *method, const char *backbone, plait_setting
     plait_recipe r = {.size = sizeof r};
     const plait_task *task =
         PLAIT_TASK(.height = SIDE, .width = SIDE, .image_count = IMAGES, .batch = IMAGES);
-    assert_ok(plait_recipe_defaults_for(method, backbone, task, &r));
+    assert_ok(plait_recipe_defaults(method, backbone, task, &r));
     r.precision = PLAIT_PRECISION_F64;
     r.embed_dim = 8;
     r.depth = r.heads = 1;
@@ -245,8 +246,8 @@ TEST(beits_codebook_is_found_first_and_then_frozen)
     for (int start = 0; start < 3; start++) {
         const int epoch = start / 2; /* the second is a run that resumes within its first epoch */
         assert_ok(plait_recipe_start_epoch(
-            &r, e->store, options, PLAIT_IMAGE_SOURCE(.count = IMAGES, .pixels = (uint8_t *)images),
-            epoch, order));
+            &r, e->store, PLAIT_IMAGE_SOURCE(.count = IMAGES, .pixels = (uint8_t *)images), epoch,
+            options, order));
         example_step(e, 1);
         const double *codebook = example_read(e, "codebook");
         const int white = codebook[0] < 0.5;

@@ -94,7 +94,7 @@ TEST(blocks_meet_their_count_and_hang_together)
         example *e = example_new(PLAIT_F32);
         const double *mask =
             computed(e, plait_mask_blocks(e->net, (plait_patch_grid){1, FEW, SIDE, SIDE},
-                                          PLAIT_BLOCK_MASK(.ratio = (double)counts[i] / PATCHES)));
+                                          PLAIT_MASK_BLOCKS(.ratio = (double)counts[i] / PATCHES)));
         for (int image = 0; image < FEW; image++)
             assert_int_equal(total(mask + image * PATCHES, PATCHES, 1), counts[i]);
         assert_true(cohesion(mask, FEW) > 0.82);
@@ -107,8 +107,8 @@ TEST(each_image_may_have_its_own_ratio_or_no_mask)
 {
     enum { MANY = 400, LENGTH = 40 };
     example *e = example_new(PLAIT_F32);
-    const plait_block_mask_options *ibot =
-        PLAIT_BLOCK_MASK(.ratio = 0.1, .max_ratio = 0.5, .probability = 0.5);
+    const plait_mask_blocks_options *ibot =
+        PLAIT_MASK_BLOCKS(.ratio = 0.1, .max_ratio = 0.5, .probability = 0.5);
     const double *mask =
         computed(e, plait_mask_blocks(e->net, (plait_patch_grid){1, MANY, 1, LENGTH}, ibot));
     int masked = 0;
@@ -178,7 +178,7 @@ TEST(jepa_blocks_have_their_areas_and_shapes)
     enum { FEW = 64 };
     example *e = example_new(PLAIT_F32);
     const plait_jepa_masks m = plait_mask_jepa(e->net, (plait_patch_grid){1, FEW, SIDE, SIDE},
-                                               PLAIT_JEPA_MASK(.targets = 1));
+                                               PLAIT_MASK_JEPA(.targets = 1));
     const int64_t longest = plait_dim(m.context, 1), length = plait_dim(m.targets, 2);
     plait_output(m.context, "context");
     const double *targets = computed(e, m.targets), *contexts = example_read(e, "context");

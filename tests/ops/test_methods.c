@@ -6,7 +6,7 @@
 static plait_recipe recipe_for(const example *e, const char *method, const char *backbone)
 {
     plait_recipe recipe = {.size = sizeof recipe};
-    assert_ok(plait_recipe_defaults(method, backbone, &recipe));
+    assert_ok(plait_recipe_defaults(method, backbone, NULL, &recipe));
     recipe.precision = e->dtype == PLAIT_F64 ? PLAIT_PRECISION_F64 : PLAIT_PRECISION_F32;
     recipe.batch = 4;
     recipe.steps = EXAMPLE_STEPS + 1;
@@ -55,15 +55,15 @@ TEST(calibrating_and_embedding_match_pytorch)
 
     const uint8_t *images = pattern_images(e, COUNT * SIDE * SIDE);
     for (int again = 0; again < 2; again++) /* the statistics that it finds must not matter */
-        assert_ok(plait_recipe_calibrate(&recipe, e->store, NULL,
-                                         PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = images)));
+        assert_ok(plait_recipe_calibrate(
+            &recipe, e->store, PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = images), NULL));
     example_compile(e, "cpu");
     example_step(e, 1);
     assert_results(e, "encoding");
 
     float *features = checked_calloc(COUNT, sizeof(float[WIDTH]));
-    assert_ok(plait_recipe_embed(&recipe, e->store, NULL,
-                                 PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = images), features));
+    assert_ok(plait_recipe_embed(
+        &recipe, e->store, PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = images), NULL, features));
     const double *expected = example_read(e, "y");
     for (int i = 0; i < COUNT * WIDTH; i++)
         assert_near(features[i], expected[i], 1e-4);

@@ -23,7 +23,7 @@ static void paint(uint8_t margin)
 static plait_recipe mixed_recipe(const char *method, const char *backbone)
 {
     plait_recipe r = {.size = sizeof r};
-    assert_ok(plait_recipe_defaults_for(method, backbone, PLAIT_TASK(.batch = COUNT), &r));
+    assert_ok(plait_recipe_defaults(method, backbone, PLAIT_TASK(.batch = COUNT), &r));
     r.mixed_sizes = r.expose = true;
     return r;
 }
@@ -86,19 +86,19 @@ TEST(a_source_that_is_read_embeds_as_one_in_memory)
     float held[COUNT * FEATURES], read[COUNT * FEATURES];
     assert_ok(plait_store_new(0, &store));
     plait_image_source source = *PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = (uint8_t *)images);
-    assert_status(plait_recipe_embed(&r, store, REFERENCE, &source, held), PLAIT_E_ARGUMENT,
+    assert_status(plait_recipe_embed(&r, store, &source, REFERENCE, held), PLAIT_E_ARGUMENT,
                   "sizes is NULL");
     source.sizes = (const int32_t *)sizes;
     paint(0);
-    assert_ok(plait_recipe_embed(&r, store, REFERENCE, &source, held));
+    assert_ok(plait_recipe_embed(&r, store, &source, REFERENCE, held));
 
     source = *PLAIT_IMAGE_SOURCE(.count = COUNT, .read = read_images);
     paint(255);
-    assert_ok(plait_recipe_embed(&r, store, REFERENCE, &source, read));
+    assert_ok(plait_recipe_embed(&r, store, &source, REFERENCE, read));
     assert_memory_equal(read, held, sizeof held);
     assert_memory_not_equal(read, read + FEATURES, FEATURES * sizeof *read);
     source.context = "the disk is gone";
-    assert_status(plait_recipe_embed(&r, store, REFERENCE, &source, read), PLAIT_E_IO, "is gone");
+    assert_status(plait_recipe_embed(&r, store, &source, REFERENCE, read), PLAIT_E_IO, "is gone");
     plait_store_free(store);
 }
 

@@ -136,7 +136,7 @@ TEST(optimizers)
 static plait_recipe usual(const char *method)
 {
     plait_recipe recipe = {.size = sizeof recipe};
-    assert_ok(plait_recipe_defaults(method, NULL, &recipe));
+    assert_ok(plait_recipe_defaults(method, NULL, NULL, &recipe));
     return recipe;
 }
 
@@ -164,20 +164,22 @@ TEST(recipes)
     REFUSED(ARGUMENT, "label_smoothing is nan, but must be within [0, 1]",
             RECIPE("supervised", settings[0].value = NAN));
     REFUSED(ARGUMENT, "the recipe is NULL", plait_recipe_step(e->graph, NULL));
-    assert_status(plait_recipe_defaults("BYOL", NULL, &r), PLAIT_E_ARGUMENT, "method is \"BYOL\"");
-    assert_status(plait_recipe_defaults("byol", "", &r), PLAIT_E_ARGUMENT, "backbone is \"\"");
+    assert_status(plait_recipe_defaults("BYOL", NULL, NULL, &r), PLAIT_E_ARGUMENT,
+                  "method is \"BYOL\"");
+    assert_status(plait_recipe_defaults("byol", "", NULL, &r), PLAIT_E_ARGUMENT,
+                  "backbone is \"\"");
 
     static const uint8_t image[28 * 28];
     r = usual("byol");
     r.backbone = "mlp";
     assert_status(
-        plait_recipe_calibrate(&r, e->store, NULL, PLAIT_IMAGE_SOURCE(.count = 1, .pixels = image)),
+        plait_recipe_calibrate(&r, e->store, PLAIT_IMAGE_SOURCE(.count = 1, .pixels = image), NULL),
         PLAIT_E_BATCH, "is 1");
     assert_status(
-        plait_recipe_calibrate(&r, e->store, NULL, PLAIT_IMAGE_SOURCE(.count = 0, .pixels = image)),
+        plait_recipe_calibrate(&r, e->store, PLAIT_IMAGE_SOURCE(.count = 0, .pixels = image), NULL),
         PLAIT_E_EMPTY, "is 0");
-    assert_status(plait_recipe_embed(&r, e->store, NULL,
-                                     PLAIT_IMAGE_SOURCE(.count = 1, .pixels = image), NULL),
+    assert_status(plait_recipe_embed(&r, e->store, PLAIT_IMAGE_SOURCE(.count = 1, .pixels = image),
+                                     NULL, NULL),
                   PLAIT_E_ARGUMENT, "features");
     assert_int_equal(plait_store_count(e->store), 1);
 }

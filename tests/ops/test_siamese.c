@@ -7,7 +7,7 @@
 static plait_recipe recipe_with(const char *name, const char *setting, double value)
 {
     plait_recipe r = {.size = sizeof r};
-    assert_ok(plait_recipe_defaults(name, NULL, &r));
+    assert_ok(plait_recipe_defaults(name, NULL, NULL, &r));
     r.settings[0] = (plait_setting){setting, value, NULL};
     r.settings[1].name = NULL;
     return r;
@@ -81,14 +81,14 @@ TEST(losses_refuse_bad_settings)
         REFUSED(TEMPERATURE, "temperature is", plait_infonce_loss(X(2, 3), X(2, 3), *v));
         REFUSED(TEMPERATURE, "temperature is", plait_mocov3_loss(X(4, 3), X(4, 3), *v));
         REFUSED(TEMPERATURE, "temperature is",
-                plait_moco_loss(X(2, 3), X(2, 3), X(5, 3), PLAIT_MOCO(.temperature = *v)));
+                plait_moco_loss(X(2, 3), X(2, 3), X(5, 3), PLAIT_MOCO_LOSS(.temperature = *v)));
         REFUSED(LOSS_WEIGHT, "redundancy is", plait_barlow_loss(X(2, 3), X(2, 3), *v));
         REFUSED(LOSS_WEIGHT, "invariance is",
-                plait_vicreg_loss(X(2, 3), X(2, 3), PLAIT_VICREG(.invariance = *v)));
+                plait_vicreg_loss(X(2, 3), X(2, 3), PLAIT_VICREG_LOSS(.invariance = *v)));
         REFUSED(LOSS_WEIGHT, ": variance is",
-                plait_vicreg_loss(X(2, 3), X(2, 3), PLAIT_VICREG(.variance = *v)));
+                plait_vicreg_loss(X(2, 3), X(2, 3), PLAIT_VICREG_LOSS(.variance = *v)));
         REFUSED(LOSS_WEIGHT, "covariance is",
-                plait_vicreg_loss(X(2, 3), X(2, 3), PLAIT_VICREG(.covariance = *v)));
+                plait_vicreg_loss(X(2, 3), X(2, 3), PLAIT_VICREG_LOSS(.covariance = *v)));
         REFUSED(ARGUMENT, "smoothing is", plait_smoothed_cross_entropy(X(2, 3), X(2, 3), *v));
         REFUSED(ARGUMENT, "reach is", plait_cell_pairs(X(2, 4), MASK(2), 2, 2, *v));
     }
@@ -109,7 +109,7 @@ TEST(losses_refuse_misfits)
     REFUSED(SHAPE, "b is [2,4]", plait_barlow_loss(X(2, 3), X(2, 4), 0));
     REFUSED(SHAPE, "width is 4", plait_moco_loss(X(2, 3), X(2, 3), X(5, 4), NULL));
     REFUSED(SHAPE, "filled is [1]",
-            plait_moco_loss(X(2, 3), X(2, 3), X(5, 3), PLAIT_MOCO(.filled = MASK(1))));
+            plait_moco_loss(X(2, 3), X(2, 3), X(5, 3), PLAIT_MOCO_LOSS(.filled = MASK(1))));
     REFUSED(SHAPE, "axis 1 of values", plait_most_similar(X(2, 3, 4), X(2, 5, 4), X(2, 3, 4)));
     REFUSED(SHAPE, "axis 0 of values", plait_propagate(X(2, 3, 4), X(1, 3, 4)));
     REFUSED(SHAPE, "axis 1 of boxes", plait_cell_pairs(X(2, 5), MASK(2), 2, 2, 0.7));

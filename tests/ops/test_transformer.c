@@ -28,7 +28,7 @@ static plan_size training_size(int depth, double drop_path, int used)
 {
     example *e = example_new(PLAIT_F32);
     const plait_tensor images = plait_input(e->graph, "x", PLAIT_F32, PLAIT_SHAPE(64, 3, 32, 32));
-    plait_features f;
+    plait_features f = {.size = sizeof f};
     plait_backbone_features(e->net, "vit-tiny", images,
                             PLAIT_BACKBONE(.depth = depth, .drop_path = drop_path), &f);
     const plait_tensor pooled = plait_mean(plait_sin(f.pooled), PLAIT_ALL_AXES);
@@ -73,7 +73,7 @@ TEST(the_class_token_and_the_patches_drop_the_same_branches)
     enum { COUNT = 64, WIDTH = 8 };
     example *e = example_new(PLAIT_F64);
     const plait_tensor image = patterned(e, "image", PLAIT_SHAPE(1, 1, 4, 4));
-    plait_features f;
+    plait_features f = {.size = sizeof f};
     plait_backbone_features(e->net, "vit-tiny", plait_broadcast(image, PLAIT_SHAPE(COUNT, 1, 4, 4)),
                             TINY_VIT(.drop_path = 0.5), &f);
     plait_output(f.pooled, "pooled");

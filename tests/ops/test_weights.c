@@ -88,7 +88,7 @@ static file_path put_file(const char *folder, const char *const *prefixes, chang
     plait_store *file;
     assert_ok(plait_store_new(0, &file));
     char name[256];
-    plait_state_info state;
+    plait_state_info state = {.size = sizeof state};
     for (; *prefixes; prefixes++)
         for (size_t cursor = 0; plait_scope_next_state(source.encoder, &cursor, &state);) {
             const char *own = state.name + strlen("online.encoder.");
@@ -123,7 +123,8 @@ static void overhear(void *context, plait_weight_fate fate, const char *name, co
         (void)snprintf(heard + used, sizeof heard - used, "%s %s %s;", fates[fate], name, detail);
 }
 
-#define LISTENING(...) (*heard = 0, PLAIT_IMPORT(.context = heard, .report = overhear, __VA_ARGS__))
+#define LISTENING(...)                                                                             \
+    (*heard = 0, PLAIT_IMPORT_WEIGHTS(.context = heard, .report = overhear, __VA_ARGS__))
 
 /* ---- Importing ---- */
 
@@ -205,10 +206,10 @@ static void a_prefix_chooses_among_several_backbones(void **state)
     assert_refused(path.text, PLAIT_E_ARGUMENT, "choose a prefix");
     network n = start(2, IMAGE, VIT());
     assert_status(
-        plait_import_weights(n.encoder, n.store, path.text, PLAIT_IMPORT(.prefix = "ema")),
+        plait_import_weights(n.encoder, n.store, path.text, PLAIT_IMPORT_WEIGHTS(.prefix = "ema")),
         PLAIT_E_FORMAT, "under ema");
-    assert_ok(
-        plait_import_weights(n.encoder, n.store, path.text, PLAIT_IMPORT(.prefix = "teacher")));
+    assert_ok(plait_import_weights(n.encoder, n.store, path.text,
+                                   PLAIT_IMPORT_WEIGHTS(.prefix = "teacher")));
     float bias[8];
     assert_ok(plait_store_read(n.store, "online.encoder.norm.bias", bias, sizeof bias));
     assert_near(bias[0], 7, 0);
@@ -309,8 +310,8 @@ static void an_export_comes_back_and_describes_itself(void **state)
     const plait_backbone_options *options = VIT(.registers = 3, .layer_scale = 0.5);
     const file_path path = path_in(*state, "out");
     network source = start(1, IMAGE, options), n = start(2, IMAGE, options);
-    assert_ok(plait_export_backbone(source.store, "target.encoder", "vit-tiny", IMAGE, options,
-                                    path.text));
+    assert_ok(plait_export_backbone(source.store, "target.encoder", "vit-tiny", IMAGE, path.text,
+                                    options));
     assert_ok(plait_import_weights(n.encoder, n.store, path.text, LISTENING()));
     assert_string_equal(heard, "");
     assert_true(same_tensor(n.store, "online.encoder." QKV, source.store, "target.encoder." QKV));
@@ -327,7 +328,7 @@ static void a_refused_export_writes_nothing(void **state)
     const file_path path = path_in(*state, "out");
     network n = start(1, IMAGE, VIT());
 #define EXPORT(scope, name, image)                                                                 \
-    plait_export_backbone(n.store, scope, name, image, VIT(), path.text)
+    plait_export_backbone(n.store, scope, name, image, path.text, VIT())
     assert_status(EXPORT("encoder", "vit-tiny", IMAGE), PLAIT_E_ARGUMENT, "no tensor \"encoder.");
     assert_status(EXPORT("online.encoder", "vat", IMAGE), PLAIT_E_ARGUMENT, "vit-tiny");
     assert_status(EXPORT(NULL, "vit-tiny", IMAGE), PLAIT_E_ARGUMENT, "scope");
@@ -339,7 +340,7 @@ static void a_refused_export_writes_nothing(void **state)
     assert_status(EXPORT("online.encoder", "vit-tiny", IMAGE), PLAIT_E_NON_FINITE, "norm.bias");
     assert_status(plait_recipe_export(NULL, n.store, NULL, path.text), PLAIT_E_ARGUMENT, "recipe");
     plait_recipe recipe = {.size = sizeof recipe};
-    assert_ok(plait_recipe_defaults("byol", NULL, &recipe));
+    assert_ok(plait_recipe_defaults("byol", NULL, NULL, &recipe));
     assert_status(plait_recipe_export(&recipe, n.store, "ema", path.text), PLAIT_E_ARGUMENT,
                   "online, target");
     assert_status(plait_recipe_export(&recipe, NULL, NULL, path.text), PLAIT_E_ARGUMENT, "store");

@@ -51,7 +51,7 @@ static void training(void)
     plait_tensor w = plait_state(model, "w", PLAIT_F64, PLAIT_SHAPE(1, 2),
                                  PLAIT_STATE(.value = 4, .parameter = true));
     plait_tensor loss = plait_sum(plait_mul(w, w), PLAIT_ALL_AXES);
-    const plait_parameter_group groups[] = {PLAIT_GROUP(model, .lr_scale = 0.5)};
+    const plait_parameter_group groups[] = {PLAIT_PARAMETER_GROUP(model, .lr_scale = 0.5)};
     plait_minimize(loss, PLAIT_SGD(.groups = groups, .group_count = 1, .momentum = 0, .lr = 0.5));
 
     plait_store *store = NULL;

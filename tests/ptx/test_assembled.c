@@ -21,7 +21,7 @@ static void check_method(int sm, const char *method, const char *backbone, plait
                          plait_optimizer_kind optimizer)
 {
     plait_recipe recipe = {.size = sizeof recipe};
-    assert_ok(plait_recipe_defaults(method, backbone, &recipe));
+    assert_ok(plait_recipe_defaults(method, backbone, NULL, &recipe));
     recipe.precision = dtype == PLAIT_F64 ? PLAIT_PRECISION_F64 : PLAIT_PRECISION_F32;
     recipe.optimizer = optimizer;
     plait_graph *graph = plait_graph_new();

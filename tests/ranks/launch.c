@@ -9,7 +9,7 @@ plait_group *launched_group(void)
 {
     static plait_group *group;
     if (!group && getenv("OMPI_COMM_WORLD_SIZE"))
-        assert_ok(plait_group_open(NULL, &group));
+        assert_ok(plait_group_new(NULL, &group));
     return group;
 }
 

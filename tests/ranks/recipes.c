@@ -48,7 +48,7 @@ plait_recipe recipe_of(const variant *v)
         PLAIT_TASK(.channels = CHANNELS, .height = SIDE, .width = SIDE, .image_count = IMAGES,
                    .classes = CLASSES, .batch = v->batch ? v->batch : BATCH,
                    .augmentation = v->augmentation);
-    assert_ok(plait_recipe_defaults_for(v->method, NULL, task, &r));
+    assert_ok(plait_recipe_defaults(v->method, NULL, task, &r));
     r.backbone = v->backbone ? v->backbone : r.backbone;
     shrink(&r);
     for (size_t i = 0; i < COUNT_OF(v->settings) && v->settings[i].name; i++)
@@ -192,7 +192,7 @@ static void start_epoch(run *r)
                            .sizes = *all.sizes, .read = read_images);
     plait_compile_options options = r->options;
     options.device = "reference";
-    assert_ok(plait_recipe_start_epoch(&r->recipe, r->store, &options, images, 0, r->order));
+    assert_ok(plait_recipe_start_epoch(&r->recipe, r->store, images, 0, &options, r->order));
     add_entry(r, "the order", PLAIT_I64, r->order, IMAGES);
 }
 

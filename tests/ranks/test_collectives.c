@@ -284,7 +284,7 @@ TEST(the_first_failure_reaches_all)
 static int run_beside_a_second_group(const struct CMUnitTest *tests, size_t count)
 {
     plait_group *second;
-    assert_ok(plait_group_open(NULL, &second));
+    assert_ok(plait_group_new(NULL, &second));
     const int result = run_as_rank(tests, count);
     assert_status(plait_group_broadcast(second, &count, sizeof count), PLAIT_E_GROUP, "finalised");
     assert_status(plait_group_agree(second, PLAIT_OK), PLAIT_E_GROUP, "finalised");
@@ -326,7 +326,7 @@ TEST(a_state_cannot_take_one_ranks_value)
 TEST(one_process_needs_no_mpi)
 {
     plait_group *group;
-    assert_ok(plait_group_open(NULL, &group));
+    assert_ok(plait_group_new(NULL, &group));
     assert_int_equal(plait_group_ranks(group), 1);
     assert_null(dlopen("libmpi.so.40", RTLD_NOW | RTLD_NOLOAD));
     plait_group_free(group);

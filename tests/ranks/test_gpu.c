@@ -62,7 +62,7 @@ static void start_machine(int devices, int first_device)
 
 static void open_group(void *nccl)
 {
-    assert_ok(plait_group_open(PLAIT_GROUP_OPTIONS(.nccl = nccl, .allocator = &counting), &group));
+    assert_ok(plait_group_new(PLAIT_GROUP(.nccl = nccl, .allocator = &counting), &group));
 }
 
 static void start(void)

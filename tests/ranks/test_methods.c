@@ -94,7 +94,7 @@ TEST(an_epoch_that_fails_on_one_rank_fails_on_all)
         const plait_image_source *images =
             PLAIT_IMAGE_SOURCE(.count = IMAGES, .read = read_images, .context = fails ? r : NULL);
         assert_status(
-            plait_recipe_start_epoch(&r->recipe, r->store, &r->options, images, 0, r->order),
+            plait_recipe_start_epoch(&r->recipe, r->store, images, 0, &r->options, r->order),
             PLAIT_E_IO, "the disk is gone");
         run_free(r);
     }

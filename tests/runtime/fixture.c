@@ -146,7 +146,7 @@ plait_plan *compile_method(const char *method, const char *backbone, int64_t bat
         images[i] = (uint8_t)rng_bits(&r);
 
     plait_recipe recipe = {.size = sizeof recipe};
-    assert_ok(plait_recipe_defaults(method, backbone, &recipe));
+    assert_ok(plait_recipe_defaults(method, backbone, NULL, &recipe));
     recipe.batch = batch;
     recipe.steps = 20;
     plait_graph *g = plait_graph_new();

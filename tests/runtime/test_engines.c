@@ -30,7 +30,7 @@ static plait_status compile_step(const char *method, int64_t batch, plait_store 
                                  plait_plan **plan)
 {
     plait_recipe r = {.size = sizeof r};
-    const plait_status defaults = plait_recipe_defaults(method, "mlp", &r);
+    const plait_status defaults = plait_recipe_defaults(method, "mlp", NULL, &r);
     r.batch = batch;
     r.height = r.width = SIDE;
     r.hidden = r.projection = 16;

@@ -123,7 +123,7 @@ static plait_status run(const char *task, plait_store *store, const plait_compil
         features[i] = (float)i;
     const plait_labelled train = {features, labels, ROWS, 1}, test = {features + 1, labels, 3, 1};
     plait_recipe r = {.size = sizeof r};
-    assert_ok(plait_recipe_defaults("byol", "mlp", &r));
+    assert_ok(plait_recipe_defaults("byol", "mlp", NULL, &r));
     r.height = r.width = SIDE;
 
     double accuracy;
@@ -133,13 +133,13 @@ static plait_status run(const char *task, plait_store *store, const plait_compil
         return plait_linear_probe(train, test, PLAIT_PROBE(.epochs = 2, .compile = compile),
                                   &accuracy);
     if (strcmp(task, "calibrate") == 0)
-        return plait_recipe_calibrate(&r, store, compile,
-                                      PLAIT_IMAGE_SOURCE(.count = IMAGES, .pixels = images));
+        return plait_recipe_calibrate(
+            &r, store, PLAIT_IMAGE_SOURCE(.count = IMAGES, .pixels = images), compile);
     int64_t width;
     assert_ok(plait_recipe_width(&r, &width));
     float *rows = checked_calloc(IMAGES * (size_t)width, sizeof *rows);
     const plait_status status = plait_recipe_embed(
-        &r, store, compile, PLAIT_IMAGE_SOURCE(.count = IMAGES, .pixels = images), rows);
+        &r, store, PLAIT_IMAGE_SOURCE(.count = IMAGES, .pixels = images), compile, rows);
     free(rows);
     return status;
 }

@@ -275,16 +275,16 @@ static plait_status encode(const char *device, double *result)
     static const uint8_t images[] = {1, 200, 30, 4};
     static float features[4096];
     plait_recipe r = {.size = sizeof r};
-    assert_ok(plait_recipe_defaults("byol", "tiny-conv", &r));
+    assert_ok(plait_recipe_defaults("byol", "tiny-conv", NULL, &r));
     r.height = r.width = 1;
     const plait_compile_options *compile = PLAIT_COMPILE(.device = device);
     plait_store *store = NULL;
     plait_status status = plait_store_new_with(0, for_stores, &store);
     if (!status &&
         !(status = plait_recipe_calibrate(
-              &r, store, compile, PLAIT_IMAGE_SOURCE(.count = sizeof images, .pixels = images))) &&
-        !(status = plait_recipe_embed(&r, store, compile,
-                                      PLAIT_IMAGE_SOURCE(.count = 1, .pixels = images), features)))
+              &r, store, PLAIT_IMAGE_SOURCE(.count = sizeof images, .pixels = images), compile)) &&
+        !(status = plait_recipe_embed(&r, store, PLAIT_IMAGE_SOURCE(.count = 1, .pixels = images),
+                                      compile, features)))
         *result = features[0];
     plait_store_free(store);
     return status;

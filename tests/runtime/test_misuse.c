@@ -51,7 +51,7 @@ CALL(head, plait_head(s, b, 2, 2, NULL))
 CALL(backbone, plait_backbone(s, "mlp", b, NULL))
 CALL(schedule, plait_minimize(plait_sum(a, PLAIT_ALL_AXES), PLAIT_ADAMW(.schedule = b)))
 CALL(group, plait_minimize(plait_sum(a, PLAIT_ALL_AXES),
-                           PLAIT_ADAMW(.groups = &PLAIT_GROUP(other), .group_count = 1)))
+                           PLAIT_ADAMW(.groups = &PLAIT_PARAMETER_GROUP(other), .group_count = 1)))
 CALL(parameter, plait_apply_gradients((plait_tensor[]){a, b}, (plait_tensor[]){a, a}, 2, NULL))
 CALL(gradient, plait_apply_gradients(&a, &b, 1, NULL))
 CALL(ema_schedule, plait_ema(s, PLAIT_EMA(.schedule = b)))
@@ -147,7 +147,7 @@ static void assert_store_refused(plait_store *store, const char *folder, const c
     assert_status(plait_store_check(store), bad, words);
     assert_status(plait_store_save(store, path.text), bad, words);
     assert_status(plait_store_load(store, path.text), bad, words);
-    assert_null(plait_store_get_metadata(store, "key"));
+    assert_null(plait_store_metadata(store, "key"));
     assert_null(plait_store_name(store, 0));
     assert_int_equal(plait_store_count(store), 0);
     plait_store_free(store);

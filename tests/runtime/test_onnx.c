@@ -25,7 +25,7 @@ static plait_status export_with(const char *folder, plait_store *store, model *b
     plait_graph *graph = built(build, 11, NULL);
     plait_graph *other = other_batch ? built(build, other_batch, NULL) : NULL;
     const plait_status status =
-        plait_export_onnx(graph, store, path.text, PLAIT_ONNX(.other_batch = other));
+        plait_export_onnx(graph, store, path.text, PLAIT_EXPORT_ONNX(.other_batch = other));
     assert_int_equal(remove(path.text), status == PLAIT_OK ? 0 : -1);
     plait_graph_free(graph);
     plait_graph_free(other);
@@ -209,8 +209,8 @@ static void any_allocation_may_fail(void **state)
     const plait_allocator allocator = {&b, allocate, release};
     plait_recipe recipe = {.size = sizeof recipe};
     plait_store *store;
-    assert_ok(plait_recipe_defaults_for("byol", "tiny-conv", PLAIT_TASK(.height = 4, .width = 4),
-                                        &recipe));
+    assert_ok(
+        plait_recipe_defaults("byol", "tiny-conv", PLAIT_TASK(.height = 4, .width = 4), &recipe));
     recipe.embed_dim = recipe.depth = 1;
     assert_ok(plait_store_new_with(0, &allocator, &store));
     plait_graph *graph = plait_graph_new();

@@ -253,7 +253,7 @@ TEST(a_profile_is_modelled_until_a_step_is_timed)
     assert_contains(text, "the shares are modelled");
     assert_ok(plait_plan_profile(plan, PLAIT_FORMAT_JSON, &text));
     assert_null(strstr(text, "seconds"));
-    for (int i = 0; i < 2 * PLAIT_PROFILED_STEPS; i++)
+    for (int i = 0; i < 2 * PLAIT_MAX_PROFILED_STEPS; i++)
         step_tally(plan);
     assert_ok(plait_plan_profile(plan, PLAIT_FORMAT_JSON, &text));
     assert_contains(text, "\"timed_steps\": 100,");

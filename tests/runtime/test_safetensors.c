@@ -64,7 +64,7 @@ SANDBOXED(a_store_comes_back_as_it_was_saved)
     assert_ok(plait_store_load(full, path.text));
     assert_stores_equal(empty, original);
     assert_stores_equal(full, original);
-    assert_string_equal(plait_store_get_metadata(full, "note"), "one\t\"1\"");
+    assert_string_equal(plait_store_metadata(full, "note"), "one\t\"1\"");
 
     /* Its tensors were added in another order, which the file does not show. */
     assert_ok(plait_store_save(empty, path.text));
@@ -109,7 +109,7 @@ SANDBOXED(another_writers_file_is_read)
     assert_memory_equal(bytes, "\4\5\6\7", 4);
     assert_ok(plait_store_read(store, "é", bytes, 3));
     assert_memory_equal(bytes, "\1\2\3", 3);
-    assert_string_equal(plait_store_get_metadata(store, "format"), "pt");
+    assert_string_equal(plait_store_metadata(store, "format"), "pt");
     plait_store_free(store);
 }
 
@@ -164,7 +164,7 @@ static void assert_load_fails(const char *path, plait_status status, const char 
     assert_status(plait_store_load(store, path), status, words);
     assert_contains(plait_last_error(), path);
     assert_stores_equal(store, before);
-    assert_string_equal(plait_store_get_metadata(store, "note"), "one\t\"1\"");
+    assert_string_equal(plait_store_metadata(store, "note"), "one\t\"1\"");
     plait_store_free(before);
     plait_store_free(store);
 }
@@ -262,7 +262,7 @@ SANDBOXED(a_changed_byte_is_refused_or_harmless)
             refused++;
         } else {
             assert_stores_equal(store, original);
-            assert_string_equal(plait_store_get_metadata(store, "note"), "another");
+            assert_string_equal(plait_store_metadata(store, "note"), "another");
         }
         plait_store_free(store);
     }

@@ -112,7 +112,7 @@ static void assert_exported_alike(const build *b, plait_graph *g, const char *in
 static plait_graph *byol(const char *backbone)
 {
     plait_recipe recipe = {.size = sizeof recipe};
-    assert_ok(plait_recipe_defaults("byol", backbone, &recipe));
+    assert_ok(plait_recipe_defaults("byol", backbone, NULL, &recipe));
     recipe.batch = BATCH;
     recipe.steps = STEPS;
     plait_graph *g = plait_graph_new();

@@ -88,12 +88,12 @@ TEST(misuse_is_refused_and_changes_nothing)
 TEST(metadata_is_text)
 {
     plait_store *store = new_store(0);
-    assert_null(plait_store_get_metadata(store, "note"));
+    assert_null(plait_store_metadata(store, "note"));
     assert_ok(plait_store_set_metadata(store, "note", "first"));
     assert_ok(plait_store_set_metadata(store, "note", "\"größer\"\n"));
     assert_status(plait_store_set_metadata(store, "note", "\xc3"), PLAIT_E_ARGUMENT, "UTF-8");
     assert_status(plait_store_set_metadata(store, "note", NULL), PLAIT_E_ARGUMENT, "null");
-    assert_string_equal(plait_store_get_metadata(store, "note"), "\"größer\"\n");
+    assert_string_equal(plait_store_metadata(store, "note"), "\"größer\"\n");
     plait_store_free(store);
 }
 

@@ -31,7 +31,7 @@ static void fill(float shared, float own)
 static plait_recipe recipe_of(const char *method)
 {
     plait_recipe r = {.size = sizeof r};
-    assert_ok(plait_recipe_defaults(method, NULL, &r));
+    assert_ok(plait_recipe_defaults(method, NULL, NULL, &r));
     r.steps = STEPS;
     return r;
 }
@@ -148,7 +148,7 @@ TEST(the_collapsed_loss_is_what_the_step_gives)
     for (size_t i = 0; i < COUNT_OF(methods); i++) {
         plait_recipe r = {.size = sizeof r};
         const plait_task *task = PLAIT_TASK(.height = 4, .width = 4, .batch = 4, .image_count = 64);
-        assert_ok(plait_recipe_defaults_for(methods[i], "vit-tiny", task, &r));
+        assert_ok(plait_recipe_defaults(methods[i], "vit-tiny", task, &r));
         r.embed_dim = r.hidden = r.projection = 4;
         r.depth = r.heads = 1;
         r.patch = 2;

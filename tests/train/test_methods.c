@@ -28,7 +28,7 @@ static void assert_same(const specimen *s, const program *actual, const program 
 static void spoil(const specimen *s, plait_store *store)
 {
     const plait_scope encoder = plait_scope_child(plait_scope_new(s->graph, "online"), "encoder");
-    plait_state_info weight;
+    plait_state_info weight = {.size = sizeof weight};
     assert_true(plait_scope_next_state(encoder, &(size_t){0}, &weight));
     values v;
     assert_ok(values_of_state(&v, store, weight.name));
@@ -108,7 +108,7 @@ static void steps_match_the_reference(void **state)
 static void assert_defaults_build(const char *method, const plait_task *task)
 {
     plait_recipe recipe = {.size = sizeof recipe};
-    assert_ok(plait_recipe_defaults_for(method, NULL, task, &recipe));
+    assert_ok(plait_recipe_defaults(method, NULL, task, &recipe));
     recipe.steps = 100;
     plait_graph *graph = plait_graph_new();
     plait_recipe_step(graph, &recipe);

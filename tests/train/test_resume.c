@@ -215,7 +215,7 @@ static void every_method_resumes_within_an_epoch(void **state)
         const char *method = plait_method_name(i);
         char words[512];
         plait_recipe usual = {.size = sizeof usual};
-        assert_ok(plait_recipe_defaults(method, NULL, &usual));
+        assert_ok(plait_recipe_defaults(method, NULL, NULL, &usual));
         const bool swin = strstr(usual.backbone, "swin"), vit = strstr(usual.backbone, "vit");
         snprintf(words, sizeof words,
                  "train %s --data . --limit 8 --batch 2 embed_dim=4 depth=1 heads=1 hidden=4 "

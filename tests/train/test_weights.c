@@ -35,7 +35,7 @@ static void assert_exports(const char *folder, const char *words, const char *ne
     snprintf(encoder, sizeof encoder, "%s.encoder.", network);
     assert_contains(plait_succeeds(folder, words), network);
     plait_store *run = loaded(folder, "run/" WEIGHTS), *file = loaded(folder, "out");
-    assert_string_equal(plait_store_get_metadata(file, "network"), network);
+    assert_string_equal(plait_store_metadata(file, "network"), network);
     assert_true(first_of(run, "online.encoder.", "bn1.bias") !=
                 first_of(run, "target.encoder.", "bn1.bias"));
     assert_true(first_of(file, "", "bn1.bias") == first_of(run, encoder, "bn1.bias"));

@@ -409,7 +409,7 @@ static void train(specimen *s, const char *method, const char *backbone,
                   plait_optimizer_kind optimizer)
 {
     plait_recipe r = {.size = sizeof r};
-    const plait_status status = plait_recipe_defaults(method, backbone, &r);
+    const plait_status status = plait_recipe_defaults(method, backbone, NULL, &r);
     if (status != PLAIT_OK)
         plait_refuse(s->stage, status, "%s", plait_last_error());
     r.batch = 10;

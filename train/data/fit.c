@@ -91,7 +91,7 @@ plait_status data_accuracy(const plait_recipe *recipe, plait_store *store,
     if (!classes)
         return plait_fail(PLAIT_E_MEMORY, "no room for the classes of %" PRId64 " images",
                           images.count);
-    plait_status status = plait_recipe_classify(recipe, store, options, &images, classes);
+    plait_status status = plait_recipe_classify(recipe, store, &images, options, classes);
     if (status == PLAIT_OK)
         status = score(test, classes, percent);
     free(classes);

@@ -68,8 +68,8 @@ plait_status checkpoint_label(plait_store *store, const settings *s, const datas
 static plait_status compare_data(const plait_store *store, const settings *s, const dataset *set)
 {
     const data_labels data = describe_data(set);
-    const char *count = plait_store_get_metadata(store, COUNT_LABEL);
-    if (strcmp(plait_store_get_metadata(store, FINGERPRINT_LABEL), data.fingerprint.text) == 0)
+    const char *count = plait_store_metadata(store, COUNT_LABEL);
+    if (strcmp(plait_store_metadata(store, FINGERPRINT_LABEL), data.fingerprint.text) == 0)
         return PLAIT_OK;
     if (strcmp(count, data.count.text) != 0)
         return plait_fail(
@@ -88,7 +88,7 @@ plait_status checkpoint_compare(const plait_store *store, const settings *s, con
     TRY(compare_data(store, s, set));
     changes changed = {""};
     for (const key *k = key_at(0); k->name; k++) {
-        const char *before = plait_store_get_metadata(store, label_of(k).text);
+        const char *before = plait_store_metadata(store, label_of(k).text);
         if (before && is_labelled(s, k))
             changes_note(&changed, s, k, before);
     }
@@ -134,7 +134,7 @@ static void watch_loss_scale(plait_store *store)
 {
     double scale = 1;
     if (!plait_store_read(store, "optimizer.loss_scale", &scale, sizeof scale) &&
-        scale <= PLAIT_LEAST_LOSS_SCALE)
+        scale <= PLAIT_MIN_LOSS_SCALE)
         warning("no step is being taken: the gradients are not finite even at the least loss "
                 "scale. Try --precision bf16, or a lower lr");
 }
@@ -166,7 +166,7 @@ static plait_status read_checkpoint(plait_store *store, const char *path, int64_
     static const char *const needed[] = {CHECKSUM_LABEL, COUNT_LABEL, FINGERPRINT_LABEL};
     TRY(plait_store_load(store, path));
     for (size_t i = 0; i < COUNT_OF(needed); i++)
-        if (!plait_store_get_metadata(store, needed[i]))
+        if (!plait_store_metadata(store, needed[i]))
             return plait_fail(PLAIT_E_FORMAT, "%s is no checkpoint: its metadata lacks %s", path,
                               needed[i]);
     if (plait_store_read(store, "step", step, sizeof *step) != PLAIT_OK || *step < 0)

@@ -52,7 +52,7 @@ static plait_status start_epoch(training *t, int64_t epoch)
     const plait_compile_options options = loop_side_options(t);
     const plait_image_source images = dataset_source(t->set);
     TRY(ranks_agree(PLAIT_OK));
-    return plait_recipe_start_epoch(&t->s->recipe, t->program.store, &options, &images, epoch,
+    return plait_recipe_start_epoch(&t->s->recipe, t->program.store, &images, epoch, &options,
                                     loader_shuffle(t->batches, epoch));
 }
 

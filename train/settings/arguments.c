@@ -91,7 +91,7 @@ static void format_default(const char *method, const plait_task *task, size_t po
                            value_word text)
 {
     plait_recipe recipe = {.size = sizeof recipe};
-    (void)plait_recipe_defaults_for(method, NULL, task, &recipe);
+    (void)plait_recipe_defaults(method, NULL, task, &recipe);
     const plait_setting usual = recipe.settings[position];
     if (usual.choice)
         snprintf(text, sizeof(value_word), "%s", usual.choice);

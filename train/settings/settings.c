@@ -131,7 +131,7 @@ plait_status settings_default_recipe(settings *s)
                    .augmentation = settings_given(s, "augmentation") ? r->augmentation : NULL);
     const char *backbone = settings_given(s, "backbone") ? r->backbone : NULL;
     plait_recipe defaults = {.size = sizeof defaults};
-    TRY(plait_recipe_defaults_for(r->method, backbone, task, &defaults));
+    TRY(plait_recipe_defaults(r->method, backbone, task, &defaults));
     defaults.precision = PLAIT_PRECISION_AUTO;
     settings_fill_recipe(s, &defaults);
     return own_settle(s);

@@ -64,7 +64,7 @@ void build_resize(workload *w)
     workload_result(w, plait_resize(images(w), w->recipe->crop, w->recipe->crop, NULL));
 }
 
-void build_normalise(workload *w)
+void build_normalize(workload *w)
 {
     const plait_tensor bytes = inputs_declare(&w->inputs, w->graph, "images", PLAIT_U8,
                                               shape_of_images(w->recipe), DRAW_BYTES);

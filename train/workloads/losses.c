@@ -56,7 +56,7 @@ void build_moco(workload *w)
     const plait_tensor keys = rows(w, "keys", DRAW_UNIT_ROWS);
     const plait_tensor queue =
         workload_input(w, "queue", PLAIT_SHAPE(w->length, r->projection), DRAW_UNIT_ROWS);
-    finish(w, plait_moco_loss(queries, keys, queue, PLAIT_MOCO(.temperature = r->temperature)),
+    finish(w, plait_moco_loss(queries, keys, queue, PLAIT_MOCO_LOSS(.temperature = r->temperature)),
            &queries, 1);
 }
 
@@ -94,7 +94,7 @@ void build_dino(workload *w)
     const plait_tensor teacher = rows(w, "teacher", DRAW_COSINES);
     const plait_tensor centre =
         workload_input(w, "centre", PLAIT_SHAPE(w->recipe->projection), DRAW_COSINES);
-    finish(w, plait_dino_loss(student, teacher, PLAIT_DINO(.centre = centre)), &student, 1);
+    finish(w, plait_dino_loss(student, teacher, PLAIT_DINO_LOSS(.centre = centre)), &student, 1);
 }
 
 /* One row in a hundred has a class. */

@@ -62,7 +62,7 @@ void build_dino_vit(workload *w)
                        kept = prototypes(w, teacher, taught);
 
     const plait_tensor centre = plait_centre(plait_scope_root(w->graph), taught, kept, NULL);
-    const plait_dino_options *dino = PLAIT_DINO(.centre = centre);
+    const plait_dino_loss_options *dino = PLAIT_DINO_LOSS(.centre = centre);
     const plait_tensor targets = plait_prototype_targets(taught, kept, c, dino);
     minimize(w, plait_multi_crop_loss(z, c, targets, dino->student_temperature));
     plait_ema(teacher, PLAIT_EMA(.momentum = r->momentum));

@@ -155,7 +155,7 @@ static const definition definitions[] = {
     {"copy", build_copy, " length ", .length = 1 << 24},
     {"average", build_average, " length momentum ", .length = 1 << 24},
     {"resize", build_resize, SIDE_KEYS " crop ", 1, .adjust = large_photographs},
-    {"normalise", build_normalise, " batch height width ", 1, .adjust = large_photographs},
+    {"normalize", build_normalize, " batch height width ", 1, .adjust = large_photographs},
     {"pool", build_pool, SIDE_KEYS, 16, .adjust = early_features},
     {"separable", build_separable, SIDE_KEYS " projection ", 16, .projection = 128,
      .adjust = early_features},
@@ -197,7 +197,7 @@ static bool heeds(const definition *d, const key *k)
 static plait_status define_recipe(const definition *d, settings *s)
 {
     plait_recipe r = {.size = sizeof r};
-    TRY(plait_recipe_defaults("byol", "mlp", &r));
+    TRY(plait_recipe_defaults("byol", "mlp", NULL, &r));
     r.batch = d->batch;
     r.hidden = d->hidden;
     r.projection = d->projection;

@@ -35,7 +35,7 @@ workload_builder build_tiny, build_ntxent, build_clip, build_moco, build_barlow,
 workload_builder build_simclr, build_dino_vit, build_classifier;
 workload_builder build_augment, build_mask;
 workload_builder build_matmul_nn, build_matmul_nt, build_matmul_tn, build_patch_embed, build_resize,
-    build_normalise, build_pool, build_separable, build_copy, build_average, build_byol_cosine,
+    build_normalize, build_pool, build_separable, build_copy, build_average, build_byol_cosine,
     build_row_cosine, build_queue_gather, build_selection, build_bernoulli;
 workload_builder build_roi_align, build_focal, build_nms;
 
