@@ -140,13 +140,17 @@ static plait_tensor mean_lse_along(plait_tensor logits, int axis)
     return plait_mean(plait_add(peak, plait_log(total)), PLAIT_ALL_AXES);
 }
 
-/* On one rank both directions have the same logits. Keeping them takes half the products. */
+/* On one rank both directions have the same logits. Keeping them takes half the products. The
+ * positives are read from them too, so that a narrow type's rounding cancels. */
 static plait_tensor pick_in_stored(plait_tensor a, plait_tensor b, plait_tensor scale)
 {
-    const plait_tensor scaled = plait_mul(a, scale);
-    const plait_tensor logits = plait_matmul(scaled, plait_transpose(b));
+    const plait_tensor logits = plait_matmul(plait_mul(a, scale), plait_transpose(b));
+    const int64_t count = plait_dim(a, 0);
+    const plait_tensor rivals = all_but(plait_iota(a.graph, PLAIT_I32, count), count);
+    const plait_tensor own =
+        plait_sum(plait_where(rivals, plait_like(a, 0), logits), PLAIT_AXES(1));
     const plait_tensor both = plait_add(mean_lse_along(logits, 0), mean_lse_along(logits, 1));
-    return plait_sub(plait_scale(both, 0.5), plait_mean(row_dots(scaled, b), PLAIT_ALL_AXES));
+    return plait_sub(plait_scale(both, 0.5), plait_mean(own, PLAIT_ALL_AXES));
 }
 
 static plait_tensor pick_both_ways(plait_scope scope, plait_tensor a, plait_tensor b,

@@ -128,6 +128,24 @@ static example *started(const plait_recipe *r, const char *device)
     return e;
 }
 
+/* The pairs agree, so the loss is tiny, and any rounding of a logit near 100 would swamp it. */
+TEST(a_small_loss_survives_bf16)
+{
+    example *e = example_new(PLAIT_F32);
+    plait_graph_set_precision(e->graph, PLAIT_PRECISION_BF16);
+    const plait_tensor x = given(e, PLAIT_SHAPE(COUNT, 64));
+    const plait_tensor loss = plait_clip_loss(x, x, plait_like(x, 100));
+    plait_tensor gradient;
+    plait_grad(loss, &x, 1, &gradient);
+    plait_output(loss, "loss");
+    plait_output(plait_reduce_max(plait_abs(gradient), PLAIT_ALL_AXES), "gradient");
+    example_fill(e);
+    example_step(e, 1);
+    assert_values(e, "loss", 1e-5, 0);
+    assert_values(e, "gradient", 1e-5, 0);
+    example_free(e);
+}
+
 TEST(it_learns_to_classify_by_prompts_in_every_precision)
 {
     static const plait_precision precisions[] = {PLAIT_PRECISION_F32, PLAIT_PRECISION_BF16,
@@ -317,6 +335,7 @@ int main(void)
         cmocka_unit_test(by_default_the_highest_id_ends_a_text),
         cmocka_unit_test(bad_settings_are_refused),
         cmocka_unit_test(the_scale_leaves_its_cap_at_once),
+        cmocka_unit_test(a_small_loss_survives_bf16),
         cmocka_unit_test(it_learns_to_classify_by_prompts_in_every_precision),
         cmocka_unit_test(back_ends_agree),
         cmocka_unit_test(the_default_crops_are_whole_patches),
