@@ -12,6 +12,7 @@
 # make fuzz      each parser under libFuzzer, for DURATION seconds (300); ONLY=config picks some
 # make test-library  exports, globals, the headers from C and C++, and the examples
 # make test-install  installs from the tarball, the .deb and a clone, and trains with each
+# make abi       refuses a break of the recorded interface; make abi-record records it anew
 # make lint      format, static analysis, warnings and folder rules; FILES="a.c b.h" picks files,
 #                and QUICK=1 analyses less deeply
 # make format    reformats in place; takes FILES too

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: packages.sh demo|test|fuzz|package|ci
+# Usage: packages.sh demo|test|fuzz|package|abi|ci
 # Installs the Debian packages that a task lacks. Where it cannot, it lists them, and fails only if
 # the task cannot go on without them.
 set -eu
@@ -68,6 +68,9 @@ survey() {
     if [ "$task" = fuzz ] || [ "$task" = ci ]; then
         need clang program clang
         need libclang-rt-dev has_libfuzzer
+    fi
+    if [ "$task" = abi ] || [ "$task" = ci ]; then
+        need abigail-tools program abidiff
     fi
     need libcmocka-dev header cmocka.h
     need libbz2-dev header bzlib.h

@@ -58,10 +58,10 @@ def run_compiler(source: str, *flags: str) -> str:
     return subprocess.check_output([*command, "-x", "c", "-"], input=source, encoding="utf-8")
 
 
-def declarations() -> str:
-    """The preprocessed headers, less attributes and whatever the system's headers declare."""
+def declarations(*flags: str) -> str:
+    """The preprocessed headers, less whatever the system's headers declare."""
     kept, ours = [], False
-    for line in run_compiler("", "-E", "-D__attribute__(x)=").splitlines():
+    for line in run_compiler("", "-E", *flags).splitlines():
         if marker := re.match(r'# \d+ "(.*)"', line):
             ours = Path(marker[1]).parent.name == "plait"
         elif ours and not line.startswith("#"):
@@ -147,7 +147,7 @@ def plain(ffi: Any, value: Any) -> Any:
 
 def read_headers() -> Headers:
     text = "\n".join(path.read_text("utf-8") for path in sorted(INCLUDE.glob("plait/*.h")))
-    source = declarations()
+    source = declarations("-D__attribute__(x)=")
     headers = Headers(cffi.FFI(), comments(text))
     headers.ffi.cdef(source)
     prelude = "".join(f"typedef int {name};" for name in STANDARD_TYPES)
