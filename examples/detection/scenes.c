@@ -44,7 +44,7 @@ static uint8_t cloth_at(const uint8_t *picture, double x, double y)
             cover += weight;
             sum += weight * grey;
         }
-    return cover < 0.5 ? 0 : (uint8_t)(sum / cover + 0.5);
+    return cover < 0.5 ? 0 : (uint8_t)lround(sum / cover);
 }
 
 static void cut_out(const uint8_t *picture, uint64_t *random, cutout *c)
