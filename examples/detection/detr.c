@@ -1,5 +1,5 @@
 /* A small DETR: sixteen queries look at the scene, and each reports one garment or none. Training
- * matches them to the true boxes one to one, so no duplicates are left to suppress. */
+ * matches them to the true boxes one to one, which takes the place of suppression. */
 #include "examples/detection/example.h"
 
 enum { STEPS = 20000, POSITION_CHANNELS = 32 };
