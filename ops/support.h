@@ -64,6 +64,12 @@ static inline int64_t whole_dim(plait_tensor x, int axis)
     return plait_dim(x, axis) * plait_graph_ranks(x.graph);
 }
 
+/* [..., D] as [all the rows, D]. */
+static inline plait_tensor as_matrix(plait_tensor x)
+{
+    return plait_reshape(x, PLAIT_SHAPE(-1, plait_dim(x, -1)));
+}
+
 /* The child "<stem><number>", such as "fc1". */
 plait_scope numbered_scope(plait_scope parent, const char *stem, int number);
 

@@ -38,11 +38,6 @@ bool accept_counted(plait_scope scope, plait_tensor counted, plait_tensor x)
                    plait_dtype_name(plait_dtype_of(counted))));
 }
 
-plait_tensor as_matrix(plait_tensor x)
-{
-    return plait_reshape(x, PLAIT_SHAPE(-1, plait_dim(x, -1)));
-}
-
 plait_shape one_per_row(plait_tensor x)
 {
     plait_shape shape = plait_shape_of(x);

@@ -10,8 +10,6 @@ bool accept_prototypes(plait_scope scope, plait_tensor features, plait_tensor pr
 /* "None", or a bool for each row of `x`. */
 bool accept_counted(plait_scope scope, plait_tensor counted, plait_tensor x);
 
-/* [..., D] as [the rest, D]. */
-plait_tensor as_matrix(plait_tensor x);
 /* The shape of `x`, with 1 for its last axis. */
 plait_shape one_per_row(plait_tensor x);
 /* 1 / (temperature * schedule), as a scalar of the type of `like`. The schedule is optional. */

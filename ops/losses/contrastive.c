@@ -24,11 +24,6 @@ static bool accept_negatives(plait_scope scope, plait_tensor x, int axis)
     return accept_at_least(scope, PLAIT_E_BATCH, "the batch for negatives", (double)batch, 2);
 }
 
-static plait_tensor as_rows(plait_tensor x)
-{
-    return plait_reshape(x, PLAIT_SHAPE(-1, plait_dim(x, -1)));
-}
-
 /* [rows, count]: true, except in the column that a row's entry in `own` names. */
 static plait_tensor all_but(plait_tensor own, int64_t count)
 {
@@ -36,14 +31,24 @@ static plait_tensor all_but(plait_tensor own, int64_t count)
     return plait_not(plait_equal(plait_iota(own.graph, PLAIT_I32, count), column));
 }
 
+/* log(1 + exp(x)), also where x is large or minus infinity. */
+static plait_tensor softplus(plait_tensor x)
+{
+    const plait_tensor peak = plait_stop_gradient(plait_relu(x));
+    const plait_tensor sum = plait_add(plait_exp(plait_sub(x, peak)), plait_exp(plait_neg(peak)));
+    return plait_add(peak, plait_log(sum));
+}
+
 /* The cross-entropy of unit queries [..., N, D] that pick their own keys among the whole batch's.
- */
+ * The positive stays out of the product: rounded there, it would not cancel near a loss of 0. */
 static plait_tensor pick_keys(plait_tensor queries, plait_tensor keys, plait_tensor scale)
 {
     const plait_tensor scaled = plait_mul(queries, scale);
-    const plait_tensor lse =
-        plait_attention_lse(scaled, plait_batch_gather(keys, -2), PLAIT_ATTENTION(.scale = 1));
-    return plait_batch_mean(plait_sub(lse, row_dots(scaled, keys)), PLAIT_ALL_AXES);
+    const plait_tensor own = plait_batch_index(keys.graph, plait_dim(keys, -2));
+    const plait_tensor rivals =
+        plait_attention_lse(scaled, plait_batch_gather(keys, -2),
+                            PLAIT_ATTENTION(.scale = 1, .mask = all_but(own, whole_dim(keys, -2))));
+    return plait_batch_mean(softplus(plait_sub(rivals, row_dots(scaled, keys))), PLAIT_ALL_AXES);
 }
 
 /* ---- NT-Xent ----
@@ -64,7 +69,7 @@ static pairing pair_up(plait_tensor z)
     const plait_tensor view = plait_reshape(plait_iota(z.graph, PLAIT_I64, 2), PLAIT_SHAPE(2, 1));
     const plait_tensor own =
         plait_add(plait_scale(view, (double)batch), plait_batch_index(z.graph, plait_dim(z, 1)));
-    return (pairing){as_rows(z), as_rows(whole), all_but(own, 2 * batch)};
+    return (pairing){as_matrix(z), as_matrix(whole), all_but(own, 2 * batch)};
 }
 
 /* Keeping a small matrix for the gradient saves another product. */
@@ -223,14 +228,6 @@ plait_tensor plait_infonce_top1(plait_tensor a, plait_tensor b)
 }
 
 /* ---- MoCo ---- */
-
-/* log(1 + exp(x)), also where x is large or minus infinity. */
-static plait_tensor softplus(plait_tensor x)
-{
-    const plait_tensor peak = plait_stop_gradient(plait_relu(x));
-    const plait_tensor sum = plait_add(plait_exp(plait_sub(x, peak)), plait_exp(plait_neg(peak)));
-    return plait_add(peak, plait_log(sum));
-}
 
 static bool accept_queue(plait_scope scope, plait_tensor queue, plait_tensor filled, int64_t width)
 {

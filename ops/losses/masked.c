@@ -1,12 +1,8 @@
 /* The losses and targets of masked modelling. */
 #include "ops/layers/transformer.h"
+#include "ops/losses/parts.h"
 
 static const double PATCH_EPSILON = 1e-6;
-
-static plait_scope masked_scope(plait_tensor x)
-{
-    return plait_scope_new(x.graph, "loss");
-}
 
 /* ---- Losses ---- */
 
@@ -53,7 +49,7 @@ static plait_tensor standardised_patches(plait_scope scope, plait_tensor x)
 plait_tensor plait_masked_loss(plait_tensor predictions, plait_tensor targets, plait_tensor masked,
                                const plait_masked_loss_options *options)
 {
-    const plait_scope scope = masked_scope(predictions);
+    const plait_scope scope = loss_scope(predictions);
     plait_masked_loss_options o = *PLAIT_MASKED_LOSS();
     if (!accept_options(scope, &o, options) ||
         !accept_range(scope, PLAIT_E_ARGUMENT, "distance", o.distance, 0,
@@ -76,7 +72,7 @@ plait_tensor plait_masked_loss(plait_tensor predictions, plait_tensor targets, p
 plait_tensor plait_masked_cross_entropy(plait_tensor logits, plait_tensor codes,
                                         plait_tensor masked)
 {
-    const plait_scope scope = masked_scope(logits);
+    const plait_scope scope = loss_scope(logits);
     if (!accept_floats(scope, "logits", logits, 1, PLAIT_MAX_RANK) ||
         !accept_per_token(scope, "codes", codes, logits) || !accept_indices(scope, "codes", codes))
         return poisoned(scope);

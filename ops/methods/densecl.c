@@ -8,11 +8,6 @@ static plait_tensor head(const plait_recipe *recipe, plait_scope network, const 
     return siamese_head(recipe, network, name, x, PLAIT_HEAD(.batch_norm = false));
 }
 
-static plait_tensor as_rows(plait_tensor cells)
-{
-    return plait_reshape(cells, PLAIT_SHAPE(-1, plait_dim(cells, -1)));
-}
-
 static plait_tensor step(const plait_recipe *recipe, stored_images images)
 {
     const plait_tensor views = recipe_views(recipe, images, 2);
@@ -28,8 +23,9 @@ static plait_tensor step(const plait_recipe *recipe, stored_images images)
     const plait_tensor cell_q = head(recipe, online, "dense_projector", f.tokens);
     const plait_tensor cell_k = head(recipe, target, "dense_projector", g.tokens);
     const plait_tensor matched = plait_most_similar(f.tokens, g.tokens, cell_k);
-    const plait_tensor dense = moco_loss(recipe, "dense_queue", as_rows(cell_q), as_rows(matched),
-                                         plait_flatten(plait_mean(cell_k, PLAIT_AXES(1))));
+    const plait_tensor dense =
+        moco_loss(recipe, "dense_queue", as_matrix(cell_q), as_matrix(matched),
+                  plait_flatten(plait_mean(cell_k, PLAIT_AXES(1))));
 
     const plait_tensor loss =
         lerp(global, dense, plait_like(dense, recipe_real(recipe, "dense_weight")));

@@ -128,13 +128,20 @@ static example *started(const plait_recipe *r, const char *device)
     return e;
 }
 
+/* MoCo v3's logits are always tiled, as CLIP's are for many pairs. */
+static plait_tensor agreeing_loss(plait_tensor x, bool tiled)
+{
+    const plait_tensor views = plait_concat(x, x, 0);
+    return tiled ? plait_mocov3_loss(views, views, 0.01)
+                 : plait_clip_loss(x, x, plait_like(x, 100));
+}
+
 /* The pairs agree, so the loss is tiny, and any rounding of a logit near 100 would swamp it. */
-TEST(a_small_loss_survives_bf16)
+static void assert_small_in_bf16(bool tiled)
 {
     example *e = example_new(PLAIT_F32);
     plait_graph_set_precision(e->graph, PLAIT_PRECISION_BF16);
-    const plait_tensor x = given(e, PLAIT_SHAPE(COUNT, 64));
-    const plait_tensor loss = plait_clip_loss(x, x, plait_like(x, 100));
+    const plait_tensor x = given(e, PLAIT_SHAPE(COUNT, 64)), loss = agreeing_loss(x, tiled);
     plait_tensor gradient;
     plait_grad(loss, &x, 1, &gradient);
     plait_output(loss, "loss");
@@ -144,6 +151,12 @@ TEST(a_small_loss_survives_bf16)
     assert_values(e, "loss", 1e-5, 0);
     assert_values(e, "gradient", 1e-5, 0);
     example_free(e);
+}
+
+TEST(a_small_loss_survives_bf16)
+{
+    assert_small_in_bf16(false);
+    assert_small_in_bf16(true);
 }
 
 TEST(it_learns_to_classify_by_prompts_in_every_precision)
