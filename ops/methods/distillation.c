@@ -128,7 +128,7 @@ plait_tensor dino_patch_loss(const plait_recipe *recipe, const distillation *d)
 plait_optimizer dino_optimizer(const plait_recipe *recipe, plait_graph *graph)
 {
     plait_optimizer optimizer = recipe_optimizer(recipe, graph);
-    optimizer.clip_each = recipe_real(recipe, "clip");
+    optimizer.clip_each = recipe_real(recipe, "clip_each");
     optimizer.decay_schedule = plait_schedule(
         graph, PLAIT_SCHEDULE(.to = recipe_real(recipe, "decay_growth"), .steps = recipe->steps));
     return optimizer;

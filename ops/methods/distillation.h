@@ -11,7 +11,7 @@ enum { BY_CENTRE, BY_SINKHORN };
 /* clang-format off */
 #define UPDATE_SETTINGS                                                                            \
     {"decay_growth", "the factor by which weight decay rises", 1, 10, AT_LEAST(ARGUMENT, 0)},      \
-    {"clip", "the largest norm of a tensor's gradient; 0 for any", 3, 3, AT_LEAST(ARGUMENT, 0)}
+    {"clip_each", "the largest norm of a tensor's gradient; 0 for any", 3, 3, AT_LEAST(ARGUMENT, 0)}
 
 /* The arguments are the paper's. */
 #define DINO_SETTINGS(prototypes, teacher_temperature, balance)                                    \

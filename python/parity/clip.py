@@ -218,9 +218,9 @@ class Travel:
         assert (r.mean, r.std) == (open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD)
         with torch.no_grad():
             out, back = (m(tokens, (images.double() / 255 - mean) / std) for m in (model, again))
-        seen = plait.recipe_project_images(r, store, images, REFERENCE)
-        read = plait.recipe_project_texts(r, store, tokens, REFERENCE)
-        classes = plait.recipe_zero_shot(r, store, images, tokens, [1, 0, 2, 1], REFERENCE)
+        seen = plait.recipe_project_images(r, store, images, compile=REFERENCE)
+        read = plait.recipe_project_texts(r, store, tokens, compile=REFERENCE)
+        classes = plait.recipe_zero_shot(r, store, images, tokens, [1, 0, 2, 1], compile=REFERENCE)
         means = torch.stack([out.text_embeds[rows].mean(0) for rows in ([1], [0, 3], [2])])
         expected = (out.image_embeds @ F.normalize(means).T).argmax(1).numpy()
         yield Measure("images", relative(seen, out.image_embeds), 1e-6)  # they are floats

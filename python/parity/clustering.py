@@ -243,7 +243,10 @@ def dino_update(s: Step, loss: Tensor) -> None:
         settings["weight_decay"] *= cosine(s.number, s.recipe.steps, 1, s.settings["decay_growth"])
 
     s.minimize(
-        loss, frozen_prototypes(s), lambda w: nn.utils.clip_grad_norm_(w, s.settings["clip"]), group
+        loss,
+        frozen_prototypes(s),
+        lambda w: nn.utils.clip_grad_norm_(w, s.settings["clip_each"]),
+        group,
     )
     s.ema()
 
@@ -376,7 +379,7 @@ def jem(s: Step) -> None:
 CROPS = {"local_views": 2, "local_crop": 8, "image_count": 4, "momentum": 0.9}
 VIT = CROPS | {"embed_dim": 12, "depth": 2, "heads": 3, "patch": 4}
 SWIN = CROPS | {"embed_dim": 4, "depth": 1, "heads": 2, "patch": 2, "height": 32, "width": 32}
-UPDATE = {"prototypes": 7, "decay_growth": 10, "clip": 0.5}
+UPDATE = {"prototypes": 7, "decay_growth": 10, "clip_each": 0.5}
 DINO = UPDATE | {
     "teacher_temperature": 0.07,
     "temperature_epochs": 3,

@@ -166,9 +166,9 @@ def embedding(calibrated: bool) -> tuple[Any, Any]:
     store, encoder = store_of(peer.states, "f32"), peer.online.encoder
     clean = tv.normalize(tv.to_dtype(images, scale=True), r.mean[:1], r.std[:1])
     if calibrated:
-        plait.recipe_calibrate(r, store, images, cpu)
+        plait.recipe_calibrate(r, store, images, compile=cpu)
         torch.optim.swa_utils.update_bn(clean.chunk(2), encoder)
-    return plait.recipe_embed(r, store, images, cpu), encoder.eval()(clean).detach()
+    return plait.recipe_embed(r, store, images, compile=cpu), encoder.eval()(clean).detach()
 
 
 def byol(s: Step) -> None:

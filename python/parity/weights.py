@@ -230,7 +230,7 @@ def recipe_export(method: str) -> tuple[Any, Any]:
     recipe = plait.recipe_defaults(method, "vit-tiny", channels=3, height=8, width=8)
     recipe.embed_dim, recipe.depth, recipe.heads = 16, 1, 2
     images, store = torch.randint(256, (2, 3, 8, 8), dtype=torch.uint8), plait.Store()
-    ours = plait.recipe_embed(recipe, store, images, plait.COMPILE(device="reference"))
+    ours = plait.recipe_embed(recipe, store, images, compile=plait.COMPILE(device="reference"))
     with TemporaryDirectory() as folder:
         plait.recipe_export(recipe, store, None, path := Path(folder, "export.safetensors"))
         metadata, model = safe_open(path, "pt").metadata(), in_timm(path)

@@ -99,6 +99,7 @@ def recipe_calibrate(
     recipe: Recipe,
     store: Store,
     images: npt.ArrayLike,
+    *,
     compile: CompileOptions | None = None,
     sizes: npt.ArrayLike | None = None,
 ) -> None:
@@ -112,6 +113,7 @@ def recipe_start_epoch(
     images: npt.ArrayLike,
     epoch: int,
     order: npt.ArrayLike,
+    *,
     compile: CompileOptions | None = None,
     sizes: npt.ArrayLike | None = None,
 ) -> NDArray:
@@ -128,6 +130,7 @@ def recipe_classify(
     recipe: Recipe,
     store: Store,
     images: npt.ArrayLike,
+    *,
     compile: CompileOptions | None = None,
     sizes: npt.ArrayLike | None = None,
 ) -> NDArray:
@@ -143,6 +146,7 @@ def recipe_embed(
     recipe: Recipe,
     store: Store,
     images: npt.ArrayLike,
+    *,
     compile: CompileOptions | None = None,
     sizes: npt.ArrayLike | None = None,
 ) -> NDArray:

@@ -97,6 +97,7 @@ def recipe_project_images(
     recipe: Recipe,
     store: Store,
     images: npt.ArrayLike,
+    *,
     compile: CompileOptions | None = None,
     sizes: npt.ArrayLike | None = None,
 ) -> NDArray:
@@ -108,7 +109,7 @@ def recipe_project_images(
 
 
 def recipe_project_texts(
-    recipe: Recipe, store: Store, tokens: npt.ArrayLike, compile: CompileOptions | None = None
+    recipe: Recipe, store: Store, tokens: npt.ArrayLike, *, compile: CompileOptions | None = None
 ) -> NDArray:
     """A row of length 1 in the joint space for each row of `tokens`."""
     texts = texts_of(recipe, tokens)
@@ -123,6 +124,7 @@ def recipe_zero_shot(
     images: npt.ArrayLike,
     prompts: npt.ArrayLike,
     labels: npt.ArrayLike | None = None,
+    *,
     compile: CompileOptions | None = None,
     sizes: npt.ArrayLike | None = None,
 ) -> NDArray:

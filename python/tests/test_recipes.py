@@ -41,7 +41,7 @@ def test_a_classifier_learns_from_labels(refused: Any) -> None:
     for epoch in range(20):
         order = plait.recipe_start_epoch(recipe, store, images, epoch, [3, 1, 2, 0])
         plan.step(images=images[order], labels=labels[order])
-    assert list(plait.recipe_classify(recipe, store, images, REFERENCE)) == list(labels)
+    assert list(plait.recipe_classify(recipe, store, images, compile=REFERENCE)) == list(labels)
 
     with refused("LENGTH", "image_count"):
         plait.recipe_start_epoch(recipe, store, images[:2], 0, [0, 1])

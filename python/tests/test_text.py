@@ -33,9 +33,9 @@ def test_prompts_choose_the_nearest_class(refused: Any) -> None:
     recipe = replace(plait.recipe_defaults("clip", "mlp", height=4, width=4), settings={})
     images = np.random.default_rng(0).integers(256, size=(9, 1, 4, 4), dtype=np.uint8)
     store, prompts = plait.Store(), plait.Tokenizer()(["a", "b c", "d e f"], 32)
-    seen = plait.recipe_project_images(recipe, store, images, REFERENCE)
-    read = plait.recipe_project_texts(recipe, store, prompts, REFERENCE)
-    classes = plait.recipe_zero_shot(recipe, store, images, prompts, [2, 0, 1], REFERENCE)
+    seen = plait.recipe_project_images(recipe, store, images, compile=REFERENCE)
+    read = plait.recipe_project_texts(recipe, store, prompts, compile=REFERENCE)
+    classes = plait.recipe_zero_shot(recipe, store, images, prompts, [2, 0, 1], compile=REFERENCE)
     assert list(classes) == list((seen @ read[[1, 2, 0]].T).argmax(1))
 
     with refused("SHAPE", "[count, 32]"):

@@ -118,7 +118,7 @@ TEST(each_methods_own_settings_are_the_papers)
         {"swav", {IS(prototypes, 3000), IS(epsilon, 0.05), IS(sinkhorn_rounds, 3),
                   IS(frozen_epochs, 1), IS(global_views, 2), IS(queue, 0)}},
         {"dino", {IS(prototypes, 65536), IS(teacher_temperature, 0.04), IS(centre_momentum, 0.9),
-                  IS(decay_growth, 10), IS(clip, 3), IS(frozen_epochs, 1), IS(head_norm, 0),
+                  IS(decay_growth, 10), IS(clip_each, 3), IS(frozen_epochs, 1), IS(head_norm, 0),
                   {"balance", .choice = "centre"}}},
         {"ibot", {IS(prototypes, 8192), IS(shared_head, 1), IS(mask_probability, 0.5),
                   IS(min_mask_ratio, 0.1), IS(max_mask_ratio, 0.5)}},

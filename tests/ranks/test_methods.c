@@ -44,7 +44,7 @@ TEST(so_do_their_options)
         {"swav", .settings = {{"sinkhorn_tolerance", .value = 0.01},
                               {"sinkhorn_rounds", .value = 9999},
                               {"epsilon", .value = 0.5}}},
-        {"dino", .settings = {{"clip", .value = 0.01}}, .local_views = 2, .drop_path = 0.4},
+        {"dino", .settings = {{"clip_each", .value = 0.01}}, .local_views = 2, .drop_path = 0.4},
         {"dino", .settings = {SINKHORN}, .local_views = 2, .drop_path = 0.4,
          .joint_statistics = true},
         {"ibot", .batch = 4, .settings = {SINKHORN, {"mask_probability", .value = 0.2}}},
