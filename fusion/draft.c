@@ -11,7 +11,7 @@
 typedef struct {
     node_id node;
     value_id guard;
-    index_id at[PLAIT_MAX_RANK];
+    index_id at[PLAIT_MAX_AXES];
 } place;
 
 typedef struct {

@@ -103,7 +103,7 @@ static bool strides_beneath(const node *reshape, const node *permutation, const 
 
 static plait_tensor past_reshape(const node *old, plait_tensor x)
 {
-    int64_t strides[PLAIT_MAX_RANK];
+    int64_t strides[PLAIT_MAX_AXES];
     if (!strides_beneath(old, node_of(x), node_of(beneath(x)), strides))
         return build_view(old, x);
     plait_axes order = {.rank = old->rank};

@@ -72,7 +72,7 @@ const char *plait_dtype_name(plait_dtype dtype)
 
 int64_t plait_shape_count(plait_shape shape)
 {
-    if (shape.rank < 0 || shape.rank > PLAIT_MAX_RANK)
+    if (shape.rank < 0 || shape.rank > PLAIT_MAX_AXES)
         return -1;
     int64_t count = 1;
     for (int axis = 0; axis < shape.rank; axis++)

@@ -170,13 +170,13 @@ static bool is_local(const plait_graph *graph, const node *n)
 
 bool graph_shape_fits(plait_scope scope, const char *what, plait_shape shape)
 {
-    const bool ranked = shape.rank >= 0 && shape.rank <= PLAIT_MAX_RANK;
+    const bool ranked = shape.rank >= 0 && shape.rank <= PLAIT_MAX_AXES;
     int64_t least = 1;
     for (int axis = 0; ranked && axis < shape.rank; axis++)
         least = min64(least, shape.dims[axis]);
     if (!ranked)
         plait_refuse(scope, PLAIT_E_LIMIT, "%s: the rank must be from 0 to %d", what,
-                     PLAIT_MAX_RANK);
+                     PLAIT_MAX_AXES);
     else if (least < 0)
         plait_refuse(scope, PLAIT_E_SHAPE, "%s: %s has a negative size", what,
                      shape_format(shape).text);

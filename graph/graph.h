@@ -98,13 +98,13 @@ typedef struct {
     uint8_t dtype; /* plait_dtype */
     uint8_t rank;
     node_id in[NODE_OPERANDS];
-    int64_t dims[PLAIT_MAX_RANK];
+    int64_t dims[PLAIT_MAX_AXES];
     union {
         struct {
             int64_t axis, start, step;
         };
         conv_form conv;
-        uint8_t order[PLAIT_MAX_RANK];
+        uint8_t order[PLAIT_MAX_AXES];
         uint32_t axes;
         uint32_t entry;
         scalar value;

@@ -10,8 +10,8 @@ node node_blank(node_kind kind, plait_dtype dtype, plait_shape shape)
     n.kind = (uint8_t)kind;
     n.dtype = (uint8_t)dtype;
     /* A bad rank stays bad, for graph_add to refuse. */
-    n.rank = shape.rank < 0 || shape.rank > PLAIT_MAX_RANK ? UINT8_MAX : (uint8_t)shape.rank;
-    for (int axis = 0; axis < shape.rank && axis < PLAIT_MAX_RANK; axis++)
+    n.rank = shape.rank < 0 || shape.rank > PLAIT_MAX_AXES ? UINT8_MAX : (uint8_t)shape.rank;
+    for (int axis = 0; axis < shape.rank && axis < PLAIT_MAX_AXES; axis++)
         n.dims[axis] = shape.dims[axis];
     return n;
 }
@@ -145,7 +145,7 @@ bool node_is_result(const node *n)
 
 bool shapes_equal(plait_shape a, plait_shape b)
 {
-    return a.rank == b.rank && a.rank >= 0 && a.rank <= PLAIT_MAX_RANK &&
+    return a.rank == b.rank && a.rank >= 0 && a.rank <= PLAIT_MAX_AXES &&
            !memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims);
 }
 

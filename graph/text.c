@@ -71,7 +71,7 @@ shape_text shape_format(plait_shape shape)
 {
     shape_text out = {"["};
     size_t length = 1;
-    for (int axis = 0; axis < shape.rank && axis < PLAIT_MAX_RANK; axis++)
+    for (int axis = 0; axis < shape.rank && axis < PLAIT_MAX_AXES; axis++)
         length += (size_t)snprintf(out.text + length, sizeof out.text - length, "%s%" PRId64,
                                    axis ? "," : "", shape.dims[axis]);
     out.text[length] = ']';

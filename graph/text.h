@@ -24,7 +24,7 @@ const char *arena_printf(arena *memory, const char *format, ...) PLAIT_PRINTF(2,
 
 /* A shape as "[256,512]", by value, so that it can stand in a printf call. */
 typedef struct {
-    char text[PLAIT_MAX_RANK * 21 + 3];
+    char text[PLAIT_MAX_AXES * 21 + 3];
 } shape_text;
 
 shape_text shape_format(plait_shape shape);

@@ -22,7 +22,7 @@ static plait_tensor add_view(plait_tensor x, const node *view)
 /* Fills in a size of -1, if there is one and the rest divide `count`. */
 static plait_shape infer_size(plait_shape shape, int64_t count)
 {
-    for (int axis = 0; axis < shape.rank && axis < PLAIT_MAX_RANK; axis++) {
+    for (int axis = 0; axis < shape.rank && axis < PLAIT_MAX_AXES; axis++) {
         if (shape.dims[axis] != -1)
             continue;
         shape.dims[axis] = 1;
@@ -39,7 +39,7 @@ plait_tensor plait_reshape(plait_tensor x, plait_shape shape)
         return graph_poison(&x, 1);
     const int64_t count = node_elements(node_of(x));
     shape = infer_size(shape, count);
-    if (shape.rank <= PLAIT_MAX_RANK && plait_shape_count(shape) != count)
+    if (shape.rank <= PLAIT_MAX_AXES && plait_shape_count(shape) != count)
         return graph_refuse(&x, 1, PLAIT_E_SHAPE, "reshape of %s to %s: the sizes differ",
                             shape_format(plait_shape_of(x)).text, shape_format(shape).text);
     if (node_of(x)->kind == NODE_RESHAPE)
@@ -68,7 +68,7 @@ static bool read_order(plait_tensor x, plait_axes order, uint8_t *axes)
 
 plait_tensor plait_permute(plait_tensor x, plait_axes order)
 {
-    uint8_t axes[PLAIT_MAX_RANK] = {0};
+    uint8_t axes[PLAIT_MAX_AXES] = {0};
     if (!graph_accepts("permute", &x, 1) || !read_order(x, order, axes))
         return graph_poison(&x, 1);
     const node *given = node_of(x);
@@ -205,7 +205,7 @@ plait_tensor build_spread(plait_tensor x, int axis, int64_t step)
     plait_shape shape = node_shape(n), apart = shape;
     shape.dims[axis] *= step;
     /* The other axes stay as they are if there is room, so that a layout can pass through. */
-    if (apart.rank < PLAIT_MAX_RANK) {
+    if (apart.rank < PLAIT_MAX_AXES) {
         for (int i = apart.rank++; i > axis; i--)
             apart.dims[i] = i == axis + 1 ? 1 : apart.dims[i - 1];
     } else {
@@ -226,8 +226,8 @@ plait_tensor plait_window(plait_tensor x, int axis, int64_t size, int64_t stride
                             "both must be positive, and the window must fit",
                             size, stride, axis, shape_format(node_shape(source)).text);
     plait_shape shape = {.rank = source->rank + 1};
-    if (shape.rank > PLAIT_MAX_RANK)
-        return graph_refuse(&x, 1, PLAIT_E_LIMIT, "window: the rank would pass %d", PLAIT_MAX_RANK);
+    if (shape.rank > PLAIT_MAX_AXES)
+        return graph_refuse(&x, 1, PLAIT_E_LIMIT, "window: the rank would pass %d", PLAIT_MAX_AXES);
     for (int i = 0; i < source->rank; i++)
         shape.dims[i + (i > axis)] = source->dims[i];
     shape.dims[axis] = (source->dims[axis] - size) / stride + 1;

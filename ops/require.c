@@ -11,7 +11,7 @@ enum { CONDITION, STATUS, MESSAGE, INPUTS };
 static plait_status fail_at(const plait_host_call *call, int64_t position)
 {
     const plait_shape shape = call->inputs[CONDITION].shape;
-    char place[PLAIT_MAX_RANK * 24 + 32] = "", *end = place;
+    char place[PLAIT_MAX_AXES * 24 + 32] = "", *end = place;
     int64_t stride = plait_shape_count(shape) / shape.dims[0];
     const int64_t rank = position / stride;
     for (int axis = 1; axis < shape.rank; axis++) {
@@ -45,8 +45,8 @@ static plait_tensor on_every_rank(plait_tensor x)
 plait_tensor plait_require(plait_scope scope, plait_tensor x, plait_tensor condition,
                            plait_status status, const char *message)
 {
-    if (!accept_rank(scope, "x", x, 0, PLAIT_MAX_RANK) ||
-        !accept_rank(scope, "the condition", condition, 0, PLAIT_MAX_RANK - 1))
+    if (!accept_rank(scope, "x", x, 0, PLAIT_MAX_AXES) ||
+        !accept_rank(scope, "the condition", condition, 0, PLAIT_MAX_AXES - 1))
         return poisoned(scope);
     if (plait_dtype_of(condition) != PLAIT_BOOL)
         return plait_refuse(scope, PLAIT_E_PRECISION, "the condition is %s, but must be bool",

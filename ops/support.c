@@ -130,9 +130,9 @@ plait_scope numbered_scope(plait_scope parent, const char *stem, int number)
 plait_tensor new_axis(plait_tensor x, int axis)
 {
     plait_shape shape = plait_shape_of(x);
-    if (shape.rank == PLAIT_MAX_RANK)
+    if (shape.rank == PLAIT_MAX_AXES)
         return plait_refuse(plait_scope_of(x), PLAIT_E_LIMIT, "the rank would be above %d",
-                            PLAIT_MAX_RANK);
+                            PLAIT_MAX_AXES);
     int place = shape.rank++;
     for (; place > 0 && place > (axis < 0 ? axis + shape.rank : axis); place--)
         shape.dims[place] = shape.dims[place - 1];

@@ -7,7 +7,7 @@
 /* ---- Points: a coordinate for each axis ---- */
 
 typedef struct {
-    int64_t on[PLAIT_MAX_RANK];
+    int64_t on[PLAIT_MAX_AXES];
 } point;
 
 /* Moves to the next point in row-major order. After the last it is the origin again, and false. */

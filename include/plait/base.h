@@ -101,13 +101,13 @@ PLAIT_API const char *plait_dtype_name(plait_dtype dtype);
 
 /* ---- Shapes ---- */
 
-#define PLAIT_MAX_RANK 8
+#define PLAIT_MAX_AXES 8
 #define PLAIT_MAX_ELEMENTS (INT64_C(1) << 40)
 
 /* Sizes, outermost first. Data that crosses the API is dense and row-major. */
 typedef struct {
     int rank;
-    int64_t dims[PLAIT_MAX_RANK];
+    int64_t dims[PLAIT_MAX_AXES];
 } plait_shape;
 
 /* A list of axes. Wherever an axis is named, -1 is the last, -2 the one before, and so on. */

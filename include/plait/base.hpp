@@ -11,7 +11,7 @@ namespace plait_detail
 
 template <typename... Sizes> constexpr plait_shape shape(Sizes... sizes)
 {
-    static_assert(sizeof...(Sizes) <= PLAIT_MAX_RANK, "more axes than PLAIT_MAX_RANK");
+    static_assert(sizeof...(Sizes) <= PLAIT_MAX_AXES, "more axes than PLAIT_MAX_AXES");
     return {sizeof...(Sizes), {static_cast<int64_t>(sizes)...}};
 }
 

@@ -92,7 +92,7 @@ typedef struct {
     double warmup;        /* ... or, if that is 0, for this share of them */
     plait_optimizer_kind optimizer;
     double lr, weight_decay;
-    bool strict; /* this and the next as in plait_optimizer */
+    bool check_gradients; /* this and the next as in plait_optimizer */
     int64_t accumulate;
 
     int64_t hidden, projection; /* the heads' widths */

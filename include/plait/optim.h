@@ -66,11 +66,12 @@ typedef struct {
     double weight_decay;
     plait_tensor decay_schedule; /* optional: a scalar that multiplies weight_decay */
     bool decay_all; /* biases and gains (rank below 2) also get decay, and LARS's trust ratio */
-    bool strict;    /* reject a step with a non-finite gradient; updates then wait for them all */
+    /* Rejects a step with a gradient that is not finite. Updates then wait for all gradients. */
+    bool check_gradients;
 
     /* A gradient g is scaled by min(1, limit / (|g| + 1e-6)), where the limit is not 0. */
     double clip_each; /* first, each parameter's by its own norm */
-    double clip_all;  /* then all by the norm of all; this implies `strict` */
+    double clip_all;  /* then all by the norm of all; this implies `check_gradients` */
 
     double momentum; /* Adam's first beta */
     bool nesterov;   /* SGD and LARS */
@@ -84,7 +85,8 @@ typedef struct {
     size_t group_count;
 
     /* The mean gradient of this many accepted steps is applied in the last of them. Only then do
-     * the moments, Adam's step count and plait_ema advance. Above 1 it implies `strict`. */
+     * the moments, Adam's step count and plait_ema advance. Above 1 it implies `check_gradients`.
+     */
     int accumulate;
 
     /* Only for plait_minimize under PLAIT_PRECISION_F16. The loss is multiplied by the state

@@ -36,7 +36,7 @@ plait_tensor plait_draw_index(plait_graph *graph, int views, plait_shape shape)
 {
     const plait_scope scope = plait_scope_root(graph);
     if (!accept_range(scope, PLAIT_E_CROP_COUNT, "views", views, 1, PLAIT_MAX_VIEWS) ||
-        !accept_range(scope, PLAIT_E_SHAPE, "the rank", shape.rank, 1, PLAIT_MAX_RANK) ||
+        !accept_range(scope, PLAIT_E_SHAPE, "the rank", shape.rank, 1, PLAIT_MAX_AXES) ||
         !plait_valid(plait_broadcast(plait_scalar(graph, PLAIT_I64, 0), shape)))
         return poisoned(scope);
     if (shape.dims[0] % views)
@@ -88,7 +88,7 @@ plait_tensor plait_random_beta(plait_scope scope, plait_dtype dtype, plait_tenso
                                double b)
 {
     if (!accept_float_type(scope, "dtype", dtype) ||
-        !accept_rank(scope, "index", index, 0, PLAIT_MAX_RANK) ||
+        !accept_rank(scope, "index", index, 0, PLAIT_MAX_AXES) ||
         !accept_range(scope, PLAIT_E_ARGUMENT, "a", a, 1e-3, 1e6) ||
         !accept_range(scope, PLAIT_E_ARGUMENT, "b", b, 1e-3, 1e6))
         return poisoned(scope);

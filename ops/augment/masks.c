@@ -90,7 +90,7 @@ plait_tensor plait_mask_cells(plait_scope scope, plait_patch_grid grid, int64_t 
 plait_tensor plait_mask_list(plait_tensor mask, int64_t length)
 {
     const plait_scope scope = plait_scope_of(mask);
-    if (!accept_rank(scope, "mask", mask, 1, PLAIT_MAX_RANK) ||
+    if (!accept_rank(scope, "mask", mask, 1, PLAIT_MAX_AXES) ||
         !accept_at_least(scope, PLAIT_E_EMPTY, "length", (double)length, 1))
         return poisoned(scope);
     if (plait_dtype_of(mask) != PLAIT_BOOL)

@@ -33,7 +33,7 @@ static plait_tensor partners(plait_tensor x)
 plait_tensor plait_mixup(plait_tensor x, plait_tensor shares)
 {
     const plait_scope scope = plait_scope_of(x);
-    if (!accept_floats(scope, "x", x, 1, PLAIT_MAX_RANK) ||
+    if (!accept_floats(scope, "x", x, 1, PLAIT_MAX_AXES) ||
         !accept_each(scope, "shares", shares, PLAIT_F32, plait_dim(x, SAMPLE_AXIS)))
         return poisoned(scope);
     return lerp(partners(x), x, along_samples(cast_like(shares, x), x));
@@ -65,7 +65,7 @@ static bool accept_mix(plait_scope scope, plait_tensor images, plait_tensor labe
     return accept_images(scope, images) &&
            accept_range(scope, PLAIT_E_ARGUMENT, "alpha", alpha, 1e-3, 1e6) &&
            (!is_given(labels) ||
-            (accept_floats(scope, "labels", labels, 1, PLAIT_MAX_RANK) &&
+            (accept_floats(scope, "labels", labels, 1, PLAIT_MAX_AXES) &&
              accept_range(scope, PLAIT_E_SHAPE, "the number of labels",
                           (double)plait_dim(labels, 0), (double)plait_dim(images, 0),
                           (double)plait_dim(images, 0))));

@@ -4,7 +4,7 @@
 static bool accept_axis(plait_tensor x, int axis, plait_shape *folded)
 {
     const plait_scope scope = plait_scope_of(x);
-    if (!accept_rank(scope, "x", x, 1, PLAIT_MAX_RANK) ||
+    if (!accept_rank(scope, "x", x, 1, PLAIT_MAX_AXES) ||
         !accept_range(scope, PLAIT_E_SHAPE, "axis", axis, -rank_of(x), rank_of(x) - 1))
         return false;
     const plait_shape shape = plait_shape_of(x);

@@ -34,7 +34,7 @@ static halves to_corners(halves centres)
 
 static bool accept_any_boxes(const char *name, plait_tensor x)
 {
-    return accept_boxes(boxes_scope(x), name, x, 1, PLAIT_MAX_RANK);
+    return accept_boxes(boxes_scope(x), name, x, 1, PLAIT_MAX_AXES);
 }
 
 plait_tensor plait_box_centres(plait_tensor boxes)
@@ -89,7 +89,7 @@ static plait_tensor share(plait_tensor part, plait_tensor whole)
 static plait_tensor overlap(plait_tensor first, plait_tensor second, bool generalised)
 {
     const plait_scope scope = boxes_scope(first);
-    if (!accept_any_boxes("a", first) || !accept_boxes(scope, "b", second, 1, PLAIT_MAX_RANK))
+    if (!accept_any_boxes("a", first) || !accept_boxes(scope, "b", second, 1, PLAIT_MAX_AXES))
         return poisoned(scope);
     const rectangle a = rectangle_of(first), b = rectangle_of(second);
     const plait_tensor shared = area(combine(a, b, plait_max, plait_min)), own = area(a);
@@ -104,8 +104,8 @@ static plait_tensor overlap(plait_tensor first, plait_tensor second, bool genera
 static plait_tensor pairwise_overlap(plait_tensor a, plait_tensor b, bool generalised)
 {
     const plait_scope scope = boxes_scope(a);
-    if (!accept_boxes(scope, "a", a, 2, PLAIT_MAX_RANK - 1) ||
-        !accept_boxes(scope, "b", b, 2, PLAIT_MAX_RANK - 1))
+    if (!accept_boxes(scope, "a", a, 2, PLAIT_MAX_AXES - 1) ||
+        !accept_boxes(scope, "b", b, 2, PLAIT_MAX_AXES - 1))
         return poisoned(scope);
     const plait_tensor rows = new_axis(a, -2);
     return overlap(rows, new_axis(b, -3), generalised);
@@ -138,7 +138,7 @@ static bool accept_offsets(const char *name, plait_tensor x, plait_tensor anchor
 {
     const plait_scope scope = boxes_scope(x);
     return accept_any_boxes(name, x) &&
-           accept_boxes(scope, "anchors", anchors, 1, PLAIT_MAX_RANK) &&
+           accept_boxes(scope, "anchors", anchors, 1, PLAIT_MAX_AXES) &&
            accept_options(scope, o, given) &&
            accept_positive(scope, PLAIT_E_ARGUMENT, "centre_weight", o->centre_weight) &&
            accept_positive(scope, PLAIT_E_ARGUMENT, "size_weight", o->size_weight) &&

@@ -102,7 +102,7 @@ plait_tensor plait_prototype_losses(plait_tensor student, plait_tensor prototype
 {
     const plait_scope scope = loss_scope(student);
     if (!accept_prototypes(scope, student, prototypes) ||
-        !accept_floats(scope, "targets", targets, 1, PLAIT_MAX_RANK) ||
+        !accept_floats(scope, "targets", targets, 1, PLAIT_MAX_AXES) ||
         !accept_same_shape(scope, "targets", targets, "student", student) ||
         !accept_positive(scope, PLAIT_E_TEMPERATURE, "temperature", temperature))
         return poisoned(scope);

@@ -6,7 +6,7 @@ static const double LEAST_DISTANCE = 1e-8;
 plait_tensor plait_koleo_loss(plait_tensor features)
 {
     const plait_scope scope = plait_scope_new(features.graph, "loss");
-    if (!accept_floats(scope, "features", features, 2, PLAIT_MAX_RANK))
+    if (!accept_floats(scope, "features", features, 2, PLAIT_MAX_AXES))
         return poisoned(scope);
     const plait_tensor local = plait_label(plait_l2_normalize(features), scope);
     const plait_tensor whole = plait_batch_gather(local, -2);

@@ -14,7 +14,7 @@ bool accept_prototype_count(plait_scope scope, int64_t count)
 
 bool accept_prototypes(plait_scope scope, plait_tensor features, plait_tensor prototypes)
 {
-    if (!accept_floats(scope, "features", features, 1, PLAIT_MAX_RANK) ||
+    if (!accept_floats(scope, "features", features, 1, PLAIT_MAX_AXES) ||
         !accept_floats(scope, "prototypes", prototypes, 2, 2) ||
         !accept_prototype_count(scope, plait_dim(prototypes, 0)))
         return false;
@@ -65,7 +65,7 @@ plait_tensor plait_dino_head(plait_scope scope, plait_tensor x, int64_t hidden, 
 
 plait_tensor plait_prototypes(plait_scope scope, plait_tensor features, int64_t count)
 {
-    if (!accept_floats(scope, "features", features, 1, PLAIT_MAX_RANK) ||
+    if (!accept_floats(scope, "features", features, 1, PLAIT_MAX_AXES) ||
         !accept_prototype_count(scope, count))
         return poisoned(scope);
     return plait_l2_normalize(plait_state(

@@ -107,7 +107,7 @@ plait_tensor plait_sinkhorn(plait_tensor scores, const plait_sinkhorn_options *o
 {
     const plait_scope scope = plait_scope_new(scores.graph, "sinkhorn");
     plait_sinkhorn_options o;
-    if (!accept_floats(scope, "scores", scores, 2, PLAIT_MAX_RANK) ||
+    if (!accept_floats(scope, "scores", scores, 2, PLAIT_MAX_AXES) ||
         !accept_prototype_count(scope, plait_dim(scores, -1)) ||
         !accept_sinkhorn(scope, &o, options, scores))
         return poisoned(scope);
@@ -154,7 +154,7 @@ plait_tensor plait_sinkhorn_centre(plait_tensor features, plait_tensor prototype
 {
     const plait_scope scope = plait_scope_new(features.graph, "sinkhorn");
     plait_sinkhorn_options o;
-    if (!accept_floats(scope, "features", features, 2, PLAIT_MAX_RANK) ||
+    if (!accept_floats(scope, "features", features, 2, PLAIT_MAX_AXES) ||
         !accept_prototypes(scope, features, prototypes) ||
         !accept_sinkhorn(scope, &o, options, features))
         return poisoned(scope);

@@ -100,7 +100,7 @@ static void l2_normalize_backward(plait_tensor dy, const plait_tensor *inputs,
 plait_tensor plait_l2_normalize(plait_tensor x)
 {
     const plait_scope scope = plait_scope_of(x);
-    if (!accept_floats(scope, "l2_normalize's input", x, 1, PLAIT_MAX_RANK))
+    if (!accept_floats(scope, "l2_normalize's input", x, 1, PLAIT_MAX_AXES))
         return poisoned(scope);
     const plait_tensor squares = plait_sum(plait_mul(x, x), PLAIT_AXES(-1));
     const plait_tensor least = plait_like(x, LEAST_SQUARED_NORM);
@@ -128,7 +128,7 @@ static void softmax_backward(plait_tensor dy, const plait_tensor *inputs, const 
 plait_tensor plait_softmax(plait_tensor x)
 {
     const plait_scope scope = plait_scope_of(x);
-    if (!accept_floats(scope, "softmax's input", x, 1, PLAIT_MAX_RANK))
+    if (!accept_floats(scope, "softmax's input", x, 1, PLAIT_MAX_AXES))
         return poisoned(scope);
     const plait_tensor powers = plait_exp(below_peak(x));
     const plait_tensor y = plait_div(powers, plait_sum(powers, PLAIT_AXES(-1)));
@@ -138,7 +138,7 @@ plait_tensor plait_softmax(plait_tensor x)
 plait_tensor plait_log_softmax(plait_tensor x)
 {
     const plait_scope scope = plait_scope_of(x);
-    if (!accept_floats(scope, "log_softmax's input", x, 1, PLAIT_MAX_RANK))
+    if (!accept_floats(scope, "log_softmax's input", x, 1, PLAIT_MAX_AXES))
         return poisoned(scope);
     const plait_tensor shifted = below_peak(x);
     return plait_sub(shifted, plait_log(plait_sum(plait_exp(shifted), PLAIT_AXES(-1))));

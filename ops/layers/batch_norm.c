@@ -138,7 +138,7 @@ plait_tensor plait_batch_norm(plait_scope scope, plait_tensor x,
     const int views = apart ? plait_scope_get(scope, PLAIT_SCOPE_VIEWS) : 1;
     plait_batch_norm_options o = *PLAIT_BATCH_NORM();
     if (!accept_options(scope, &o, options) ||
-        !accept_floats(scope, "the input", x, 2, PLAIT_MAX_RANK - 1) ||
+        !accept_floats(scope, "the input", x, 2, PLAIT_MAX_AXES - 1) ||
         !accept_positive(scope, PLAIT_E_ARGUMENT, "epsilon", o.epsilon) ||
         !accept_range(scope, PLAIT_E_MOMENTUM, "momentum", o.momentum, 0, 1) ||
         !accept_finite(scope, "gain", o.gain) || !accept_views(scope, x, views))

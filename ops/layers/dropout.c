@@ -25,7 +25,7 @@ static plait_tensor by_sample(plait_tensor x, int views)
 
 static plait_tensor drop(plait_scope scope, plait_tensor x, double rate, numbering *number)
 {
-    if (!accept_floats(scope, "the input", x, 1, PLAIT_MAX_RANK) ||
+    if (!accept_floats(scope, "the input", x, 1, PLAIT_MAX_AXES) ||
         !accept_drop_rate(scope, "rate", rate))
         return poisoned(scope);
     if (rate == 0 || !plait_scope_get(scope, PLAIT_SCOPE_TRAINING))

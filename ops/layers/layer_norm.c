@@ -29,7 +29,7 @@ plait_tensor plait_layer_norm(plait_scope scope, plait_tensor x,
 {
     plait_layer_norm_options o = *PLAIT_LAYER_NORM();
     if (!accept_options(scope, &o, options) ||
-        !accept_floats(scope, "the input", x, 1, PLAIT_MAX_RANK) ||
+        !accept_floats(scope, "the input", x, 1, PLAIT_MAX_AXES) ||
         !accept_positive(scope, PLAIT_E_ARGUMENT, "epsilon", o.epsilon))
         return poisoned(scope);
 

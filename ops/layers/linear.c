@@ -73,7 +73,7 @@ plait_tensor plait_linear(plait_scope scope, plait_tensor x, int64_t width,
 {
     plait_linear_options o = *PLAIT_LINEAR();
     if (!accept_options(scope, &o, options) ||
-        !accept_floats(scope, "the input", x, 1, PLAIT_MAX_RANK) ||
+        !accept_floats(scope, "the input", x, 1, PLAIT_MAX_AXES) ||
         !accept_at_least(scope, PLAIT_E_FEATURE_DIM, "width", (double)width, 1) ||
         !accept_fill(scope, o.fill, o.std))
         return poisoned(scope);

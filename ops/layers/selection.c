@@ -69,7 +69,7 @@ plait_selected plait_variable_selection(plait_scope scope, plait_tensor rows, in
 {
     plait_variable_selection_options o = *PLAIT_VARIABLE_SELECTION();
     if (!accept_options(scope, &o, options) ||
-        !accept_floats(scope, "the input", rows, 1, PLAIT_MAX_RANK) ||
+        !accept_floats(scope, "the input", rows, 1, PLAIT_MAX_AXES) ||
         !accept_range(scope, PLAIT_E_FEATURE_DIM, "width", (double)width, 1, INT_MAX) ||
         !accept_range(scope, PLAIT_E_FEATURE_DIM, "hidden", (double)o.hidden, 0, INT32_MAX) ||
         !accept_stride(scope, plait_dim(rows, -1), width))

@@ -6,7 +6,7 @@
 #include "ops/layers/checks.h"
 
 enum { QUERIES, KEYS, VALUES, PARTS }; /* in the order of the rows of "qkv" */
-enum { TOKEN_AXIS = -2, MAX_TOKENS_RANK = PLAIT_MAX_RANK - 2 };
+enum { TOKEN_AXIS = -2, MAX_TOKENS_RANK = PLAIT_MAX_AXES - 2 };
 
 static const double MAX_MLP_RATIO = 1024;
 
@@ -135,7 +135,7 @@ plait_tensor plait_mlp(plait_scope scope, plait_tensor x, int64_t hidden,
 {
     plait_mlp_options o = *PLAIT_MLP();
     if (!accept_options(scope, &o, options) ||
-        !accept_floats(scope, "the input", x, 1, PLAIT_MAX_RANK) ||
+        !accept_floats(scope, "the input", x, 1, PLAIT_MAX_AXES) ||
         !accept_at_least(scope, PLAIT_E_FEATURE_DIM, "the hidden width", (double)hidden, 1))
         return poisoned(scope);
     const plait_linear_options *linear = PLAIT_LINEAR(.fill = o.fill);

@@ -144,7 +144,7 @@ static plait_tensor weigh(plait_tensor x, const answers *a, double alpha)
 
 static bool accept_targets(plait_scope scope, plait_tensor targets, plait_tensor logits)
 {
-    if (!accept_rank(scope, "targets", targets, 0, PLAIT_MAX_RANK))
+    if (!accept_rank(scope, "targets", targets, 0, PLAIT_MAX_AXES))
         return false;
     return are_labels(targets)
                ? accept_same_shape(scope, "targets", targets, "the rows of logits",
@@ -157,7 +157,7 @@ plait_tensor plait_focal_loss(plait_tensor logits, plait_tensor targets,
 {
     const plait_scope scope = loss_scope(logits);
     plait_focal_loss_options o = *PLAIT_FOCAL_LOSS();
-    if (!accept_floats(scope, "logits", logits, 1, PLAIT_MAX_RANK) ||
+    if (!accept_floats(scope, "logits", logits, 1, PLAIT_MAX_AXES) ||
         !accept_targets(scope, targets, logits) || !accept_options(scope, &o, options) ||
         (is_given(o.weights) &&
          !accept_rank(scope, "weights", o.weights, 0, rank_of(logits) - 1)) ||

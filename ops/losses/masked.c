@@ -9,7 +9,7 @@ static const double PATCH_EPSILON = 1e-6;
 plait_tensor plait_smooth_l1(plait_tensor x, double beta)
 {
     const plait_scope scope = plait_scope_of(x);
-    if (!accept_floats(scope, "smooth_l1's input", x, 0, PLAIT_MAX_RANK) ||
+    if (!accept_floats(scope, "smooth_l1's input", x, 0, PLAIT_MAX_AXES) ||
         !accept_at_least(scope, PLAIT_E_ARGUMENT, "beta", beta, 0))
         return poisoned(scope);
     const plait_tensor size = plait_abs(x);
@@ -54,8 +54,8 @@ plait_tensor plait_masked_loss(plait_tensor predictions, plait_tensor targets, p
     if (!accept_options(scope, &o, options) ||
         !accept_range(scope, PLAIT_E_ARGUMENT, "distance", o.distance, 0,
                       PLAIT_DISTANCE_SMOOTH_L1) ||
-        !accept_floats(scope, "predictions", predictions, 1, PLAIT_MAX_RANK) ||
-        !accept_floats(scope, "targets", targets, 1, PLAIT_MAX_RANK) ||
+        !accept_floats(scope, "predictions", predictions, 1, PLAIT_MAX_AXES) ||
+        !accept_floats(scope, "targets", targets, 1, PLAIT_MAX_AXES) ||
         !accept_same_shape(scope, "targets", targets, "predictions", predictions))
         return poisoned(scope);
     targets = plait_stop_gradient(o.standardize ? standardised_patches(scope, targets) : targets);
@@ -73,7 +73,7 @@ plait_tensor plait_masked_cross_entropy(plait_tensor logits, plait_tensor codes,
                                         plait_tensor masked)
 {
     const plait_scope scope = loss_scope(logits);
-    if (!accept_floats(scope, "logits", logits, 1, PLAIT_MAX_RANK) ||
+    if (!accept_floats(scope, "logits", logits, 1, PLAIT_MAX_AXES) ||
         !accept_per_token(scope, "codes", codes, logits) || !accept_indices(scope, "codes", codes))
         return poisoned(scope);
     const int64_t classes = plait_dim(logits, -1);
@@ -97,7 +97,7 @@ plait_tensor plait_nearest_code(plait_tensor x, plait_tensor codebook)
 {
     const plait_scope scope = plait_scope_of(codebook);
     if (!accept_floats(scope, "codebook", codebook, 2, 2) ||
-        !accept_floats(scope, "the input", x, 1, PLAIT_MAX_RANK))
+        !accept_floats(scope, "the input", x, 1, PLAIT_MAX_AXES))
         return poisoned(scope);
     const plait_tensor rows = plait_reshape(x, PLAIT_SHAPE(-1, plait_dim(x, -1)));
     const plait_tensor squares = plait_sum(plait_mul(codebook, codebook), PLAIT_AXES(1));

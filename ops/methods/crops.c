@@ -33,7 +33,7 @@ plait_tensor split_views(const plait_recipe *recipe, plait_tensor x)
 {
     const plait_shape rows = plait_shape_of(x);
     plait_shape shape = PLAIT_SHAPE(-1, own_batch(recipe, x.graph));
-    for (int axis = 1; axis < rows.rank && shape.rank < PLAIT_MAX_RANK; axis++)
+    for (int axis = 1; axis < rows.rank && shape.rank < PLAIT_MAX_AXES; axis++)
         shape.dims[shape.rank++] = rows.dims[axis];
     return plait_reshape(x, shape);
 }

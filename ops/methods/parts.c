@@ -196,7 +196,7 @@ plait_optimizer recipe_optimizer(const plait_recipe *recipe, plait_graph *graph)
     const plait_tensor schedule =
         plait_schedule(graph, PLAIT_SCHEDULE(.steps = r->steps, .warmup = warmup));
     return *PLAIT_OPTIMIZER(.kind = r->optimizer, .lr = r->lr, .schedule = schedule,
-                            .weight_decay = r->weight_decay, .strict = r->strict,
+                            .weight_decay = r->weight_decay, .check_gradients = r->check_gradients,
                             .accumulate = (int)r->accumulate);
 }
 

@@ -85,7 +85,7 @@ static bool prepare_update(update *u, const plait_optimizer *o, accumulation a,
                   .lr = rate_of(scope, o, &group),
                   .due = a.due,
                   .regularised = o->decay_all || rank_of(state->tensor) >= 2};
-    if (!accept_floats(u->own, "the gradient", gradient, 0, PLAIT_MAX_RANK) ||
+    if (!accept_floats(u->own, "the gradient", gradient, 0, PLAIT_MAX_AXES) ||
         !accept_same_shape(u->own, "the gradient", gradient, "the parameter", u->weight))
         return false;
     const double decay = u->regularised ? o->weight_decay * group.decay_scale : 0;
@@ -94,7 +94,7 @@ static bool prepare_update(update *u, const plait_optimizer *o, accumulation a,
     if (group.frozen_steps)
         start_late(u, group.frozen_steps);
     gradient = plait_rank_mean(gradient);
-    if (o->strict || o->accumulate > 1 || o->clip_all > 0)
+    if (o->check_gradients || o->accumulate > 1 || o->clip_all > 0)
         plait_commit_if(is_all_finite(gradient));
     u->gradient = accumulation_mean(a, u->own, gradient);
     return true;
@@ -169,7 +169,7 @@ void plait_minimize(plait_tensor loss, const plait_optimizer *optimizer)
     const plait_scope scope = plait_scope_new(loss.graph, "optimizer");
     const bool single = plait_shape_count(plait_shape_of(loss)) == 1;
     plait_optimizer o = *PLAIT_OPTIMIZER();
-    if (!accept_floats(scope, "the loss", loss, 0, single ? PLAIT_MAX_RANK : 0) ||
+    if (!accept_floats(scope, "the loss", loss, 0, single ? PLAIT_MAX_AXES : 0) ||
         !accept_options(scope, &o, optimizer) || !accept_groups(scope, &o))
         return;
     const size_t learning = list_trainable(loss.graph, &o, false, NULL);

@@ -25,7 +25,7 @@ plait_status copy_tensor(plait_store *from, const char *name, plait_store *to, c
 bool same_shape(plait_shape a, plait_shape b);
 
 typedef struct {
-    char text[PLAIT_MAX_RANK * 16];
+    char text[PLAIT_MAX_AXES * 16];
 } shape_text;
 
 /* Such as "[64,3,7,7]". */

@@ -170,7 +170,7 @@ onnx_value onnx_scalar(onnx_model *m, plait_dtype dtype, double value)
 
 onnx_value onnx_list(onnx_model *m, plait_shape items)
 {
-    scalar at[PLAIT_MAX_RANK] = {0};
+    scalar at[PLAIT_MAX_AXES] = {0};
     for (int i = 0; i < items.rank; i++)
         at[i].integer = items.dims[i];
     return onnx_constant(m, PLAIT_I64, PLAIT_SHAPE(items.rank), at);

@@ -107,9 +107,9 @@ static plait_status read_record(const loading *l, json_t *description, record *r
         if (++r->dtype == COUNT_OF(stored_type_names))
             return plait_fail(PLAIT_E_PRECISION, "%s: %s has the type %s, which Plait lacks",
                               l->path, r->name, dtype);
-    if (json_array_size(dims) > PLAIT_MAX_RANK)
+    if (json_array_size(dims) > PLAIT_MAX_AXES)
         return plait_fail(PLAIT_E_LIMIT, "%s: %s has %zu axes; the limit is %d", l->path, r->name,
-                          json_array_size(dims), PLAIT_MAX_RANK);
+                          json_array_size(dims), PLAIT_MAX_AXES);
     r->shape.rank = (int)json_array_size(dims);
     for (int axis = 0; axis < r->shape.rank; axis++)
         r->shape.dims[axis] = integer_at(dims, axis);

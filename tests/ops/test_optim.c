@@ -35,7 +35,7 @@ EXAMPLE(adamw)
 EXAMPLE(tuned_adamw)
 {
     descend(e, PLAIT_ADAMW(.lr = 0.1, .momentum = 0, .beta2 = 0.95, .epsilon = 0.1,
-                           .weight_decay = 0.1, .decay_all = true, .strict = true));
+                           .weight_decay = 0.1, .decay_all = true, .check_gradients = true));
 }
 
 EXAMPLE(lars)
@@ -181,7 +181,7 @@ TEST(a_loss_that_is_not_finite_changes_nothing)
 
 TEST(a_bad_gradient_spoils_the_store_unless_the_guard_is_strict)
 {
-    assert_skipped(PLAIT_ADAMW(.strict = true), 0);
+    assert_skipped(PLAIT_ADAMW(.check_gradients = true), 0);
     assert_skipped(PLAIT_ADAMW(.clip_all = 1), 0);
     example *e = guarded(PLAIT_ADAMW(), &(double){0});
     example_step(e, 1);

@@ -36,7 +36,7 @@ file_path put_text(const char *folder, const char *name, const char *text)
 
 file_path put_idx(const char *folder, const char *name, plait_shape shape, const uint8_t *bytes)
 {
-    uint8_t head[4 + 4 * PLAIT_MAX_RANK] = {0, 0, 0x08, (uint8_t)shape.rank};
+    uint8_t head[4 + 4 * PLAIT_MAX_AXES] = {0, 0, 0x08, (uint8_t)shape.rank};
     for (int i = 0; i < 4 * shape.rank; i++)
         head[4 + i] = (uint8_t)(shape.dims[i / 4] >> 8 * (3 - i % 4));
     return put_parts(folder, name, head, 4 + 4 * (size_t)shape.rank, bytes,

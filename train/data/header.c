@@ -19,7 +19,7 @@ static plait_status cut_off(void)
 
 static plait_status too_many_axes(void)
 {
-    return plait_fail(PLAIT_E_LIMIT, "the array has over %d axes", PLAIT_MAX_RANK);
+    return plait_fail(PLAIT_E_LIMIT, "the array has over %d axes", PLAIT_MAX_AXES);
 }
 
 /* ---- .npy: "{'descr': '|u1', 'fortran_order': False, 'shape': (60000, 28, 28), }" ---- */
@@ -93,7 +93,7 @@ static plait_status parse_shape(const char **at, plait_shape *shape)
     for (shape->rank = 0; !take(at, ")"); take(at, ",")) {
         if (!isdigit((unsigned char)**at))
             return malformed();
-        if (shape->rank == PLAIT_MAX_RANK)
+        if (shape->rank == PLAIT_MAX_AXES)
             return too_many_axes();
         char *end;
         shape->dims[shape->rank++] = strtoll(*at, &end, 10); /* saturates, and is refused later */
@@ -176,7 +176,7 @@ static plait_status parse_idx(const uint8_t *bytes, size_t count, array_header *
     if (type != IDX_UNSIGNED_BYTE)
         return plait_fail(PLAIT_E_PRECISION, "the IDX type is 0x%02X, not unsigned bytes (0x08)",
                           (unsigned)type);
-    if (rank > PLAIT_MAX_RANK)
+    if (rank > PLAIT_MAX_AXES)
         return too_many_axes();
     header->bytes = MAGIC_BYTES + 4 * (size_t)rank;
     if (count < header->bytes)

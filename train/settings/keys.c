@@ -153,7 +153,7 @@ static key keys[MOST_KEYS] = {
     {"lr", KEYS_STEP, AT(recipe.lr), REAL, "the peak learning rate"},
     {"weight_decay", KEYS_STEP, AT(recipe.weight_decay), REAL, "of all but biases and gains"},
     {"accumulate", KEYS_STEP, AT(recipe.accumulate), INTEGER(1, MOST), "steps for each update"},
-    {"check_gradients", KEYS_STEP, AT(recipe.strict), FLAG,
+    {"check_gradients", KEYS_STEP, AT(recipe.check_gradients), FLAG,
      "skip a step whose gradient is not finite"},
     {"hidden", KEYS_STEP, AT(recipe.hidden), INTEGER(0, MOST), "the heads' hidden width"},
     {"projection", KEYS_STEP, AT(recipe.projection), INTEGER(0, MOST), "the heads' output width"},

@@ -261,7 +261,7 @@ plait_optimizer workload_optimizer(const workload *w)
 {
     const plait_recipe *r = w->recipe;
     return *PLAIT_OPTIMIZER(.kind = r->optimizer, .lr = r->lr, .weight_decay = r->weight_decay,
-                            .strict = r->strict);
+                            .check_gradients = r->check_gradients);
 }
 
 void workload_report(workload *w, plait_tensor x, const char *name)
