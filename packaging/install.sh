@@ -62,7 +62,7 @@ place "$LIBDIR/$SONAME" ln -s "libplait.so.$VERSION"
 place "$LIBDIR/libplait.so" ln -s "$SONAME"
 place "$LIBDIR/pkgconfig/plait.pc" fill packaging/plait.pc.in
 place "$DATADIR/man/man1/plait.1" fill packaging/plait.1.in
-copy 644 "$docs" docs/*.md
+copy 644 "$docs" docs/*.md docs/*.png docs/*.svg
 copy 644 "$docs/examples" examples/*.c
 copy 644 "$docs/examples/detection" examples/detection/*.[ch]
 

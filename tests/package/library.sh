@@ -76,6 +76,16 @@ select_columns_finds_them() {
     [ "$found" = "x2 x5 x9" ]
 }
 
+# shellcheck disable=SC2016 # Markdown's fences
+the_readme_shows_a_real_step() {
+    command -v dot >/dev/null || skip "Graphviz is missing"
+    shown=$(sed -n '/^```c$/,/^```$/{/```/!p}' "$checkout/README.md")
+    [ -n "$shown" ]
+    case $(cat "$checkout/examples/draw_plan.c") in *"$shown"*) ;; *) return 1 ;; esac
+    "$PLAIT_BUILD/examples/draw_plan" | grep -o 'fusion: [^<]*' >drawn
+    grep -o 'fusion: [^<]*' "$checkout/docs/plan.svg" | diff - drawn
+}
+
 own_communicator_trains_two_teams() {
     command -v mpicc >/dev/null || skip "mpicc is missing"
     mpicc -std=c11 -I "$checkout/include" "$checkout/examples/own_communicator.c" \
@@ -103,5 +113,6 @@ check byol_learns
 check own_loss_learns
 check engine_learns
 check select_columns_finds_them
+check the_readme_shows_a_real_step
 check own_communicator_trains_two_teams
 finish
