@@ -15,7 +15,7 @@ done
 
 # The backbone is the one in example_encode.
 if [ ! -f "$encoder" ]; then
-    "$build/plait" train simclr --data "$data" --out "$out/pretraining" --force \
+    "$build/plait" train simclr --data "$data" --out "$out/pretraining" --force --monitor=false \
         --backbone resnet18 --embed-dim 32 --depth 1 --stem large --hidden 256 --lr 3e-3 --epochs 2
     "$build/plait" export "$out/pretraining" --out "$encoder"
 fi
