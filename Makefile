@@ -9,6 +9,7 @@
 # make soak      the same, with thousands of random cases
 # make asan      the tests under AddressSanitizer and UBSan; PRODUCT_ONLY=1 spares the simulator
 # make tsan      the tests of threads under ThreadSanitizer
+# make test-arm  the tests of cpu/ and runtime/ for aarch64, under qemu; ONLY picks others
 # make fuzz      each parser under libFuzzer, for DURATION seconds (300); ONLY=config picks some
 # make test-library  exports, globals, the headers from C and C++, and the examples
 # make test-install  installs from the tarball, the .deb and a clone, and trains with each
@@ -34,7 +35,8 @@ SONAME := libplait.so.$(firstword $(subst ., ,$(VERSION)))
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all demo methods gpu-bundle objects test soak asan tsan test-programs sim lint format clean
+.PHONY: all demo methods gpu-bundle objects test soak asan tsan test-programs run-tests sim lint \
+	format clean
 
 show = $(if $(V),,@printf '  %-5s %s\n' $1 $(or $2,$@);) mkdir -p $(@D);
 submake = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
@@ -181,7 +183,9 @@ test-programs: $(if $(filter thread,$(SANITIZE)),,all sim) $(CHOSEN)
 
 test:
 	@CC='$(CC)' tools/packages.sh test
-	+@$(submake) test-programs
+	+@$(submake) run-tests
+
+run-tests: test-programs
 	@PLAIT_BUILD=$(abspath $(BUILD)) PLAIT_CACHE_DIR=$(TEST_CACHE) JOBS=$(JOBS) \
 		tools/run-tests.sh $(CHOSEN)
 

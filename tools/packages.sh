@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: packages.sh demo|test|fuzz|package|abi|ci
+# Usage: packages.sh demo|test|fuzz|package|abi|arm|ci
 # Installs the Debian packages that a task lacks. Where it cannot, it lists them, and fails only if
 # the task cannot go on without them.
 set -eu
@@ -71,6 +71,12 @@ survey() {
     fi
     if [ "$task" = abi ] || [ "$task" = ci ]; then
         need abigail-tools program abidiff
+    fi
+    if [ "$task" = arm ]; then
+        need clang program clang
+        need gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
+        need libc6-dev-arm64-cross test -d /usr/aarch64-linux-gnu/include
+        need qemu-user program qemu-aarch64
     fi
     need libcmocka-dev header cmocka.h
     need libbz2-dev header bzlib.h

@@ -1,5 +1,6 @@
 # The simulator runs only where it was built.
-$(call objects,$(SIM)): CODE += -march=native -fno-math-errno -fno-trapping-math -ftree-vectorize
+SIM_MACHINE ?= native
+$(call objects,$(SIM)): CODE += -march=$(SIM_MACHINE) -fno-math-errno -fno-trapping-math -ftree-vectorize
 # Like the real driver, it keeps its state when a program closes it.
 SIM_LIBS = -Wl,-z,nodelete
 
