@@ -182,8 +182,7 @@ static plait_status embed(embedding *e, const char *folder)
 
 plait_status command_embed(const char *subject, settings *s)
 {
-    if (!subject)
-        return plait_fail(PLAIT_E_ARGUMENT, "a run's folder is needed: the --out of plait train");
+    TRY(run_require_folder(subject));
     TRY(settings_require(s, "data"));
     TRY(settings_require(s, "out"));
     embedding e = {.s = s};

@@ -28,11 +28,6 @@ typedef struct {
     split train, test;
 } evaluation;
 
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* The run says what the encoder is; where it runs, and on what, is chosen anew. */
 static plait_status read_run(evaluation *e, const char *folder)
 {
@@ -166,8 +161,8 @@ static plait_status check_keys(const settings *s)
 
 plait_status command_eval(const char *subject, settings *s)
 {
-    if (!subject)
-        return plait_fail(PLAIT_E_ARGUMENT, "a run's folder is needed: the --out of plait train");
+    if (!subject || !*s->zero_shot) /* which also takes a file of published weights */
+        TRY(run_require_folder(subject));
     TRY(settings_require(s, "data"));
     TRY(check_keys(s));
     if (*s->zero_shot)

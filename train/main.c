@@ -121,7 +121,12 @@ static plait_status dispatch(char *const *words)
     TRY(ranks_join());
     TRY(ranks_match("the version", plait_version()));
     TRY(ranks_match("the command", words[0]));
-    if (asks_for_help(words[0]) || strcmp(words[0], "help") == 0) {
+    const bool help = asks_for_help(words[0]) || strcmp(words[0], "help") == 0;
+    if (help && words[1]) {
+        TRY(names_find("command", words[1], command_name, &position));
+        if (ranks_leading())
+            print_help(&commands[position], words[2] ? words[2] : "");
+    } else if (help) {
         if (ranks_leading())
             print_overview(stdout);
     } else if (strcmp(words[0], "--version") == 0) {

@@ -6,6 +6,7 @@
 
 #include "plait/tensor.h"
 #include "train/data/prompts.h"
+#include "train/data/source.h"
 #include "train/run/folder.h"
 #include "train/settings/config.h"
 #include "train/support.h"
@@ -24,6 +25,14 @@ plait_method_info run_method(const settings *s)
     plait_method_info info = {.size = sizeof info};
     (void)plait_method_describe(s->recipe.method, &info); /* the name was checked when it was set */
     return info;
+}
+
+plait_status run_require_folder(const char *subject)
+{
+    if (subject && !is_file(subject))
+        return PLAIT_OK;
+    return plait_fail(PLAIT_E_ARGUMENT, "a run's folder is needed%s: the --out of plait train",
+                      subject ? ", not a file" : "");
 }
 
 plait_status run_read_recipe(settings *s, const char *folder)

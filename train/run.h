@@ -18,6 +18,9 @@ plait_status run_choose_method(settings *s, const char *method);
 /* What the library says of the recipe's method. */
 plait_method_info run_method(const settings *s);
 
+/* Refuses a command's subject if it is NULL or a file, such as a checkpoint. */
+plait_status run_require_folder(const char *subject);
+
 /* Takes the recipe of the run in `folder`. */
 plait_status run_read_recipe(settings *s, const char *folder);
 

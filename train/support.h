@@ -57,6 +57,11 @@ plait_status write_json_line(FILE *file, const char *path, json_t *object);
 /* Prints a flat object as one line of JSON, or as a table for people, and drops it likewise. */
 plait_status print_report(bool as_json, json_t *object);
 
+static inline int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 double round_to(double x, int decimals);
 
 /* On a clock that never goes back. */

@@ -275,8 +275,7 @@ static plait_status export_run(settings *s, plait_store *store, const char *fold
 
 plait_status command_export(const char *subject, settings *s)
 {
-    if (!subject)
-        return plait_fail(PLAIT_E_ARGUMENT, "a run's folder is needed: the --out of plait train");
+    TRY(run_require_folder(subject));
     plait_store *store;
     TRY(settings_require(s, "out"));
     TRY(spare_run(s->out, subject));

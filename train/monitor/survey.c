@@ -21,11 +21,6 @@ enum {
     NEIGHBOURS = 20,
 };
 
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static int64_t size_for(sample_size size, const dataset *set)
 {
     const int64_t share = dataset_count(set) / size.one_in;

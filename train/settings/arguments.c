@@ -19,6 +19,12 @@ static bool is_assignment(const char *word)
     return word[strcspn(word, "=/")] == '=';
 }
 
+/* A flag's other spellings, such as 1 and on, could be a folder's name. */
+static bool is_true_or_false(const char *word)
+{
+    return word && (strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0);
+}
+
 /* Takes the setting at **words, and the word after it if that is its value. */
 static plait_status take_setting(char *const **words, unsigned groups, settings *s)
 {
@@ -30,7 +36,7 @@ static plait_status take_setting(char *const **words, unsigned groups, settings 
     TRY(key_find(name, groups, &k));
     if (word[length])
         return settings_set(s, k, word + length + 1);
-    if (k->type.kind == VALUE_FLAG)
+    if (k->type.kind == VALUE_FLAG && !is_true_or_false(next))
         return settings_set(s, k, "true");
     if (!next || is_option(next))
         return plait_fail(PLAIT_E_ARGUMENT, "%s needs a value", **words);

@@ -5,12 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { COMPARED_BYTES = 40, MOST_TYPOS = 2 };
+#include "train/support.h"
 
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
+enum { COMPARED_BYTES = 40, MOST_TYPOS = 2 };
 
 static bool alike(char a, char b)
 {
@@ -18,13 +15,13 @@ static bool alike(char a, char b)
 }
 
 /* Letters added, dropped, changed or swapped with a neighbour, ignoring case. */
-static size_t count_edits(const char *a, const char *b)
+static int64_t count_edits(const char *a, const char *b)
 {
     const size_t rows = strnlen(a, COMPARED_BYTES), columns = strnlen(b, COMPARED_BYTES);
-    size_t edits[COMPARED_BYTES + 1][COMPARED_BYTES + 1]; /* between a[0..i) and b[0..j) */
+    int64_t edits[COMPARED_BYTES + 1][COMPARED_BYTES + 1]; /* between a[0..i) and b[0..j) */
     for (size_t i = 0; i <= rows; i++)
         for (size_t j = 0; j <= columns; j++) {
-            size_t best = i + j;
+            int64_t best = (int64_t)(i + j);
             if (i && j)
                 best = least(edits[i - 1][j - 1] + !alike(a[i - 1], b[j - 1]),
                              least(edits[i - 1][j], edits[i][j - 1]) + 1);
