@@ -70,15 +70,6 @@ static void limit(dataset *set, int64_t most)
     set->count = most;
 }
 
-static void warn_of_left_out(const source *s)
-{
-    char more[48] = "";
-    if (s->left_out.count > 1)
-        snprintf(more, sizeof more, ", and %" PRId64 " more", s->left_out.count - 1);
-    if (s->left_out.count)
-        warning("leaving out %s of %s%s: %s", s->left_out.first, s->path, more, s->left_out.reason);
-}
-
 static void warn_of_new_classes(const dataset *test, const dataset *train)
 {
     int64_t count = 0;
@@ -103,7 +94,7 @@ static plait_status select_images(dataset *set, const dataset_options *o)
         set->items[i] = i;
     TRY(number_classes(set, o->classes_of));
     if (o->split != SPLIT_TEST) /* which follows the training part */
-        warn_of_left_out(set->source);
+        source_warn_of_left_out(set->source);
     TRY(dataset_skip_empty(set));
     if (o->labelled || captions_are_from_labels(o))
         TRY(keep_labelled(set));

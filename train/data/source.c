@@ -1,6 +1,7 @@
 #include "train/data/source.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -89,13 +90,29 @@ plait_status no_test_part(const char *path)
     return plait_fail(PLAIT_E_EMPTY, "%s has no test part with labels", path);
 }
 
-void source_leave_out(source *s, const char *name, const char *reason)
+void source_leave_out(source *s, const char *name, omission reason)
 {
-    if (s->left_out.count++)
+    if (s->left_out[reason].count++)
         return;
-    snprintf(s->left_out.first, sizeof s->left_out.first, "%s", name);
-    make_printable(s->left_out.first);
-    s->left_out.reason = reason;
+    snprintf(s->left_out[reason].first, sizeof s->left_out->first, "%s", name);
+    make_printable(s->left_out[reason].first);
+}
+
+void source_warn_of_left_out(const source *s)
+{
+    static const char *const reasons[OMISSIONS] = {
+        [IN_NO_PART] = "only the parts train, test and val are used",
+        [IN_ONE_SAMPLE] = "members whose names agree up to the first dot are one sample",
+        [IN_ANOTHER_FORMAT] = "only JPEG, PNG, WebP and TIFF are read"};
+    for (omission reason = 0; reason < OMISSIONS; reason++) {
+        const int64_t count = s->left_out[reason].count;
+        char more[48] = "";
+        if (count > 1)
+            snprintf(more, sizeof more, ", and %" PRId64 " more", count - 1);
+        if (count)
+            warning("leaving out %s of %s%s: %s", s->left_out[reason].first, s->path, more,
+                    reasons[reason]);
+    }
 }
 
 bool has_accents(const char *name)

@@ -26,6 +26,9 @@ typedef struct {
     void (*free)(source *s);
 } source_kind;
 
+/* Why something that may well have been meant as data is not used. */
+typedef enum { IN_NO_PART, IN_ONE_SAMPLE, IN_ANOTHER_FORMAT, OMISSIONS } omission;
+
 struct source {
     const source_kind *kind;
     const char *about; /* "a folder of images" */
@@ -36,8 +39,7 @@ struct source {
     struct {
         int64_t count;
         char first[NAME_MAX + 1];
-        const char *reason;
-    } left_out; /* what may well have been meant as data */
+    } left_out[OMISSIONS];
 
     image_form form; /* an array's; zeros for files */
     bool sound;      /* no image can be damaged */
@@ -81,9 +83,9 @@ char *make_printable(char *text);
 
 plait_status no_test_part(const char *path);
 
-#define IN_NO_PART "only the parts train, test and val are used"
-/* Notes it for one warning, which gives the first name and its reason. */
-void source_leave_out(source *s, const char *name, const char *reason);
+/* Notes it for one warning of each reason, which gives the first name. */
+void source_leave_out(source *s, const char *name, omission reason);
+void source_warn_of_left_out(const source *s);
 
 typedef enum { PART_NONE, PART_TRAIN, PART_TEST, PART_VALIDATION, PARTS } data_part;
 /* The part that `name` stands for, such as "val", or that a word in it does. */

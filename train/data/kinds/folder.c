@@ -10,6 +10,10 @@
 
 enum { MOST_DEPTH = 64 };
 
+/* Most of a camera's raw files start as a TIFF does, with a thumbnail for a first page. */
+#define RAW_EXTENSIONS "arw cr2 cr3 dng nef nrw orf pef raf rw2 srw"
+#define UNREAD_EXTENSIONS RAW_EXTENSIONS " avif bmp gif heic heif jp2 jxl pgm ppm"
+
 typedef struct {
     const char *root;
     bool has_parts;
@@ -58,6 +62,13 @@ static bool starts_like_an_image(const tree *t, const char *name)
     return whole && image_format_of(head, sizeof head) != IMAGE_UNKNOWN;
 }
 
+/* A file that is named as an image counts as one, so that it is reported if it is not. */
+static bool counts_as_image(const tree *t, const char *name, bool regular)
+{
+    return has_extension(name, IMAGE_EXTENSIONS) ||
+           (regular && !has_extension(name, RAW_EXTENSIONS) && starts_like_an_image(t, name));
+}
+
 static bool can_list(const tree *t, const char *folder)
 {
     char path[PATH_MAX];
@@ -91,15 +102,16 @@ static plait_status descend(tree *t, const char *folder, const struct stat *abou
     return status;
 }
 
-/* A file that is named as an image counts as one, so that it is reported if it is not. */
 static plait_status take_entry(const tree *t, const char *name, const struct stat *about,
                                void *context)
 {
     const bool regular = S_ISREG(about->st_mode);
-    if (S_ISDIR(about->st_mode)) /* one that is locked is reported likewise */
+    if (S_ISDIR(about->st_mode)) /* one that is locked is reported as a damaged image */
         return can_list(t, name) ? descend(context, name, about) : files_add(t->images, name, 0);
-    if (has_extension(name, IMAGE_EXTENSIONS) || (regular && starts_like_an_image(t, name)))
+    if (counts_as_image(t, name, regular))
         return add_image(t, name, regular ? about->st_size : 0);
+    if (has_extension(name, UNREAD_EXTENSIONS))
+        source_leave_out(t->images, name, IN_ANOTHER_FORMAT);
     t->images->ignored++;
     return has_extension(name, SHARD_EXTENSIONS) ? files_add(t->shards, name, 0) : PLAIT_OK;
 }

@@ -78,8 +78,7 @@ static plait_status take_member(const stream *member, void *context)
     }
     const bool is_image = has_extension(base, IMAGE_EXTENSIONS);
     if (x->has_image && is_image)
-        source_leave_out(x->images, name,
-                         "members whose names agree up to the first dot are one sample");
+        source_leave_out(x->images, name, IN_ONE_SAMPLE);
     if (x->has_image || !is_image) {
         x->images->ignored++;
         return PLAIT_OK;
