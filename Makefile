@@ -122,11 +122,11 @@ demo methods:
 
 # The bundle's command takes nothing but glibc and the driver from the machine that it runs on.
 # libtiff's own codecs vary with the distribution, and one of them is C++. libarchive's reader of
-# zip files brings in Nettle and bzip2.
+# zip files brings in Nettle and bzip2. JBIG is left out, as its library is under the GPL.
 GLIBC = -lm -ldl -pthread
-PORTABLE_LIBS = $(filter-out $(GLIBC) -lpthread,$(COMMAND_LIBS) $(LIBS) -lstdc++ -lnettle -lbz2 \
+PORTABLE_LIBS = $(filter-out $(GLIBC) -lpthread -ljbig,$(COMMAND_LIBS) $(LIBS) -lstdc++ -lnettle -lbz2 \
 	$(shell pkg-config --static --libs-only-l libtiff-4 libwebp))
-$(BUILD)/plait-portable: $(call objects,$(COMMAND)) $(BUILD)/libplait.a
+$(BUILD)/plait-portable: $(call objects,$(COMMAND) tools/no_jbig.c) $(BUILD)/libplait.a
 	$(call show,LINK) $(LINK) -static-libgcc -Wl,-Bstatic,--start-group $(PORTABLE_LIBS) \
 		-Wl,--end-group,-Bdynamic $(GLIBC)
 

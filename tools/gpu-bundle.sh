@@ -6,6 +6,7 @@ set -eu
 program=$1
 folder=$2
 
+rm -rf "$folder/licences"
 mkdir -p "$folder/bench" "$folder/licences"
 cp "$program" "$folder/plait"
 cp tools/gpu-table.awk "$folder/table.awk"
@@ -15,8 +16,8 @@ for script in boxes inputs kernels launch models steps torch; do
 done
 
 # The notices of the libraries that are linked in, where Debian keeps them.
-for package in libarchive libbz2 libdeflate libexif libjansson libjbig libjemalloc libjpeg liblerc \
-    liblzma libpng libtiff libutf8proc libwebp libyaml libzstd nettle zlib1g; do
+for package in libarchive libbz2 libdeflate libexif libjansson libjemalloc libjpeg liblerc liblzma \
+    libpng libtiff libutf8proc libwebp libyaml libzstd nettle zlib1g; do
     notice=/usr/share/doc/$package-dev/copyright
     if [ -f "$notice" ]; then cp "$notice" "$folder/licences/$package"; fi
 done
