@@ -62,7 +62,10 @@ place "$LIBDIR/$SONAME" ln -s "libplait.so.$VERSION"
 place "$LIBDIR/libplait.so" ln -s "$SONAME"
 place "$LIBDIR/pkgconfig/plait.pc" fill packaging/plait.pc.in
 place "$DATADIR/man/man1/plait.1" fill packaging/plait.1.in
-copy 644 "$docs" docs/*.md docs/*.png docs/*.svg
+# The manual keeps the sources' layout, so that its links hold.
+copy 644 "$docs" README.md
+copy 644 "$docs/docs" docs/*.md docs/*.png docs/*.svg
+copy 644 "$docs/bench" bench/README.md
 copy 644 "$docs/examples" examples/*.c
 copy 644 "$docs/examples/detection" examples/detection/*.[ch]
 
@@ -71,6 +74,7 @@ if [ "$action" = install ]; then
 else
     # Only folders that are Plait's alone, and only if nothing else was put there.
     rmdir "$DESTDIR$INCLUDEDIR/plait" "$DESTDIR$docs/examples/detection" \
-        "$DESTDIR$docs/examples" "$DESTDIR$docs" 2>/dev/null || true
+        "$DESTDIR$docs/examples" "$DESTDIR$docs/docs" "$DESTDIR$docs/bench" \
+        "$DESTDIR$docs" 2>/dev/null || true
     echo "Removed Plait $VERSION from $DESTDIR$PREFIX."
 fi

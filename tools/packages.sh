@@ -84,7 +84,7 @@ survey() {
     want dataset-fashion-mnist test -d "$images"
     want graphviz program dot
     want openmpi-bin program mpirun
-    want libopenmpi-dev pkg-config --exists ompi-c
+    want libopenmpi-dev pkg-config --exists ompi-c 2>/dev/null
     if [ "$task" = ci ]; then
         for tool in make clang-format clang-tidy shellcheck; do
             need "$tool" program "$tool"
