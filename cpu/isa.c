@@ -23,7 +23,8 @@ static const cpu_isa isas[] = {
     {"avx2", FLAGS("-mavx2", "-mfma", "-fno-tree-vectorize", NULL), 32, 16, CACHED_BYTES},
     {"sse2", FLAGS(NULL), 16, 16, CACHED_BYTES},
 #elif defined(__aarch64__)
-    {"neon", FLAGS(NULL), 16, 32, CACHED_BYTES},
+    /* gcc's first scheduling would load a tile's whole left operand early, and spill its sums. */
+    {"neon", FLAGS("-fno-schedule-insns", NULL), 16, 32, CACHED_BYTES},
 #endif
     {"generic", FLAGS(NULL), 16, 16, CACHED_BYTES},
 };

@@ -42,22 +42,68 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 #define ROOT(T, s, P, x) __asm__("vsqrtp" P " %1, %0" : "=v"(x) : "v"(x))
 #define PICK(T, I, s, P, name, op, a, b) __asm__("v" name "p" P " %2, %1, %0" : "=v"(a) : "v"(a), "v"(b))
 #define WIDEN(T, s, Q, x, p) __asm__("vpmovzx" Q "d %1, %0" : "=v"(x) : "m"(*(const T(*)[LANES_##s])(p)))
-#ifdef ISA_avx512
-#define FLOOR(T, s, P, x) __asm__("vrndscalep" P " $9, %1, %0" : "=v"(x) : "v"(x))
-#define MASKED(T, s, P, Q, x, p, mask)                                                             \
-    __asm__("vptestm" Q " %2, %2, %%k1; vmovup" P " %1, %0%{%%k1%}%{z%}"                           \
-            : "=v"(x) : "m"(*(const T##s##_memory *)(p)), "v"(mask) : "k1")
-#else
-#define FLOOR(T, s, P, x) __asm__("vroundp" P " $9, %1, %0" : "=x"(x) : "x"(x))
-#define MASKED(T, s, P, Q, x, p, mask)                                                             \
-    __asm__("vmaskmovp" P " %1, %2, %0" : "=x"(x) : "m"(*(const T##s##_memory *)(p)), "x"(mask))
-#endif
+#define MUL_HIGH(s, a, b)                                                                          \
+    typedef u64 pairs __attribute__((vector_size(sizeof a)));                                      \
+    pairs even, odd;                                                                               \
+    __asm__("vpmuludq %2, %1, %0" : "=v"(even) : "v"(a), "v"(b));                                  \
+    __asm__("vpmuludq %2, %1, %0" : "=v"(odd) : "v"((pairs)a >> 32), "v"((pairs)b >> 32));         \
+    a = (i32##s)(even >> 32 | odd & -1ULL << 32)
 #else
 #define ROOT(T, s, P, x) EACH_LANE(s) x[l] = sqrt_##T(x[l])
 #define PICK(T, I, s, P, name, op, a, b) a = blend_##T##s((I##s)(a op b), a, b)
+#if defined(__aarch64__) && VECTOR_BYTES == 16
+#define WIDEN(T, s, Q, x, p)                                                                       \
+    u64 packed = 0;                                                                                \
+    __builtin_memcpy(&packed, p, sizeof(T##s));                                                    \
+    i32v wide = (i32v)(u64h){packed};                                                              \
+    if (sizeof(T) == 1) __asm__("uxtl %0.8h, %1.8b" : "=w"(wide) : "w"(wide));                     \
+    __asm__("uxtl %0.4s, %1.4h" : "=w"(x) : "w"(wide))
+#define MUL_HIGH(s, a, b)                                                                          \
+    u64h low, high;                                                                                \
+    __asm__("umull %0.2d, %1.2s, %2.2s" : "=w"(low) : "w"(a), "w"(b));                             \
+    __asm__("umull2 %0.2d, %1.4s, %2.4s" : "=w"(high) : "w"(a), "w"(b));                           \
+    __asm__("uzp2 %0.4s, %1.4s, %2.4s" : "=w"(a) : "w"(low), "w"(high))
+#else
 #define WIDEN(T, s, Q, x, p) x = CONVERT(*(const T##s##_memory *)(p), i32##s)
+#define MUL_HIGH(s, a, b) a = CONVERT(CONVERT((u32##s)a, u64##s) * CONVERT((u32##s)b, u64##s) >> 32, i32##s)
+#endif
+#endif
+
+#if defined(ISA_avx512)
+#define FLOOR(T, s, P, x) __asm__("vrndscalep" P " $9, %1, %0" : "=v"(x) : "v"(x))
+#define LOAD_UNDER(mask, Q, move, x, from)                                                         \
+    __asm__("vptestm" Q " %2, %2, %%k1; " move " %1, %0%{%%k1%}%{z%}"                              \
+            : "=v"(x) : "m"(from), "v"(mask) : "k1")
+#define MASKED(T, s, P, Q, x, p, mask) LOAD_UNDER(mask, Q, "vmovup" P, x, *(const T##s##_memory *)(p))
+#elif defined(ISA_avx2)
+#define FLOOR(T, s, P, x) __asm__("vroundp" P " $9, %1, %0" : "=x"(x) : "x"(x))
+#define MASKED(T, s, P, Q, x, p, mask)                                                             \
+    __asm__("vmaskmovp" P " %1, %2, %0" : "=x"(x) : "m"(*(const T##s##_memory *)(p)), "x"(mask))
+#else
 #define FLOOR(T, s, P, x) EACH_LANE(s) x[l] = floor_##T(x[l])
 #define MASKED(T, s, P, Q, x, p, mask) EACH_LANE(s) x[l] = mask[l] ? p[l] : 0
+#endif
+
+/* Sixteen lanes are too many to move one by one. `move` is the instruction that stores them. */
+#define FETCH_EACH(s, x, p, at) EACH_LANE(s) x[l] = p[at[l]]
+#if defined(ISA_avx512)
+#define MASKED_SMALL(T, s, Q, x, p, mask)                                                          \
+    LOAD_UNDER(mask, "d", "vpmovzx" Q "d", x, *(const T##s##_memory *)(p))
+#define STORE_SMALL(T, s, move, x, p) __asm__(move " %1, %0" : "=m"(*(T##s##_memory *)(p)) : "v"(x))
+#define STORE_FIRST(T, s, move, x, p, count)                                                       \
+    __asm__(move " %1, %0%{%2%}" : "+m"(*(T##s##_memory *)(p)) : "v"(x), "Yk"((u16)((1 << count) - 1)))
+#define FETCH(s, x, p, at)                                                                         \
+    if (sizeof *p == sizeof(f32) && sizeof x == sizeof(f32v))                                      \
+        *(f32v_memory *)&x = __builtin_ia32_gathersiv16sf((f32v){0}, p, *(i32v_memory *)&at, -1, 4); \
+    else FETCH_EACH(s, x, p, at)
+#else
+#define MASKED_SMALL(T, s, Q, x, p, mask) EACH_LANE(s) x[l] = mask[l] ? p[l] : 0
+#define STORE_SMALL(T, s, move, x, p) *(T##s##_memory *)(p) = CONVERT(CONVERT(x, u16##s), T##s)
+#define STORE_FIRST(T, s, move, x, p, count)                                                       \
+    const T##s narrow = CONVERT(x, T##s);                                                          \
+    if (count == 1) *p = narrow[0]; /* gcc 12 crashes on the copy of one converted lane */         \
+    else __builtin_memcpy(p, &narrow, count * sizeof(T))
+#define FETCH FETCH_EACH
 #endif
 
 /* Whether every lane of `at` is a place in two vectors, and those places of them. */
@@ -87,6 +133,18 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 #define FUSED_f64h __builtin_ia32_vfmaddpd256
 #define FUSED_f32h __builtin_ia32_vfmaddps
 #endif
+#elif VECTOR_BYTES == 16 && __has_builtin(__builtin_aarch64_fmav4sf) /* gcc */
+#define FUSED(T, s, a, b, c) c = FUSED_##T##s(a, b, c)
+#define FUSED_f32v __builtin_aarch64_fmav4sf
+#define FUSED_f64h __builtin_aarch64_fmav2df
+#define FUSED_f32h __builtin_aarch64_fmav2sf
+#elif VECTOR_BYTES == 16 && defined(__aarch64__) && defined(__clang__)
+/* arm_neon.h would take longer to read than most kernels. The numbers are clang's for the types. */
+#define FUSED(T, s, a, b, c) c = (T##s)FUSED_##T##s(a, b, c)
+#define BYTES(x) (signed char __attribute__((vector_size(sizeof x))))x
+#define FUSED_f32v(a, b, c) __builtin_neon_vfmaq_v(BYTES(c), BYTES(a), BYTES(b), 41)
+#define FUSED_f64h(a, b, c) __builtin_neon_vfmaq_v(BYTES(c), BYTES(a), BYTES(b), 42)
+#define FUSED_f32h(a, b, c) __builtin_neon_vfma_v(BYTES(c), BYTES(a), BYTES(b), 9)
 #else
 #define FUSED(T, s, a, b, c) EACH_LANE(s) c[l] = fma_##T(a[l], b[l], c[l])
 #endif
@@ -130,17 +188,13 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
     INLINE R##s name(const T *p, X##s at, i32##s m) {                                              \
         R##s x;                                                                                    \
         at &= CONVERT(m, X##s);                                                                    \
-        EACH_LANE(s) x[l] = p[at[l]];                                                              \
+        FETCH(s, x, p, at);                                                                        \
         return where_##R##s(m, x, (R##s){0});                                                      \
     }
 
 /* Elements of type T in memory and of type R in registers. */
-#define MEMORY(T, R, s)                                                                            \
-    INLINE void store_first_##T##s(T *p, R##s x, i64 count) {                                      \
-        const T##s narrow = CONVERT(x, T##s);                                                      \
-        if (count == 1) *p = narrow[0]; /* gcc 12 crashes on the copy of one converted lane */     \
-        else __builtin_memcpy(p, &narrow, count * sizeof(T));                                      \
-    }                                                                                              \
+#define MEMORY(T, R, s, move)                                                                      \
+    INLINE void store_first_##T##s(T *p, R##s x, i64 count) { STORE_FIRST(T, s, move, x, p, count); } \
     INLINE R##s load_every_##T##s(const T *p, i64 stride) {                                        \
         R##s x;                                                                                    \
         EACH_LANE(s) x[l] = p[l * stride];                                                         \
@@ -148,11 +202,18 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
     }                                                                                              \
     GATHER(gather_##T##s, T, R, s, i32)
 
+/* Lane l is x[l ^ bit]. Each compiler makes one shuffle of its own form only. */
+#ifdef __clang__
+#define SWAPPED(T, s, x, bit) ({ T##s y; EACH_LANE(s) y[l] = x[l ^ bit]; y; })
+#else
+#define SWAPPED(T, s, x, bit) __builtin_shuffle(x, CONVERT(LANE_i32##s ^ bit, __typeof__(x < x)))
+#endif
+
+/* Each round combines the first half of what is left with the second. */
 #define FOLD(name, T, s)                                                                           \
     INLINE T fold_##name##_##T##s(T##s x) {                                                        \
         _Pragma("GCC unroll 4") for (int half = LANES_##s / 2; half; half /= 2)                    \
-            _Pragma("GCC unroll 8") for (int l = 0; l < half; l++)                                 \
-                x[l] = name##_##T(x[l], x[l + half]);                                              \
+            x = name##_##T##s(x, SWAPPED(T, s, x, half));                                          \
         return x[0];                                                                               \
     }
 
@@ -171,12 +232,13 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
     }                                                                                              \
     INLINE T##s load_##T##s(const T *p) { return *(const T##s##_memory *)p; }                      \
     INLINE void store_##T##s(T *p, T##s x) { *(T##s##_memory *)p = x; }                            \
-    MEMORY(T, T, s) FOLD(add, T, s) FOLD(max, T, s)
+    MEMORY(T, T, s, "vmovup" P)
 
 #define WHOLE(T, U, s, P, Q)                                                                       \
     NUMBER(T, T, s, P, Q) INTEGER(T##s, U##s)                                                      \
     INLINE T##s max_##T##s(T##s a, T##s b) { return blend_##T##s((T##s)(a > b), a, b); }           \
-    INLINE T##s min_##T##s(T##s a, T##s b) { return blend_##T##s((T##s)(a < b), a, b); }
+    INLINE T##s min_##T##s(T##s a, T##s b) { return blend_##T##s((T##s)(a < b), a, b); }           \
+    FOLD(add, T, s) FOLD(max, T, s)
 
 #define FLOAT(T, I, s, P, Q)                                                                       \
     NUMBER(T, I, s, P, Q)                                                                          \
@@ -190,23 +252,22 @@ INLINE i32 mul_high_i32(i32 a, i32 b) { return (u64)(u32)a * (u32)b >> 32; }
     INLINE T##s abs_##T##s(T##s x) { return (T##s)((I##s)x & ~(I##s)-(T##s){0}); }                 \
     INLINE T##s floor_##T##s(T##s x) { FLOOR(T, s, P, x); return x; }                              \
     INLINE T##s sqrt_##T##s(T##s x) { ROOT(T, s, P, x); return x; }                                \
-    INLINE T##s fma_##T##s(T##s a, T##s b, T##s c) { FUSED(T, s, a, b, c); return c; }
+    INLINE T##s fma_##T##s(T##s a, T##s b, T##s c) { FUSED(T, s, a, b, c); return c; }            \
+    FOLD(add, T, s) FOLD(max, T, s)
 
 #define SMALL(T, s, Q)                                                                             \
-    MEMORY(T, i32, s)                                                                              \
+    MEMORY(T, i32, s, "vpmovd" Q)                                                                  \
     INLINE i32##s load_##T##s(const T *p) { i32##s x; WIDEN(T, s, Q, x, p); return x; }            \
-    INLINE void store_##T##s(T *p, i32##s x) { *(T##s##_memory *)p = CONVERT(CONVERT(x, u16##s), T##s); } \
+    INLINE void store_##T##s(T *p, i32##s x) { STORE_SMALL(T, s, "vpmovd" Q, x, p); }              \
     INLINE i32##s load_where_##T##s(const T *p, i32##s m) {                                        \
         i32##s x;                                                                                  \
-        EACH_LANE(s) x[l] = m[l] ? p[l] : 0;                                                       \
+        MASKED_SMALL(T, s, Q, x, p, m);                                                            \
         return x;                                                                                  \
     }
 
 #define SHORT_TYPES(s)                                                                             \
     FLOAT(f32, i32, s, "s", "d") WHOLE(i32, u32, s, "s", "d") SMALL(u8, s, "b") SMALL(u16, s, "w") \
-    INLINE i32##s mul_high_i32##s(i32##s a, i32##s b) {                                            \
-        return CONVERT(CONVERT((u32##s)a, u64##s) * CONVERT((u32##s)b, u64##s) >> 32, i32##s);     \
-    }
+    INLINE i32##s mul_high_i32##s(i32##s a, i32##s b) { MUL_HIGH(s, a, b); return a; }
 
 SHORT_TYPES(v) SHORT_TYPES(h)
 FLOAT(f64, i64, h, "d", "q") WHOLE(i64, u64, h, "d", "q")
