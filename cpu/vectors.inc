@@ -71,10 +71,9 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 
 #if defined(ISA_avx512)
 #define FLOOR(T, s, P, x) __asm__("vrndscalep" P " $9, %1, %0" : "=v"(x) : "v"(x))
-#define LOAD_UNDER(mask, Q, move, x, from)                                                         \
-    __asm__("vptestm" Q " %2, %2, %%k1; " move " %1, %0%{%%k1%}%{z%}"                              \
-            : "=v"(x) : "m"(from), "v"(mask) : "k1")
-#define MASKED(T, s, P, Q, x, p, mask) LOAD_UNDER(mask, Q, "vmovup" P, x, *(const T##s##_memory *)(p))
+#define MASKED(T, s, P, Q, x, p, mask)                                                             \
+    __asm__("vptestm" Q " %2, %2, %%k1; vmovup" P " %1, %0%{%%k1%}%{z%}"                           \
+            : "=v"(x) : "m"(*(const T##s##_memory *)(p)), "v"(mask) : "k1")
 #elif defined(ISA_avx2)
 #define FLOOR(T, s, P, x) __asm__("vroundp" P " $9, %1, %0" : "=x"(x) : "x"(x))
 #define MASKED(T, s, P, Q, x, p, mask)                                                             \
@@ -88,7 +87,12 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 #define FETCH_EACH(s, x, p, at) EACH_LANE(s) x[l] = p[at[l]]
 #if defined(ISA_avx512)
 #define MASKED_SMALL(T, s, Q, x, p, mask)                                                          \
-    LOAD_UNDER(mask, "d", "vpmovzx" Q "d", x, *(const T##s##_memory *)(p))
+    __asm__("vptestmd %2, %2, %%k1; " MOVE_##T " %1, %t0%{%%k1%}%{z%}"                             \
+            : "=v"(x) : "m"(*(const T##s##_memory *)(p)), "v"(mask) : "k1");                       \
+    if (sizeof(T##s) > 16) __asm__("vpmovzx" Q "d %t0, %0" : "+v"(x));                             \
+    else __asm__("vpmovzx" Q "d %x0, %0" : "+v"(x))
+#define MOVE_u8 "vmovdqu8"
+#define MOVE_u16 "vmovdqu16"
 #define STORE_SMALL(T, s, move, x, p) __asm__(move " %1, %0" : "=m"(*(T##s##_memory *)(p)) : "v"(x))
 #define STORE_FIRST(T, s, move, x, p, count)                                                       \
     __asm__(move " %1, %0%{%2%}" : "+m"(*(T##s##_memory *)(p)) : "v"(x), "Yk"((u16)((1 << count) - 1)))
