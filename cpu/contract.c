@@ -2,11 +2,12 @@
 #include "cpu/contract.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Whether the epilogue waits for a task's whole tile, instead of following each band. */
 static bool finishes_late(const tiling *t)
 {
-    return t->e->k->passes || t->swapped;
+    return t->e->k->passes || t->swapped || t->mirrored;
 }
 
 static bool keeps_whole_tile(const tiling *t)
@@ -153,10 +154,21 @@ static void finish_tile(const tiling *t, const operand *down, const operand *acr
     close_block(e);
 }
 
+/* The same tile, read as the transpose of the one across the diagonal. */
+static void finish_mirror_image(tiling t)
+{
+    t.swapped = true;
+    memset(t.e->arrays, 0, t.e->k->values.count * sizeof *t.e->arrays); /* of other columns */
+    open_block(t.e, "if (top != left)");
+    line(t.e, "const i64 sides[] = {left, width, top, height};");
+    line(t.e, "const i64 top = sides[0], height = sides[1], left = sides[2], width = sides[3];");
+    finish_tile(&t, &t.panels, &t.strips);
+    close_block(t.e);
+}
+
 int64_t count_tasks(const tiling *t)
 {
-    return t->e->k->contract.batch * ceil_div(t->strips.extent, t->strips.block) *
-           ceil_div(t->panels.extent, t->panels.block);
+    return t->e->k->contract.batch * count_blocks(t);
 }
 
 void deal_tiles(const tiling *t)
@@ -166,11 +178,16 @@ void deal_tiles(const tiling *t)
     const operand *across = t->swapped ? &t->strips : &t->panels;
     const int64_t rows = ceil_div(down->extent, down->block);
     const int64_t columns = ceil_div(across->extent, across->block);
-    line(e, "const i64 batch = task / %" PRId64 ";", rows * columns);
-    declare_block(e, "top", "height", FORMAT(e, "task / %" PRId64 " %% %" PRId64, columns, rows),
-                  down->extent, down->block);
-    declare_block(e, "left", "width", FORMAT(e, "task %% %" PRId64, columns), across->extent,
-                  across->block);
+    const char *row = FORMAT(e, "task / %" PRId64 " %% %" PRId64, columns, rows);
+    const char *column = FORMAT(e, "task %% %" PRId64, columns);
+    line(e, "const i64 batch = task / %" PRId64 ";", count_blocks(t));
+    if (t->mirrored) {
+        line(e, "i64 down = task %% %" PRId64 ", across = 0;", count_blocks(t));
+        line(e, "while (down > across) down -= ++across;");
+        row = "down", column = "across";
+    }
+    declare_block(e, "top", "height", row, down->extent, down->block);
+    declare_block(e, "left", "width", column, across->extent, across->block);
 }
 
 int64_t emit_contract(emitter *e)
@@ -186,5 +203,7 @@ int64_t emit_contract(emitter *e)
     close_block(e);
     if (finishes_late(&t))
         finish_tile(&t, t.swapped ? &t.panels : &t.strips, t.swapped ? &t.strips : &t.panels);
+    if (t.mirrored)
+        finish_mirror_image(t);
     return count_tasks(&t);
 }

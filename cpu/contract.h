@@ -31,6 +31,9 @@ typedef struct {
      * transpose. */
     operand strips, panels;
     bool swapped;
+    /* It is a matrix by its own transpose. Tasks then take the square blocks on and above the
+     * diagonal, and finish each one's mirror image too. */
+    bool mirrored;
     bool in_place;      /* the strips are not packed */
     operand sum;        /* the variable that is summed over; its block is a slab */
     const char *prefix; /* of its arrays' names */
@@ -42,6 +45,8 @@ typedef struct {
 tiling choose_tiling(emitter *e);
 /* For an attention's scores[i]: the strips are those of `whole`, and the panels span its slab. */
 tiling score_tiling(const tiling *whole, int i);
+/* Of one product in the batch. Each is a task. */
+int64_t count_blocks(const tiling *t);
 /* A pitch for rows of this length at which they do not compete for cache sets. */
 int64_t pitch_for(const tiling *t, int64_t length);
 /* The values that an operand is computed from. */

@@ -8,9 +8,10 @@ typedef struct {
     const char *name;         /* "avx512", "avx2", "sse2", "neon" or "generic" */
     const char *const *flags; /* all that the compiler needs but its files; ends with NULL */
     int vector_bytes, registers;
-    /* A contraction prefetches only larger arguments. The rest are likely to be in a cache, and
-     * asking for them costs more than it saves. */
+    /* Only larger arguments are prefetched. The rest are likely to be in a cache, and asking for
+     * them costs more than it saves. */
     int64_t cached_bytes;
+    int64_t small_points; /* only a kernel with more repays code that is slower to compile */
 } cpu_isa;
 
 /* The best that this machine has, unless PLAIT_CPU_ISA names a lesser one. */

@@ -26,6 +26,13 @@ typedef struct {
 
 typedef ARRAY(sink) sink_list;
 
+/* A loop sends for the elements of an argument that lie `ahead` of this index. */
+typedef struct {
+    uint32_t slot;
+    index_id index;
+    int64_t ahead;
+} prefetch;
+
 /* A lane loop. It goes run by run, and within a run most indices advance by constant strides. So
  * the divisions are made once for each run, and vectors are loaded whole. */
 typedef struct {
@@ -35,9 +42,13 @@ typedef struct {
     bool *needed, *varies; /* for each value */
     int width;             /* lanes */
     const char *suffix;    /* of its vector types */
-    const char *first;     /* while it is written: the first position, as C */
-    bool partial;          /* and whether only the first `rest` lanes, in the mask `live`, count */
-    branch **branches;     /* and each value's branch */
+    ARRAY(prefetch) prefetches;
+
+    /* While it is written: */
+    const char *first; /* the first position, as C */
+    bool partial;      /* only the first `rest` lanes, in the mask `live`, count */
+    int ways, way;     /* the vectors that one turn takes, and the current one */
+    branch **branches; /* for each value */
 } lanes;
 
 typedef struct {
@@ -54,9 +65,16 @@ typedef struct {
     int *value_depths, *index_depths;
     /* For each value, the array that holds it from the lane loop's first position on, or NULL. */
     const char **arrays;
-    const lanes *lanes; /* NULL outside a lane loop */
+    lanes *lanes; /* NULL outside a lane loop */
     size_t scratch_bytes;
 } emitter;
+
+/* Whether an argument is so large that it is worth prefetching. */
+static inline bool is_uncached(const emitter *e, uint32_t slot)
+{
+    const kernel_argument *a = &e->k->arguments.at[slot];
+    return a->elements * (int64_t)plait_dtype_size(a->dtype) > e->isa->cached_bytes;
+}
 
 /* ---- Text (emit.c) ---- */
 
@@ -104,6 +122,8 @@ bool is_gathered(const emitter *e, const lanes *loop, index_id id);
 bool is_steady(const emitter *e, const lanes *loop, index_id id, int64_t *stride);
 /* Whether, run by run, the index goes up by one with the variable. */
 bool runs_along_memory(const emitter *e, index_id id, uint32_t variable, int64_t extent);
+/* Where in its run the current vector starts. */
+const char *lane_offset(emitter *e);
 /* A steady index at the first lane of the current vector. */
 const char *lane_index(emitter *e, index_id id, int64_t stride);
 /* The address, and the contents, of the current lanes in a sink's or a value's array. */
@@ -113,6 +133,8 @@ const char *array_vector(emitter *e, plait_dtype dtype, const char *array);
 /* ---- Lane loops (lanes.c) ---- */
 
 lanes plan_lanes(emitter *e, uint32_t variable, int64_t extent, sink_list sinks);
+/* Whether it computes an exponential or the like, and so leaves the memory idle. */
+bool has_polynomial(const emitter *e, const lanes *loop);
 /* Declares what the loop needs that depends on none of `variables`, a mask. */
 void hoist(emitter *e, const lanes *loop, uint32_t variables);
 /* Over `count` positions from `first`. Both are multiples of `grain`. */

@@ -8,13 +8,28 @@
 /* How many elements one errand covers as `x` advances; 0 if errands are of no use. */
 static int64_t errand_length(const emitter *e, uint32_t slot, index_id index, const operand *x)
 {
-    const kernel_argument *a = &e->k->arguments.at[slot];
-    const int64_t size = (int64_t)plait_dtype_size(a->dtype);
+    const int64_t size = (int64_t)plait_dtype_size(e->k->arguments.at[slot].dtype);
     const int64_t run = index_run(e->k->indices, index, x->variable, x->extent);
-    if (index_is_from_data(e->k, index) || a->elements * size <= e->isa->cached_bytes ||
-        run * size < CACHE_LINE || !runs_along_memory(e, index, x->variable, x->extent))
+    if (index_is_from_data(e->k, index) || !is_uncached(e, slot) || run * size < CACHE_LINE ||
+        !runs_along_memory(e, index, x->variable, x->extent))
         return 0;
     return min64(run, ERRAND_BYTES / size);
+}
+
+/* Short rows that follow one another share an errand. */
+static int64_t rows_in_errand(const emitter *e, uint32_t slot, index_id index, const operand *x)
+{
+    const int64_t size = (int64_t)plait_dtype_size(e->k->arguments.at[slot].dtype);
+    int64_t pitch = 0;
+    const bool even = index_stride(e->k->indices, index, x->variable, &pitch) && pitch > 0;
+    return even ? max64(ERRAND_BYTES / size / pitch, 1) : 1;
+}
+
+static void open_steps(emitter *e, const operand *x, int64_t step)
+{
+    const char *name = variable_name(x->variable);
+    open_block(e, "for (i64 %s = %s; %s < %s + %s; %s += %" PRId64 ")", name, x->first, name,
+               x->first, x->count, name, step);
 }
 
 /* An argument's elements over two ranges, if they lie along the second. */
@@ -22,12 +37,10 @@ static bool add_access(emitter *e, uint32_t slot, index_id index, const operand 
                        const operand *along)
 {
     const int64_t length = errand_length(e, slot, index, along);
-    const char *name = variable_name(along->variable);
     if (!length || !index_uses(e->k->indices, index, down->variable))
         return false;
-    open_loop(e, variable_name(down->variable), down->first, down->count);
-    open_block(e, "for (i64 %s = %s; %s < %s + %s; %s += %" PRId64 ")", name, along->first, name,
-               along->first, along->count, name, length);
+    open_steps(e, down, rows_in_errand(e, slot, index, down));
+    open_steps(e, along, length);
     line(e, "add_errand(errands, a%u + %s);", slot, scalar_index(e, index));
     close_block(e);
     close_block(e);

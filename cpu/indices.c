@@ -85,12 +85,17 @@ bool runs_along_memory(const emitter *e, index_id id, uint32_t variable, int64_t
     return run > 1 && index_run_stride(e->k->indices, id, variable, run, &stride) && stride == 1;
 }
 
+const char *lane_offset(emitter *e)
+{
+    return e->lanes->way ? FORMAT(e, "(j + %d)", e->lanes->way * e->lanes->width) : "j";
+}
+
 const char *lane_index(emitter *e, index_id id, int64_t stride)
 {
     text sum = {.memory = e->memory};
     put_term(&sum, scalar_index(e, id), 1);
     if (stride)
-        put_term(&sum, "j", stride);
+        put_term(&sum, lane_offset(e), stride);
     return text_string(&sum);
 }
 

@@ -11,7 +11,7 @@
         "-std=gnu11", "-O2", "-ffp-contract=off", "-fno-math-errno", "-w", __VA_ARGS__             \
     }
 
-enum { CACHED_BYTES = 2 << 20 };
+enum { CACHED_BYTES = 2 << 20, SMALL_POINTS = 1 << 17 };
 
 /* Best first. Each one's machines have all that follow it. */
 static const cpu_isa isas[] = {
@@ -19,14 +19,15 @@ static const cpu_isa isas[] = {
     {"avx512",
      FLAGS("-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mfma", "-fno-tree-vectorize",
            NULL),
-     64, 32, CACHED_BYTES},
-    {"avx2", FLAGS("-mavx2", "-mfma", "-fno-tree-vectorize", NULL), 32, 16, CACHED_BYTES},
-    {"sse2", FLAGS(NULL), 16, 16, CACHED_BYTES},
+     64, 32, CACHED_BYTES, SMALL_POINTS},
+    {"avx2", FLAGS("-mavx2", "-mfma", "-fno-tree-vectorize", NULL), 32, 16, CACHED_BYTES,
+     SMALL_POINTS},
+    {"sse2", FLAGS(NULL), 16, 16, CACHED_BYTES, SMALL_POINTS},
 #elif defined(__aarch64__)
     /* gcc's first scheduling would load a tile's whole left operand early, and spill its sums. */
-    {"neon", FLAGS("-fno-schedule-insns", NULL), 16, 32, CACHED_BYTES},
+    {"neon", FLAGS("-fno-schedule-insns", NULL), 16, 32, CACHED_BYTES, SMALL_POINTS},
 #endif
-    {"generic", FLAGS(NULL), 16, 16, CACHED_BYTES},
+    {"generic", FLAGS(NULL), 16, 16, CACHED_BYTES, SMALL_POINTS},
 };
 
 static size_t best_isa(void)

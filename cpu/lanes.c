@@ -112,6 +112,43 @@ static branch **plan_branches(const emitter *e, const lanes *loop)
     return find_branches(e->memory, e->k, (branch_request){wanted, computed, steady});
 }
 
+bool has_polynomial(const emitter *e, const lanes *loop)
+{
+    enum { DEGREE = 6 };
+    int *chains = ARENA_NEW(e->memory, int, e->k->values.count); /* of multiply-adds */
+    for (value_id id = 1; id < e->k->values.count; id++) {
+        const value *v = &e->k->values.at[id];
+        if (!loop->varies[id] || !is_computed(e, loop, id) || v->kind != VALUE_OP)
+            continue;
+        chains[id] = (int)max64(chains[v->in[0]], chains[v->in[1]]) + (v->op == OP_FMA);
+        if (chains[id] >= DEGREE)
+            return true;
+    }
+    return false;
+}
+
+static int count_vectors(const emitter *e, const lanes *loop)
+{
+    int count = 0;
+    for (value_id id = 1; id < e->k->values.count; id++)
+        count += loop->varies[id];
+    return count;
+}
+
+/* The processor looks too few instructions ahead to overlap one vector's polynomial with the next
+ * one's. So a turn takes several vectors, step by step together. That changes no bit, but it slows
+ * the compiler, which only a large kernel repays. */
+static int count_ways(const emitter *e, const lanes *loop)
+{
+    enum { WAYS = 4, MOST_VECTORS = 128 };
+    const kernel *k = e->k;
+    const int64_t row = k->skeleton == SKELETON_ATTENTION ? k->contract.k : k->columns;
+    const bool large = k->outer * k->rows > e->isa->small_points / row;
+    const bool fits =
+        loop->run >= WAYS * (int64_t)loop->width && count_vectors(e, loop) <= MOST_VECTORS;
+    return large && fits && has_polynomial(e, loop) ? WAYS : 1;
+}
+
 void hoist(emitter *e, const lanes *loop, uint32_t variables)
 {
     for (value_id id = 1; id < e->k->values.count; id++)
@@ -164,8 +201,8 @@ static void emit_scatter_add(emitter *e, const char *x)
         line(e, "const i64 position = %s%s;", positions, each ? "[l]" : "");
     }
     open_block(e, "if ((u64)%s < %" PRId64 ")", position, k->scatter.size);
-    line(e, "%s *const sum = a0 + (outer * %" PRId64 " + %s) * %" PRId64 " + column + j;",
-         memory_type(dtype), k->scatter.size, position, k->columns);
+    line(e, "%s *const sum = a0 + (outer * %" PRId64 " + %s) * %" PRId64 " + column + %s;",
+         memory_type(dtype), k->scatter.size, position, k->columns, lane_offset(e));
     if (whole)
         write_vector(e, memory_type(dtype), "sum",
                      FORMAT(e, "load_%s%s(sum) + %s", memory_type(dtype), e->lanes->suffix, x));
@@ -190,21 +227,20 @@ static const char *combined(emitter *e, const value *reduction, const char *tota
 static int count_totals(const emitter *e, const lanes *loop)
 {
     enum { TOTALS = 4, FEWEST_VECTORS = 32, MOST_VALUES = 12 };
-    int values = 0;
-    for (value_id id = 1; id < e->k->values.count; id++)
-        values += loop->varies[id];
-    return values <= MOST_VALUES && loop->extent >= FEWEST_VECTORS * loop->width ? TOTALS : 1;
+    const bool light = count_vectors(e, loop) <= MOST_VALUES;
+    return light && loop->extent >= FEWEST_VECTORS * loop->width ? TOTALS : 1;
 }
 
 static void emit_fold(emitter *e, value_id id, const char *x)
 {
     const value *v = &e->k->values.at[id];
     const int last = count_totals(e, e->lanes) - 1;
-    line(e, "const %s%s next%u = %s;", register_type(v->dtype), e->lanes->suffix, id,
+    const char *next = FORMAT(e, "next%u_%d", id, e->lanes->way);
+    line(e, "const %s%s %s = %s;", register_type(v->dtype), e->lanes->suffix, next,
          combined(e, v, FORMAT(e, "r%u_0", id), x));
     for (int i = 0; i < last; i++)
         line(e, "r%u_%d = r%u_%d;", id, i, id, i + 1);
-    line(e, "r%u_%d = next%u;", id, last, id);
+    line(e, "r%u_%d = %s;", id, last, next);
 }
 
 static void emit_sink(emitter *e, const sink *s)
@@ -232,17 +268,51 @@ static void emit_sink(emitter *e, const sink *s)
 
 /* ---- The loop ---- */
 
-/* Every value comes before any sink, so that loads see a state's old value. */
-static void emit_vector(emitter *e, lanes *loop, bool partial)
+static void emit_prefetches(emitter *e, const lanes *loop)
 {
-    loop->partial = partial;
-    if (partial)
-        line(e, "const i32%s live = LANE_i32%s < (i32)rest;", loop->suffix, loop->suffix);
+    for (const prefetch *p = loop->prefetches.at; p < loop->prefetches.at + loop->prefetches.count;
+         p++) {
+        const int64_t size = (int64_t)plait_dtype_size(e->k->arguments.at[p->slot].dtype);
+        if (loop->way * loop->width * size % CACHE_LINE == 0)
+            line(e, "__builtin_prefetch(a%u + %s + %" PRId64 ", 0, 2);", p->slot,
+                 lane_index(e, p->index, 1), p->ahead);
+    }
+}
+
+/* Every value comes before any sink, so that loads see a state's old value. */
+static void emit_turn(emitter *e, lanes *loop, int ways)
+{
+    loop->ways = ways;
     for (value_id id = 1; id < e->k->values.count; id++)
         if (loop->varies[id] && !loop->branches[id])
             vector_value(e, id);
-    for (uint32_t i = 0; i < loop->sinks.count; i++)
-        emit_sink(e, &loop->sinks.at[i]);
+    for (; loop->way < ways; loop->way++) {
+        for (uint32_t i = 0; i < loop->sinks.count; i++)
+            emit_sink(e, &loop->sinks.at[i]);
+        emit_prefetches(e, loop);
+    }
+    loop->way = 0;
+}
+
+static void emit_whole_turns(emitter *e, lanes *loop, int ways)
+{
+    const int step = ways * loop->width;
+    if (ways == 1 && loop->run <= 4 * (int64_t)step)
+        line(e, "#pragma GCC unroll 4");
+    open_block(e, "for (; j <= length - %d; j += %d)", step, step);
+    emit_turn(e, loop, ways);
+    close_block(e);
+}
+
+static void emit_partial_turn(emitter *e, lanes *loop)
+{
+    open_block(e, "if (length & %d)", loop->width - 1);
+    line(e, "const i64 rest = length & %d, j = length - rest;", loop->width - 1);
+    line(e, "const i32%s live = LANE_i32%s < (i32)rest;", loop->suffix, loop->suffix);
+    loop->partial = true;
+    emit_turn(e, loop, 1);
+    loop->partial = false;
+    close_block(e);
 }
 
 /* Opens a block in which the variable starts `length` positions that lie within one run. */
@@ -268,19 +338,15 @@ static void emit_runs(emitter *e, lanes *loop, const char *count, int64_t grain)
 {
     open_run(e, loop, count, grain);
     hoist(e, loop, 0);
-    if (loop->run >= loop->width) {
-        if (loop->run <= 4 * (int64_t)loop->width)
-            line(e, "#pragma GCC unroll 4");
-        open_block(e, "for (i64 j = 0; j <= length - %d; j += %d)", loop->width, loop->width);
-        emit_vector(e, loop, false);
-        close_block(e);
-    }
-    if (gcd64(grain, loop->run) % loop->width) {
-        open_block(e, "if (length & %d)", loop->width - 1);
-        line(e, "const i64 rest = length & %d, j = length - rest;", loop->width - 1);
-        emit_vector(e, loop, true);
-        close_block(e);
-    }
+    const int ways = count_ways(e, loop);
+    const int64_t unit = gcd64(grain, loop->run); /* of every length */
+    line(e, "i64 j = 0;");
+    if (loop->run >= loop->width)
+        emit_whole_turns(e, loop, ways);
+    if (ways > 1 && unit % (ways * loop->width))
+        emit_whole_turns(e, loop, 1);
+    if (unit % loop->width)
+        emit_partial_turn(e, loop);
     close_block(e);
 }
 

@@ -119,24 +119,41 @@ static int64_t band_pitch(const tiling *t)
     return pitch_for(t, t->sum.block * BAND);
 }
 
+/* Fills array[i] with `base` plus the strips' index, as i counts along their side or along the sum.
+ * An image's patches lie in runs, within which no division is needed. */
+static void list_places(const tiling *t, const operand *along, const char *array, const char *base)
+{
+    emitter *e = t->e;
+    const index_id index = e->k->values.at[t->strips.value].index;
+    const int64_t run = index_run(e->k->indices, index, along->variable, along->extent);
+    const char *at = FORMAT(e, "%s + i", along->first);
+    int64_t stride = 0;
+    index_run_stride(e->k->indices, index, along->variable, run, &stride);
+    open_block(e, "for (i64 i = 0, place; i < %s;)", along->count);
+    with_index(t, &t->strips, along == &t->sum ? "0" : at, along == &t->sum ? at : "0", "place = ");
+    line(e, "const i64 end = least(%s, i + %" PRId64 " - (u64)(%s) %% %" PRId64 ");", along->count,
+         run, at, run);
+    line(e, "for (; i < end; i++, place += %" PRId64 ") %s[i] = %s + place;", stride,
+         named(t, array), base);
+    close_block(e);
+}
+
 void find_offsets(const tiling *t)
 {
     emitter *e = t->e;
-    const char *p = t->prefix;
     if (t->in_place) {
-        line(e, "i64 %sorigin;", p);
+        line(e, "i64 %s;", named(t, "origin"));
         with_index(t, &t->strips, "0", "0", named(t, "origin = "));
-    } else if (!t->strips.along_k) {
+        list_places(t, &t->sum, "offsets", FORMAT(e, "-%s", named(t, "origin")));
+        return;
+    }
+    if (!t->strips.along_k) {
         declare_scratch(e, t->type, named(t, "bands"),
                         ceil_div(t->strips.block, BAND) * band_pitch(t) * t->size);
         pack_parts(t, &t->strips, named(t, "bands"), BAND, band_pitch(t));
     }
     open_loop(e, "i", "0", t->sum.count);
-    if (t->in_place)
-        with_index(t, &t->strips, "0", FORMAT(e, "%s + i", t->sum.first),
-                   FORMAT(e, "%soffsets[i] = -%sorigin + ", p, p));
-    else
-        line(e, "%soffsets[i] = i * %d;", p, t->strips.along_k ? 1 : BAND);
+    line(e, "%soffsets[i] = i * %d;", t->prefix, t->strips.along_k ? 1 : BAND);
     close_block(e);
 }
 
@@ -146,15 +163,17 @@ void find_starts(const tiling *t)
     const operand *x = &t->strips;
     const char *p = t->prefix;
     const int64_t pitch = pitch_for(t, t->sum.block);
-    if (!t->in_place && x->along_k) {
+    if (t->in_place) {
+        const operand band = {x->value, x->variable, x->extent, BAND, "band", "lines", x->along_k};
+        list_places(t, &band, "starts", FORMAT(e, "a%u", e->k->values.at[x->value].slot));
+        return;
+    }
+    if (x->along_k) {
         declare_scratch(e, t->type, named(t, "packed"), BAND * pitch * t->size + CACHE_LINE);
         put_rows(t, x, named(t, "packed"), pitch, "band", "lines");
     }
     open_loop(e, "i", "0", "lines");
-    if (t->in_place)
-        with_index(t, x, "band + i", "0",
-                   FORMAT(e, "%sstarts[i] = a%u + ", p, e->k->values.at[x->value].slot));
-    else if (x->along_k)
+    if (x->along_k)
         line(e, "%sstarts[i] = %spacked + i * %" PRId64 ";", p, p, pitch);
     else
         line(e, "%sstarts[i] = %sbands + (band - %s) / %d * %" PRId64 " + i;", p, p, x->first, BAND,

@@ -114,6 +114,28 @@ static void keep_for_next(emitter *e, sink_list *sweep, sink_list next)
     }
 }
 
+static void send_for(emitter *e, lanes *loop, uint32_t slot, index_id index, int rows_ahead)
+{
+    int64_t stride, pitch;
+    if (is_uncached(e, slot) && !index_is_from_data(e->k, index) &&
+        is_steady(e, loop, index, &stride) && stride == 1 &&
+        index_stride(e->k->indices, index, VAR_OUTER, &pitch) && pitch)
+        ARRAY_PUSH(e->memory, loop->prefetches, (prefetch){slot, index, rows_ahead * pitch});
+}
+
+/* A sweep with much arithmetic leaves the memory idle, and the others then wait for it. So it sends
+ * for the next row, and for the places that a later sweep stores to. */
+static void send_ahead(emitter *e, lanes *loop, int sweep)
+{
+    const kernel *k = e->k;
+    for (const value *v = k->values.at; v < k->values.at + k->values.count; v++)
+        if (v->kind == VALUE_LOAD && !v->in[0])
+            send_for(e, loop, v->slot, v->index, 1);
+    for (const kernel_store *s = k->stores.at; s < k->stores.at + k->stores.count; s++)
+        if (!s->reduced && sweep < storing_sweep(k))
+            send_for(e, loop, s->slot, s->index, 0);
+}
+
 static void sweep_row(emitter *e, int sweep)
 {
     const kernel *k = e->k;
@@ -121,6 +143,8 @@ static void sweep_row(emitter *e, int sweep)
     if (sweep < storing_sweep(k) && k->rows <= MOST_KEPT_ROWS)
         keep_for_next(e, &sinks, sinks_of_sweep(e, sweep + 1, SINK_FOLD));
     lanes loop = plan_lanes(e, VAR_ROW, k->rows, sinks);
+    if (storing_sweep(k) && has_polynomial(e, &loop))
+        send_ahead(e, &loop, sweep);
     emit_lanes(e, &loop, "0", FORMAT(e, "%" PRId64, k->rows), k->rows);
     for (const sink *s = sinks.at; s < sinks.at + sinks.count; s++)
         if (s->kind == SINK_PUT)

@@ -1,6 +1,5 @@
 /* Chooses how a contraction is cut up. No choice that depends on the threads changes a bit. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "cpu/contract.h"
 
@@ -73,6 +72,28 @@ static bool is_separable(const tiling *t, const operand *x)
     return is_plain_load(e, x->value);
 }
 
+static index_id column_for_m(index_pool *to, const index_expr *variable, void *context)
+{
+    (void)context;
+    const uint32_t name = variable->variable == VAR_M ? VAR_COLUMN : variable->variable;
+    return index_variable(to, name, variable->high + 1);
+}
+
+/* Whether both operands are the same loads, cast alike, but that one has m for the other's column.
+ */
+static bool are_twins(const emitter *e, value_id left, value_id right)
+{
+    const value *a = &e->k->values.at[left], *b = &e->k->values.at[right];
+    if (a->kind != b->kind || a->dtype != b->dtype)
+        return false;
+    if (a->kind == VALUE_OP)
+        return a->op == OP_CAST && b->op == OP_CAST && are_twins(e, a->in[0], b->in[0]);
+    index_pool *pool = index_pool_new(e->memory);
+    return is_plain_load(e, left) && is_plain_load(e, right) && a->slot == b->slot &&
+           index_substitute(pool, e->k->indices, a->index, column_for_m, NULL) ==
+               index_substitute(pool, e->k->indices, b->index, column_for_m, NULL);
+}
+
 /* A few rows by a large matrix that would have to be transposed: better to pack the rows. */
 static void choose_roles(tiling *t)
 {
@@ -115,13 +136,19 @@ static int64_t cut(int64_t extent, int64_t parts, int64_t unit)
     return min64(round_up(ceil_div(extent, parts), unit), extent);
 }
 
+int64_t count_blocks(const tiling *t)
+{
+    const int64_t down = ceil_div(t->strips.extent, t->strips.block);
+    return t->mirrored ? down * (down + 1) / 2 : down * ceil_div(t->panels.extent, t->panels.block);
+}
+
 /* Roughly the cycles that the busiest thread takes. */
-static double cost_of(const tiling *t, int64_t down, int64_t across)
+static double cost_of(const tiling *t)
 {
     enum { TASK_CYCLES = 1000, CUT_CYCLES = 100 };
     const kernel *k = t->e->k;
-    const int64_t tasks =
-        k->contract.batch * ceil_div(t->strips.extent, down) * ceil_div(t->panels.extent, across);
+    const int64_t down = t->strips.block, across = t->panels.block;
+    const int64_t tasks = k->contract.batch * count_blocks(t);
     const double area = (double)round_up(down, 2) * (double)round_up(across, t->panel);
     const double multiplying = area * (double)t->size / (2.0 * t->e->isa->vector_bytes);
     const double packing = (t->in_place ? 0.25 : 1) * (double)down + 0.5 * (double)across;
@@ -129,8 +156,17 @@ static double cost_of(const tiling *t, int64_t down, int64_t across)
     const int64_t cuts = !t->swapped && across < k->columns ? down * k->stores.count : 0;
     /* Threads never run evenly, so part of a task is spent waiting for the last. */
     const double turns = (double)ceil_div(tasks, t->e->threads) + (t->e->threads > 1 ? 0.1 : 0);
-    return turns * ((multiplying + packing) * (double)k->contract.k + CUT_CYCLES * (double)cuts +
-                    TASK_CYCLES);
+    const double mirroring = t->mirrored ? area / 2 : 0;
+    return turns * ((multiplying + packing) * (double)k->contract.k + mirroring +
+                    CUT_CYCLES * (double)cuts + TASK_CYCLES);
+}
+
+static void consider(tiling *best, tiling rival, int64_t down, int64_t across)
+{
+    rival.strips.block = down;
+    rival.panels.block = across;
+    if (!best->strips.block || cost_of(&rival) < cost_of(best))
+        *best = rival;
 }
 
 /* Blocks are multiples of this, since a reduction's rows must stay together. */
@@ -155,19 +191,23 @@ static void choose_task(tiling *t, int64_t most_across)
     const bool whole_rows = t->swapped || t->e->k->skeleton == SKELETON_ATTENTION;
     const int64_t most_down = fewest_down + FINER_CUTS + t->e->threads;
     const int64_t most_parts = fewest_across + (whole_rows ? 0 : FINER_CUTS + t->e->threads);
-    double best = INFINITY;
     for (int64_t i = fewest_down; i <= most_down; i = finer(t->strips.extent, i, row, most_down))
         for (int64_t j = fewest_across; j <= most_parts;
-             j = finer(t->panels.extent, j, column, most_parts)) {
-            const int64_t down = cut(t->strips.extent, i, row);
-            const int64_t across = cut(t->panels.extent, j, column);
-            const double cost = cost_of(t, down, across);
-            if (cost < best) {
-                best = cost;
-                t->strips.block = down;
-                t->panels.block = across;
-            }
-        }
+             j = finer(t->panels.extent, j, column, most_parts))
+            consider(t, *t, cut(t->strips.extent, i, row), cut(t->panels.extent, j, column));
+}
+
+/* An epilogue that reduces needs whole columns, which no mirrored task has. */
+static void consider_mirroring(tiling *t)
+{
+    const kernel *k = t->e->k;
+    if (k->passes || k->contract.m != k->columns || !are_twins(t->e, k->contract.a, k->contract.b))
+        return;
+    tiling rival = *t;
+    rival.mirrored = true;
+    for (int64_t side = t->panel; side < k->columns && side * t->size <= TILE_ROW_BYTES;
+         side += t->panel)
+        consider(t, rival, side, side);
 }
 
 int64_t pitch_for(const tiling *t, int64_t length)
@@ -201,6 +241,7 @@ static void cut_contraction(tiling *t)
                                                                : BAND_ROW_BYTES;
     t->sum.block = cut(k, ceil_div(k, deepest_slab(t, banded)), CACHE_LINE / t->size);
     choose_task(t, row_bytes / t->size);
+    consider_mirroring(t);
 }
 
 /* A softmax rounds at the end of each slab, so the slabs depend on the shapes alone. */

@@ -175,8 +175,8 @@ const char *scalar_value(emitter *e, value_id id)
 
 const char *array_address(emitter *e, const char *array)
 {
-    return FORMAT(e, "%s + (%s - %s + j)", array, variable_name(e->lanes->variable),
-                  e->lanes->first);
+    return FORMAT(e, "%s + (%s - %s + %s)", array, variable_name(e->lanes->variable),
+                  e->lanes->first, lane_offset(e));
 }
 
 /* Arrays have room for a whole vector beyond their ends. */
@@ -256,40 +256,70 @@ static const char *vector_type(emitter *e, value_id id)
     return FORMAT(e, "%s%s", register_type(value_at(e, id)->dtype), e->lanes->suffix);
 }
 
+/* A value's name in the current way. */
+static const char *name_of(emitter *e, char letter, value_id id)
+{
+    return FORMAT(e, e->lanes->way ? "%c%u_%d" : "%c%u", letter, id, e->lanes->way);
+}
+
+static void declare_vector(emitter *e, value_id id)
+{
+    const value *v = value_at(e, id);
+    line(e, "const %s %s = %s;", vector_type(e, id), name_of(e, 'v', id),
+         e->arrays[id] ? array_vector(e, v->dtype, e->arrays[id]) : vector_definition(e, v));
+}
+
+static void declare_result(emitter *e, value_id id)
+{
+    line(e, "%s %s = {0};", vector_type(e, id), name_of(e, 'b', id));
+}
+
+static void set_result(emitter *e, value_id id)
+{
+    line(e, "%s = %s;", name_of(e, 'b', id), vector_value(e, id));
+}
+
+static void take_result(emitter *e, value_id id)
+{
+    line(e, "const %s %s = %s;", vector_type(e, id), name_of(e, 'v', id), name_of(e, 'b', id));
+    e->value_depths[id] = e->depth;
+}
+
+static void in_each_way(emitter *e, void write(emitter *, value_id), const value_id *ids,
+                        uint32_t count)
+{
+    const int current = e->lanes->way;
+    for (uint32_t i = 0; i < count; i++)
+        for (e->lanes->way = 0; e->lanes->way < e->lanes->ways; e->lanes->way++)
+            write(e, ids[i]);
+    e->lanes->way = current;
+}
+
 /* Declares all the results of a branch. */
 static void emit_branch(emitter *e, branch *b)
 {
-    const value_id *results = b->results.at;
     for (uint32_t i = 0; i < b->needs.count; i++)
         vector_value(e, b->needs.at[i]);
-    for (uint32_t i = 0; i < b->results.count; i++)
-        line(e, "%s b%u = {0};", vector_type(e, results[i]), results[i]);
+    in_each_way(e, declare_result, b->results.at, b->results.count);
     open_block(e, "if (%s%s)", b->holds ? "" : "!", scalar_value(e, b->condition));
     b->open = true;
-    for (uint32_t i = 0; i < b->results.count; i++)
-        line(e, "b%u = %s;", results[i], vector_value(e, results[i]));
+    in_each_way(e, set_result, b->results.at, b->results.count);
     b->open = false;
     close_block(e);
-    for (uint32_t i = 0; i < b->results.count; i++) {
-        line(e, "const %s v%u = b%u;", vector_type(e, results[i]), results[i], results[i]);
-        e->value_depths[results[i]] = e->depth;
-    }
+    in_each_way(e, take_result, b->results.at, b->results.count);
 }
 
 const char *vector_value(emitter *e, value_id id)
 {
-    const value *v = value_at(e, id);
-    const char *type = vector_type(e, id);
     branch *home = e->lanes->branches[id];
     if (home && !home->open && !e->value_depths[id])
         emit_branch(e, home);
     if (!varies(e, id))
-        return FORMAT(e, "splat_%s(%s%s)", type, v->dtype == PLAIT_BOOL ? "-" : "",
-                      scalar_value(e, id));
+        return FORMAT(e, "splat_%s(%s%s)", vector_type(e, id),
+                      value_at(e, id)->dtype == PLAIT_BOOL ? "-" : "", scalar_value(e, id));
     if (!e->value_depths[id]) {
-        line(e, "const %s v%u = %s;", type, id,
-             e->arrays[id] ? array_vector(e, v->dtype, e->arrays[id]) : vector_definition(e, v));
+        in_each_way(e, declare_vector, &id, 1);
         e->value_depths[id] = e->depth;
     }
-    return FORMAT(e, "v%u", id);
+    return name_of(e, 'v', id);
 }

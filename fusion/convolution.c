@@ -65,7 +65,7 @@ static plait_tensor image_patches(const geometry *c, plait_tensor images)
  * image at the same outputs form a region. Either way no two regions add to one result.
  */
 
-enum { MOST_SPANS = 3 };
+enum { MOST_SPANS = 3, READ_FLOPS = 32 /* what reading one element is worth */ };
 
 typedef struct {
     int64_t output, outputs, tap, taps;
@@ -117,19 +117,25 @@ static regions choose_regions(const geometry *c, const kernel_target *target,
 {
     regions parts = {0}, whole = {0};
     double all = 2.0 * (double)c->count * (double)c->inputs * (double)c->outputs, useful = all;
+    /* Regions of taps each read the outputs' gradient anew. */
+    double once = READ_FLOPS * (double)c->count * (double)c->outputs, reading = once;
     for (int axis = HEIGHT; axis <= WIDTH; axis++) {
         const side *s = &c->at[axis];
-        int64_t products = 0;
+        int64_t products = 0, outputs = 0;
         whole.at[axis][whole.count[axis]++] = (span){0, s->output, 0, s->filter};
         parts.count[axis] = find_spans(s, parts.at[axis]);
-        for (int i = 0; i < parts.count[axis]; i++)
+        for (int i = 0; i < parts.count[axis]; i++) {
             products += parts.at[axis][i].outputs * parts.at[axis][i].taps;
+            outputs += parts.at[axis][i].outputs;
+        }
+        once *= (double)s->output;
+        reading *= (double)outputs;
         all *= (double)s->output * (double)s->filter;
         useful *= (double)products;
     }
     const double launches = parts.count[HEIGHT] * parts.count[WIDTH];
-    const bool pays =
-        launches && useful <= 0.8 * all && all - useful >= launches * (double)target->launch_flops;
+    const double cost = launches * (double)target->launch_flops + reading - once;
+    const bool pays = launches && useful <= 0.8 * all && all - useful >= cost;
     return pays ? parts : whole;
 }
 

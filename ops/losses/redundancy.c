@@ -156,8 +156,10 @@ static plait_tensor spread(plait_tensor z, const plait_vicreg_loss_options *o)
     const double side = longer_side(x);
     const plait_tensor products =
         plait_scale(is_wide(x) ? row_products(x) : column_products(x, x), 1 / side);
-    const plait_tensor squares = plait_sub(
-        plait_scale(total(square(products)), side * side / (n * n)), total(square(variance)));
+    /* Sums in the product's own kernel would keep it from using its symmetry. */
+    const plait_tensor all = total(plait_sum(square(products), PLAIT_AXES(1)));
+    const plait_tensor squares =
+        plait_sub(plait_scale(all, side * side / (n * n)), total(square(variance)));
 
     const plait_tensor hinge_weight = plait_like(z, o->variance / (2 * d));
     const plait_tensor square_weight = plait_like(z, o->covariance / d);

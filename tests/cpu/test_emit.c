@@ -225,6 +225,62 @@ TEST(products_are_cut_finely_enough_for_many_threads)
     }
 }
 
+/* ---- Forms that random graphs seldom reach ---- */
+
+static bool has_source_with(const batch *b, uint32_t first, const char *part)
+{
+    for (uint32_t i = first; i < b->sources.count; i++)
+        if (strstr(b->sources.at[i], part))
+            return true;
+    return false;
+}
+
+/* Its epilogue is not symmetric, and has work for each column alone. */
+static trial *symmetric_product(uint64_t seed, plait_dtype dtype, plait_shape shape, bool turned)
+{
+    trial *t = trial_new("a symmetric product", dtype, seed);
+    const plait_tensor given = trial_input(t, shape), x = turned ? plait_transpose(given) : given;
+    const plait_tensor column = plait_iota(t->graph, PLAIT_I32, plait_dim(x, 1));
+    trial_keep(t, plait_mul(plait_matmul(x, plait_transpose(x)), plait_cast(column, dtype)));
+    return t;
+}
+
+TEST(a_symmetric_product_is_computed_by_halves)
+{
+    trial *const trials[] = {
+        symmetric_product(0, PLAIT_F32, PLAIT_SHAPE(1, 203, 300), false),
+        symmetric_product(1, PLAIT_F32, PLAIT_SHAPE(2, 530, 150), true),
+        symmetric_product(2, PLAIT_F64, PLAIT_SHAPE(1, 90, 192), true),
+    };
+    batch b = {.isa = isa_named("")};
+    for (size_t i = 0; i < COUNT_OF(trials); i++) {
+        const uint32_t first = b.sources.count;
+        add(&b, trials[i], true);
+        assert_true(has_source_with(&b, first, "if (top != left)"));
+    }
+    flush(&b);
+    assert_int_equal(b.failures, 0);
+}
+
+/* Rows end with a lone vector and a part of one, and only some of them take the branch. */
+TEST(large_kernels_take_several_vectors_and_send_for_the_next_row)
+{
+    cpu_isa eager = *isa_named("");
+    eager.cached_bytes = eager.small_points = 0;
+    batch b = {.isa = &eager};
+    trial *t = trial_new("long rows", PLAIT_F32, 1);
+    const plait_tensor x = trial_input(t, PLAIT_SHAPE(6, 16 * 37 + 11));
+    const plait_tensor chosen = trial_integers(t, PLAIT_BOOL, PLAIT_SHAPE(6, 1), 0, 1);
+    trial_keep(t, plait_softmax(plait_where(chosen, plait_gelu(x), x)));
+    add(&b, t, true);
+    assert_true(has_source_with(&b, 0, "_3 = fma_f32v("));
+    assert_true(has_source_with(&b, 0, "__builtin_prefetch"));
+    add_random(&b, random_attention, true, 70000, sample_or_soak(1, 60));
+    add_random(&b, random_graph, true, 70000, sample_or_soak(1, 200));
+    flush(&b);
+    assert_int_equal(b.failures, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -232,6 +288,8 @@ int main(void)
         cmocka_unit_test(each_lesser_instruction_set_is_right),
         cmocka_unit_test(other_machines_vectors_and_tiles_are_right),
         cmocka_unit_test(products_are_cut_finely_enough_for_many_threads),
+        cmocka_unit_test(a_symmetric_product_is_computed_by_halves),
+        cmocka_unit_test(large_kernels_take_several_vectors_and_send_for_the_next_row),
         cmocka_unit_test(clang_compiles_it_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
