@@ -101,14 +101,15 @@ void request_aim(request *r, const instruction *in, int n, lanes active, uint32_
     const values *base = source(r->warp, in, a.source);
     const uint64_t width = low_bits(a.narrow ? 32 : 64), offset = (uint64_t)(int64_t)a.offset;
     const uint32_t odd = alignment - 1;
-    lanes misaligned = 0;
-    EVERY_LANE (lane)
+    uint32_t any = 0;
+    EVERY_LANE (lane) {
         r->address[lane] = (get(base, lane) + offset) & width;
-    EVERY_LANE (lane)
-        misaligned |= (lanes)(((base->low[lane] + (uint32_t)offset) & odd) != 0) << lane;
-    if (misaligned & active)
-        access_fault(r, first_lane(misaligned & active), a.space, CUDA_ERROR_MISALIGNED_ADDRESS,
-                     "is misaligned: it needs a multiple of %u", alignment);
+        any |= base->low[lane] + (uint32_t)offset;
+    }
+    EACH_BIT (lane, any & odd ? active : 0)
+        if (r->address[lane] & odd)
+            access_fault(r, lane, a.space, CUDA_ERROR_MISALIGNED_ADDRESS,
+                         "is misaligned: it needs a multiple of %u", alignment);
 }
 
 void request_aim_shared(request *r, const instruction *in, int n, lanes active, uint32_t alignment)
@@ -139,23 +140,51 @@ INLINE uint64_t read_bits(const uint8_t *host, type t)
     return extend(bits, t);
 }
 
+/* A whole warp's, of 32-bit or 64-bit elements. The constant `count` of words lets it vectorise. */
+INLINE void load_words(const request *r, const instruction *in, int count, bool wide)
+{
+    uint32_t flat[4 * WARP_SIZE], rows[4][WARP_SIZE];
+    EVERY_LANE (lane)
+        memcpy(flat + lane * count, r->host[lane], count * sizeof *flat);
+    EVERY_LANE (lane)
+        _Pragma("GCC unroll 4") for (int i = 0; i < count; i++) rows[i][lane] =
+            flat[lane * count + i];
+    for (int i = 0; i < count; i++) {
+        values *to = result(r->warp, in, wide ? i / 2 : i);
+        memcpy(wide && i % 2 ? to->high : to->low, rows[i], sizeof rows[i]);
+    }
+}
+
+INLINE void load_parts(const request *r, const instruction *in, lanes active, uint8_t bits)
+{
+    for (int i = 0; i < in->is.vector; i++) {
+        values *to = result(r->warp, in, i);
+        const type t = {in->type.class, bits};
+        EACH_BIT (lane, active)
+            put(to, lane, read_bits(r->host[lane] + i * bits / 8, t));
+    }
+}
+
 static void load(warp *w, const instruction *in, lanes active)
 {
     request r;
     locate(&r, w, in, active, in->is.flags & NONCOHERENT ? READ_CONSTANT : READ);
-    for (int i = 0; i < in->is.vector; i++) {
-        values *to = result(w, in, i);
-        const size_t offset = (size_t)i * in->type.bits / 8;
-        if (in->type.bits == 32 && !in->wide_result && active == ALL_LANES)
-            EVERY_LANE (lane)
-                memcpy(&to->low[lane], r.host[lane] + offset, 4);
-        else if (in->type.bits == 16)
-            EACH_BIT (lane, active)
-                put(to, lane, read_bits(r.host[lane] + offset, (type){in->type.class, 16}));
-        else
-            EACH_BIT (lane, active)
-                put(to, lane, read_bits(r.host[lane] + offset, in->type));
-    }
+    const bool wide = in->type.bits == 64;
+    const bool whole = active == ALL_LANES && (wide || (in->type.bits == 32 && !in->wide_result));
+    if (whole && r.bytes == 16)
+        load_words(&r, in, 4, wide);
+    else if (whole && r.bytes == 8)
+        load_words(&r, in, 2, wide);
+    else if (whole && r.bytes == 4)
+        load_words(&r, in, 1, false);
+    else if (wide)
+        load_parts(&r, in, active, 64);
+    else if (in->type.bits == 32)
+        load_parts(&r, in, active, 32);
+    else if (in->type.bits == 16)
+        load_parts(&r, in, active, 16);
+    else
+        load_parts(&r, in, active, 8);
 }
 
 /* A parameter that is named has one address for all lanes. */
@@ -210,8 +239,10 @@ static void store(warp *w, const instruction *in, lanes active)
         store_parts(&r, in, active, 4);
     else if (in->type.bits == 16)
         store_parts(&r, in, active, 2);
+    else if (in->type.bits == 64)
+        store_parts(&r, in, active, 8);
     else
-        store_parts(&r, in, active, in->type.bits / 8);
+        store_parts(&r, in, active, 1);
 }
 
 uint64_t combine(const instruction *in, uint64_t old, uint64_t b, uint64_t c)

@@ -275,68 +275,102 @@ typedef struct {
     uint32_t word;
 } demand;
 
-/* Banks serve 128 bytes a pass, so a warp goes in halves for 8 bytes a lane and quarters for 16.
- * Being aligned, two wide accesses share all their banks or none. */
-static void count_conflicts(const request *r, const demand *demands, uint32_t count)
+/* How a request's lanes share words and banks, which stays so if all of them move by whole words.
+ */
+typedef struct {
+    uint32_t words[WARP_SIZE]; /* counted from the first active lane's */
+    lanes active;
+    uint32_t bytes;
+    demand demands[WARP_SIZE];
+    uint32_t count, conflicts;
+} spread;
+
+static void list_demands(spread *s)
 {
-    const uint32_t size = r->bytes <= BANK_BYTES ? WARP_SIZE : BANKS * BANK_BYTES / r->bytes;
-    for (uint32_t first = 0; first < WARP_SIZE; first += size) {
-        const lanes part = (lanes)low_bits(size) << first;
-        uint8_t depth[BANKS] = {0}, passes = 1;
-        for (const demand *d = demands; d < demands + count; d++)
-            if (d->group & part && ++depth[d->word % BANKS] > passes)
-                passes++;
-        r->traffic->bank_conflicts += passes - 1U;
+    uint8_t places[UINT8_MAX + 1] = {0}; /* a hash table of demands, counted from 1 */
+    EACH_BIT (lane, s->active) {
+        const uint32_t word = s->words[lane];
+        uint8_t i = (uint8_t)(word * 0x9e3779b1 >> 24);
+        while (places[i] && s->demands[places[i] - 1].word != word)
+            i++;
+        if (!places[i]) {
+            s->demands[s->count++] = (demand){0, word};
+            places[i] = (uint8_t)s->count;
+        }
+        s->demands[places[i] - 1].group |= 1U << lane;
     }
 }
 
-static uint32_t list_demands(const request *r, lanes active, demand demands[WARP_SIZE])
+/* Banks serve 128 bytes a pass, so a warp goes in halves for 8 bytes a lane and quarters for 16.
+ * Being aligned, two wide accesses share all their banks or none. */
+static void count_conflicts(spread *s)
 {
-    uint8_t places[UINT8_MAX + 1] = {0}; /* a hash table of demands, counted from 1 */
-    uint32_t count = 0;
-    EACH_BIT (lane, active) {
-        const uint32_t word = (uint32_t)r->address[lane] / BANK_BYTES;
-        uint8_t i = (uint8_t)(word * 0x9e3779b1 >> 24);
-        while (places[i] && demands[places[i] - 1].word != word)
-            i++;
-        if (!places[i]) {
-            demands[count++] = (demand){0, word};
-            places[i] = (uint8_t)count;
-        }
-        demands[places[i] - 1].group |= 1U << lane;
+    const uint32_t size = s->bytes <= BANK_BYTES ? WARP_SIZE : BANKS * BANK_BYTES / s->bytes;
+    for (uint32_t first = 0; first < WARP_SIZE; first += size) {
+        const lanes part = (lanes)low_bits(size) << first;
+        uint8_t depth[BANKS] = {0}, passes = 1;
+        for (const demand *d = s->demands; d < s->demands + s->count; d++)
+            if (d->group & part && ++depth[d->word % BANKS] > passes)
+                passes++;
+        s->conflicts += passes - 1U;
     }
-    return count;
+}
+
+/* A kernel repeats a few of these, so recent ones are kept. */
+static const spread *spread_of(const request *r, lanes active)
+{
+    static spread recent[UINT8_MAX + 1];
+    const uint32_t first = (uint32_t)r->address[first_lane(active)] / BANK_BYTES;
+    uint32_t words[WARP_SIZE], hash = active + r->bytes;
+    EVERY_LANE (lane) {
+        words[lane] = ((uint32_t)r->address[lane] / BANK_BYTES - first) & -(active >> lane & 1);
+        hash += words[lane] << lane / 2;
+    }
+    spread *s = &recent[hash * 0x9e3779b1 >> 24];
+    if (s->active != active || s->bytes != r->bytes || memcmp(s->words, words, sizeof words) != 0) {
+        *s = (spread){.active = active, .bytes = r->bytes};
+        memcpy(s->words, words, sizeof words);
+        list_demands(s);
+        count_conflicts(s);
+    }
+    return s;
+}
+
+static void all_in_range(request *r, lanes active)
+{
+    const uintptr_t start = (uintptr_t)r->warp->block->shared, size = r->warp->block->shared_end;
+    uint64_t outside = 0;
+    EVERY_LANE (lane) {
+        outside |= r->address[lane] >= size;
+        r->host[lane] = (uint8_t *)(start + r->address[lane]); // NOLINT(performance-no-int-to-ptr)
+    }
+    if (outside)
+        EACH_BIT (lane, active)
+            in_range(r, lane);
 }
 
 void locate_shared(request *r, lanes active)
 {
-    EACH_BIT (lane, active)
-        in_range(r, lane);
-    demand demands[WARP_SIZE];
-    const uint32_t count = list_demands(r, active, demands);
+    all_in_range(r, active);
+    const spread *s = spread_of(r, active);
     if (r->how == WRITE)
         EACH_BIT (lane, active)
             write_cells(r, lane);
     else if (r->how == READ && r->bytes >= BANK_BYTES)
-        for (const demand *d = demands; d < demands + count; d++)
+        for (const demand *d = s->demands; d < s->demands + s->count; d++)
             read_cells(r, first_lane(d->group), d->group);
     else
         EACH_BIT (lane, active)
             read_cells(r, lane, 1U << lane);
-    count_conflicts(r, demands, count);
+    r->traffic->bank_conflicts += s->conflicts;
     r->traffic->shared_requests++;
 }
 
 void locate_matrices(request *r, lanes suppliers)
 {
-    uint32_t banks_taken = 0; /* a byte for each matrix, and a bit for four banks */
-    EACH_BIT (lane, suppliers) {
-        in_range(r, lane);
+    all_in_range(r, suppliers);
+    EACH_BIT (lane, suppliers)
         read_cells(r, lane, ALL_LANES);
-        banks_taken |= 1U << (lane / 8 * 8 + r->address[lane] / ROW_BYTES % 8);
-    }
-    demand demands[WARP_SIZE];
-    if (banks_taken != suppliers)
-        count_conflicts(r, demands, list_demands(r, suppliers, demands));
+    r->traffic->bank_conflicts += spread_of(r, suppliers)->conflicts;
     r->traffic->shared_requests++;
 }

@@ -218,6 +218,10 @@ INLINE uint64_t extend(uint64_t bits, type t)
 
 INLINE void blend(uint32_t *restrict to, const uint32_t *restrict from, lanes active)
 {
+    if (active == ALL_LANES) {
+        memcpy(to, from, WARP_SIZE * sizeof *to);
+        return;
+    }
     EVERY_LANE (lane) {
         const uint32_t taken = -(active >> lane & 1);
         to[lane] = (from[lane] & taken) | (to[lane] & ~taken);
