@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: packages.sh demo|test|fuzz|package|abi|arm|ci
+# Usage: packages.sh demo|test|fuzz|package|abi|arm|coverage|ci
 # Installs the Debian packages that a task lacks. Where it cannot, it lists them, and fails only if
 # the task cannot go on without them.
 set -eu
@@ -77,6 +77,9 @@ survey() {
         need gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
         need libc6-dev-arm64-cross test -d /usr/aarch64-linux-gnu/include
         need qemu-user program qemu-aarch64
+    fi
+    if [ "$task" = coverage ]; then
+        need gcovr program gcovr
     fi
     need libcmocka-dev header cmocka.h
     need libbz2-dev header bzlib.h
