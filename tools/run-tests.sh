@@ -22,19 +22,34 @@ tally() {
          }' "$1.log"
 }
 
+# The log's last line but one is from `times`: user and system time, each as in 1m2.5s.
+cpu_seconds() {
+    tail -n 2 "$1.log" | awk -F '[ms]' 'NR == 1 { printf "%.1f", 60 * ($1 + $3) + $2 + $4 }'
+}
+
+# Names the skipped tests if they are few.
+list_skipped() {
+    if [ "$2" -gt 3 ]; then
+        echo "  skip  ${1##*/tests/}: $2 tests"
+    else
+        sed -n "s|^\[  SKIPPED \] \([a-z][^ :]*\)$|  skip  ${1##*/tests/}: \1|p" "$1.log" | sort -u
+    fi
+}
+
 run_one() {
     start=$(date +%s)
     status=0
     limit=900
     if [ -n "${PLAIT_SOAK:-}" ]; then limit=0; fi
     timeout --foreground --verbose "$limit" "$1" >"$1.log" 2>&1 </dev/null || status=$?
-    printf '\nexit status %s\n' "$status" >>"$1.log"
+    { echo && times && echo "exit status $status"; } >>"$1.log"
     tally "$1" | {
         read -r passed failed skipped
         verdict=ok
         if [ "$failed" != 0 ]; then verdict=FAIL; fi
-        printf '  %-5s %-36s %3d passed, %d failed, %d skipped %4d s\n' "$verdict" \
-            "${1##*/tests/}" "$passed" "$failed" "$skipped" $(($(date +%s) - start))
+        printf '  %-5s %-36s %3d passed, %d failed, %d skipped %4d s, %5s s of CPU\n' \
+            "$verdict" "${1##*/tests/}" "$passed" "$failed" "$skipped" $(($(date +%s) - start)) \
+            "$(cpu_seconds "$1")"
     }
 }
 
@@ -64,7 +79,7 @@ END
         printf '\n---- %s ----\n' "$program"
         cat "$program.log"
     elif [ "$skipped" != 0 ]; then
-        sed -n "s|^\[  SKIPPED \] \([a-z]\)|  skip  ${program##*/tests/}: \1|p" "$program.log" | sort -u
+        list_skipped "$program" "$skipped"
     fi
     all_passed=$((all_passed + passed))
     all_failed=$((all_failed + failed))
