@@ -223,6 +223,27 @@ TEST(building_on_no_graph_is_harmless)
     plait_graph_free(NULL);
 }
 
+TEST(convolutions_refuse_options_that_do_not_fit)
+{
+#define IMAGES F32(1, 4, 2, 2)
+#define TRANSPOSED(filters, ...) plait_conv_transpose2d(IMAGES, filters, PLAIT_CONV(__VA_ARGS__))
+    assert_refused(SHAPE, "groups do not divide",
+                   plait_conv2d(IMAGES, F32(3, 2, 1, 1), PLAIT_CONV(.groups = 2)));
+    assert_refused(ARGUMENT, "only for conv_transpose2d",
+                   plait_conv2d(IMAGES, F32(3, 4, 1, 1), PLAIT_CONV(.output_padding = 1)));
+    assert_refused(ARGUMENT, "output_padding is 2, but must be from 0 to 1",
+                   TRANSPOSED(F32(4, 3, 1, 1), .stride = 2, .output_padding = 2));
+    assert_refused(SHAPE, "channels differ", TRANSPOSED(F32(3, 4, 1, 1), .stride = 1));
+    assert_refused(IMAGE_SIZE, "no pixel", TRANSPOSED(F32(4, 3, 1, 1), .padding = 1));
+}
+
+TEST(the_ranks_are_set_first_and_within_their_limit)
+{
+    assert_refused(ARGUMENT, "ranks is 0", plait_graph_set_ranks(g, 0));
+    assert_refused(LIMIT, "must be from 1 to", plait_graph_set_ranks(g, PLAIT_MAX_RANKS + 1));
+    assert_refused(ARGUMENT, "before any tensor", F32(2); plait_graph_set_ranks(g, 2));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -235,6 +256,8 @@ int main(void)
         cmocka_unit_test(the_limit_on_nodes_holds),
         cmocka_unit_test(the_first_error_sticks_and_names_its_layer),
         cmocka_unit_test(building_on_no_graph_is_harmless),
+        cmocka_unit_test(convolutions_refuse_options_that_do_not_fit),
+        cmocka_unit_test(the_ranks_are_set_first_and_within_their_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

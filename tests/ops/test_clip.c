@@ -341,6 +341,31 @@ static void a_model_is_fitted_to_other_images_and_a_shorter_context(void **folde
     example_free(e);
 }
 
+TEST(the_projections_cosines_are_what_zero_shot_goes_by)
+{
+    plait_recipe r = tiny("mlp", PLAIT_PRECISION_F32);
+    example *e = started(&r, "reference");
+    example_step(e, 10);
+    const plait_image_source *images = PLAIT_IMAGE_SOURCE(.count = COUNT, .pixels = stripes(e));
+    const plait_texts *prompts = PLAIT_TEXTS(.count = 2, .tokens = *captions);
+    float seen[COUNT][WIDTH], read[2][WIDTH];
+    int32_t classes[COUNT];
+    assert_ok(plait_recipe_project_images(&r, e->store, images, REFERENCE, *seen));
+    assert_ok(plait_recipe_project_texts(&r, e->store, prompts, REFERENCE, *read));
+    assert_ok(plait_recipe_zero_shot(&r, e->store, images, prompts, REFERENCE, classes));
+    for (int i = 0; i < COUNT; i++) {
+        double square = 0, lead = 0;
+        for (int j = 0; j < WIDTH; j++) {
+            square += seen[i][j] * seen[i][j];
+            lead += seen[i][j] * (read[1][j] - read[0][j]);
+        }
+        assert_near(square, 1, 1e-5);
+        assert_int_equal(classes[i], lead > 0);
+    }
+    assert_int_not_equal(classes[0], classes[1]);
+    example_free(e);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -356,6 +381,7 @@ int main(void)
         cmocka_unit_test(bad_prompts_are_refused),
         folder_test(a_model_returns_whole_or_in_parts),
         folder_test(a_model_is_fitted_to_other_images_and_a_shorter_context),
+        cmocka_unit_test(the_projections_cosines_are_what_zero_shot_goes_by),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

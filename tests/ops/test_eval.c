@@ -176,6 +176,19 @@ TEST(collapsed_and_empty_features_have_plain_scores)
     assert_status(plait_effective_rank(one, NULL, NULL), PLAIT_E_ARGUMENT, "NULL");
 }
 
+/* With no weights to speak of, the bias picks the larger class for every row. */
+TEST(a_heavy_penalty_leaves_the_probe_only_its_bias)
+{
+    const plait_labelled set = {(float[]){1, 1, 1, -1}, (int32_t[]){1, 1, 1, 0}, 4, 1};
+    for (int heavy = 0; heavy < 2; heavy++) {
+        double accuracy = NAN;
+        assert_ok(plait_linear_probe(
+            set, set, PLAIT_PROBE(.epochs = 100, .lr = 0.1, .l2 = 100 * heavy, ON_REFERENCE),
+            &accuracy));
+        assert_near(accuracy, heavy ? 75 : 100, 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +199,7 @@ int main(void)
         cmocka_unit_test(folds_are_stratified_and_in_order),
         cmocka_unit_test(geometry_counts_each_row_once_across_tiles),
         cmocka_unit_test(collapsed_and_empty_features_have_plain_scores),
+        cmocka_unit_test(a_heavy_penalty_leaves_the_probe_only_its_bias),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -145,6 +145,17 @@ TEST(weights_start_as_pytorchs_do)
     example_free(e);
 }
 
+TEST(gelu_by_tanh_is_near_the_exact_one)
+{
+    example *e = example_new(PLAIT_F64);
+    const plait_tensor x = reals(e, PLAIT_SHAPE(5), (double[]){-30, -2.7, 0, 1, 30});
+    const double *y = computed(e, plait_gelu_tanh(x));
+    check_values(y, (double[]){0, -2.7 * erfc(2.7 / M_SQRT2) / 2, 0, erfc(-M_SQRT1_2) / 2, 30}, 5,
+                 5e-4, __FILE__, __LINE__);
+    assert_near(y[3], (1 + tanh(sqrt(2 / M_PI) * 1.044715)) / 2, 1e-15);
+    example_free(e);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +177,7 @@ int main(void)
         cmocka_unit_test(saturated_activations_have_finite_gradients),
         cmocka_unit_test(a_large_mean_does_not_spoil_the_variance),
         cmocka_unit_test(weights_start_as_pytorchs_do),
+        cmocka_unit_test(gelu_by_tanh_is_near_the_exact_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

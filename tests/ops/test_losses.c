@@ -101,6 +101,20 @@ TEST(a_label_out_of_range_gives_nan)
     }
 }
 
+TEST(the_negative_cosine_trains_only_the_predictions)
+{
+    example *e = example_new(PLAIT_F64);
+    const plait_tensor p = reals(e, PLAIT_SHAPE(2, 2), (double[]){3, 4, 2, 0});
+    const plait_tensor z = given(e, PLAIT_SHAPE(2, 2));
+    const plait_tensor loss = plait_negative_cosine(p, z);
+    plait_tensor gradient;
+    plait_grad(loss, &z, 1, &gradient);
+    assert_false(plait_valid(gradient));
+    example_set(e, "x", (double[]){0, 7, -1, 0});
+    assert_near(*computed(e, loss), -(0.8 - 1) / 2, 1e-12);
+    example_free(e);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -113,6 +127,7 @@ int main(void)
         cmocka_unit_test(zero_and_equal_rows_leave_everything_finite),
         cmocka_unit_test(a_masked_logit_does_no_harm),
         cmocka_unit_test(a_label_out_of_range_gives_nan),
+        cmocka_unit_test(the_negative_cosine_trains_only_the_predictions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

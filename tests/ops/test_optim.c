@@ -200,6 +200,26 @@ TEST(a_rejected_step_still_counts)
     example_free(e);
 }
 
+/* Norms of 5 and 0.75 become 1 and 0.75, which together have 1.25. */
+TEST(clip_all_counts_what_clip_each_leaves)
+{
+    static const char *const names[] = {"a", "b"};
+    static const double gradients[][2] = {{3, 4}, {0.75, 0}};
+    example *e = example_new(PLAIT_F64);
+    plait_tensor loss = plait_scalar(e->graph, e->dtype, 0);
+    for (int i = 0; i < 2; i++) {
+        const plait_tensor w = plait_state(e->root, names[i], e->dtype, PLAIT_SHAPE(2),
+                                           PLAIT_STATE(.parameter = true));
+        const plait_tensor terms = plait_mul(w, reals(e, PLAIT_SHAPE(2), gradients[i]));
+        loss = plait_add(loss, plait_sum(terms, PLAIT_ALL_AXES));
+    }
+    plait_minimize(loss, PLAIT_SGD(.lr = 1, .clip_each = 1, .clip_all = 0.5));
+    example_step(e, 1);
+    assert_values(e, "a", 1e-5, -0.24, -0.32);
+    assert_values(e, "b", 1e-5, -0.3, 0);
+    example_free(e);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -216,6 +236,7 @@ int main(void)
         cmocka_unit_test(a_loss_that_is_not_finite_changes_nothing),
         cmocka_unit_test(a_bad_gradient_spoils_the_store_unless_the_guard_is_strict),
         cmocka_unit_test(a_rejected_step_still_counts),
+        cmocka_unit_test(clip_all_counts_what_clip_each_leaves),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

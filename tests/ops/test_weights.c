@@ -35,14 +35,20 @@ static network declare(const char *name, plait_shape image, const plait_backbone
 }
 
 /* With the first weights of `seed`. */
-static network start(uint64_t seed, plait_shape image, const plait_backbone_options *options)
+static network start_named(const char *name, uint64_t seed, plait_shape image,
+                           const plait_backbone_options *options)
 {
-    network n = declare("vit-tiny", image, options);
+    network n = declare(name, image, options);
     plait_plan *plan;
     assert_ok(plait_store_new(seed, &n.store));
     assert_ok(plait_compile(n.graph, n.store, PLAIT_COMPILE(.device = "reference"), &plan));
     plait_plan_free(plan);
     return n;
+}
+
+static network start(uint64_t seed, plait_shape image, const plait_backbone_options *options)
+{
+    return start_named("vit-tiny", seed, image, options);
 }
 
 static void finish(network n)
@@ -348,6 +354,62 @@ static void a_refused_export_writes_nothing(void **state)
     finish(n);
 }
 
+static void assert_described(const char *folder, const char *name,
+                             const plait_backbone_options *options, const char *key,
+                             const char *words)
+{
+    const plait_shape image = PLAIT_SHAPE(1, 32, 32);
+    const file_path path = path_in(folder, "out");
+    network n = start_named(name, 1, image, options);
+    plait_store *file;
+    assert_ok(plait_export_backbone(n.store, "online.encoder", name, image, path.text, options));
+    assert_ok(plait_store_new(0, &file));
+    assert_ok(plait_store_load(file, path.text));
+    if (words)
+        assert_contains(plait_store_metadata(file, key), words);
+    else
+        assert_null(plait_store_metadata(file, key));
+    plait_store_free(file);
+    finish(n);
+}
+
+#define SMALL(...) PLAIT_BACKBONE(.width = 8, .depth = 1, __VA_ARGS__)
+
+static void timm_is_told_how_each_family_differs_from_its_own(void **state)
+{
+    assert_described(*state, "resnet18", PLAIT_BACKBONE(.depth = 1), "timm.changes",
+                     "Conv2d(1, 64, 3,");
+    assert_described(*state, "resnet18", SMALL(), "timm.model", NULL);
+    assert_described(*state, "mobilenet", SMALL(), "timm.model", NULL);
+    assert_described(*state, "convnext-tiny", SMALL(), "timm.arguments",
+                     "\"dims\": [8, 16, 32, 64], \"depths\": [1, 1, 1, 1]}");
+    assert_described(*state, "swin-tiny", SMALL(.heads = 2, .window = 4), "timm.arguments",
+                     "\"window_size\": 4, \"num_heads\": [2, 4, 8, 16]");
+    assert_described(*state, "clip-vit-tiny", VIT(), "timm.arguments", "\"quick_gelu\"");
+    assert_described(*state, "vit-tiny", VIT(.epsilon = 0.25), "timm.changes", "eps = 0.25\n");
+}
+
+static void a_smaller_window_takes_the_middle_of_the_offsets(void **state)
+{
+#define OFFSETS "online.encoder.layers.0.blocks.0.attn.relative_position_bias_table"
+    const plait_shape image = PLAIT_SHAPE(1, 32, 32);
+    const plait_backbone_options *large = SMALL(.heads = 1, .window = 4);
+    const file_path path = path_in(*state, "out");
+    network source = start_named("swin-tiny", 1, image, large);
+    network n = start_named("swin-tiny", 2, image, SMALL(.heads = 1, .window = 2));
+    assert_ok(plait_export_backbone(source.store, "online.encoder", "swin-tiny", image, path.text,
+                                    large));
+    assert_ok(plait_import_weights(n.encoder, n.store, path.text, LISTENING()));
+    assert_contains(heard, "cut from a window of 4 to one of 2");
+    float whole[7][7], middle[3][3];
+    assert_ok(plait_store_read(source.store, OFFSETS, whole, sizeof whole));
+    assert_ok(plait_store_read(n.store, OFFSETS, middle, sizeof middle));
+    for (int row = 0; row < 3; row++)
+        assert_memory_equal(middle[row], &whole[2 + row][2], sizeof *middle);
+    finish(n);
+    finish(source);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -361,6 +423,8 @@ int main(void)
         folder_test(running_out_of_memory_loads_nothing),
         folder_test(an_export_comes_back_and_describes_itself),
         folder_test(a_refused_export_writes_nothing),
+        folder_test(timm_is_told_how_each_family_differs_from_its_own),
+        folder_test(a_smaller_window_takes_the_middle_of_the_offsets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -70,11 +70,28 @@ TEST(the_checker_sees_a_collective_in_the_setup)
     plan_free(p);
 }
 
+TEST(the_dumps_say_what_is_sent)
+{
+    plait_graph *g = plait_graph_new();
+    plait_graph_set_ranks(g, 3);
+    plait_output(plait_rank_sum(plait_input(g, "x", PLAIT_F32, PLAIT_SHAPE(100))), "y");
+    plait_plan *drawn;
+    const char *written;
+    assert_ok(plait_compile(g, NULL, PLAIT_COMPILE(.device = "sm_90"), &drawn));
+    assert_ok(plait_plan_dump(drawn, PLAIT_FORMAT_JSON, &written));
+    assert_contains(written, "\"sent_bytes\": 400,");
+    assert_ok(plait_plan_dump(drawn, PLAIT_FORMAT_DOT, &written));
+    assert_contains(written, "400 B between 3 ranks");
+    plait_plan_free(drawn);
+    plait_graph_free(g);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_travel_in_buckets_behind_the_backward_pass),
         cmocka_unit_test(the_checker_sees_a_collective_in_the_setup),
+        cmocka_unit_test(the_dumps_say_what_is_sent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,12 +1,12 @@
-/* What an ONNX export refuses. `make parity` runs its models in ONNX Runtime. */
+/* What an ONNX export accepts and refuses. `make parity` runs its models in ONNX Runtime. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "plait/plait.h"
-#include "tests/support/check.h"
+#include "tests/runtime/fixture.h"
+#include "tests/support/cases.h"
 
 typedef plait_tensor model(plait_tensor x);
 
@@ -230,6 +230,71 @@ static void any_allocation_may_fail(void **state)
     plait_store_free(store);
 }
 
+static bool is_exported_or_refused(trial *t, const char *path)
+{
+    plait_store *store = trial_store(t);
+    const plait_status status = plait_export_onnx(t->graph, store, path, NULL);
+    plait_store_free(store);
+    if (status && status != PLAIT_E_ARGUMENT && status != PLAIT_E_PRECISION)
+        fail_with("%s: %s", t->name, plait_last_error());
+    return !status;
+}
+
+static void most_cases_are_exported_and_none_is_an_internal_error(void **state)
+{
+    int exported = 0;
+    for (int i = 0; i < test_case_count; i++) {
+        trial *t = case_forward(&test_cases[i], PLAIT_F32);
+        exported += is_exported_or_refused(t, path_in(*state, "model.onnx").text);
+        trial_free(t);
+    }
+    assert_in_range(exported, test_case_count * 3 / 4, test_case_count);
+}
+
+/* The list ends with NULL. An operator's type is field 4 of its node. */
+static void assert_operators(const char *folder, const char *backbone, const char *const *types)
+{
+    const file_path path = path_in(folder, "model.onnx");
+    plait_graph *graphs[2];
+    for (int i = 0; i < 2; i++) {
+        plait_graph *g = graphs[i] = plait_graph_new();
+        const plait_scope net = plait_scope_new(g, "net");
+        plait_scope_set(net, PLAIT_SCOPE_TRAINING, false);
+        const plait_tensor x = plait_input(g, "x", PLAIT_F32, PLAIT_SHAPE(11 + 2 * i, 1, 96, 96));
+        plait_output(
+            plait_backbone(net, backbone, x, PLAIT_BACKBONE(.width = 8, .depth = 1, .heads = 2)),
+            "y");
+    }
+    plait_store *store = new_store(0);
+    plait_plan *plan;
+    assert_ok(plait_compile(graphs[0], store, PLAIT_COMPILE(.device = "reference"), &plan));
+    assert_ok(plait_export_onnx(graphs[0], store, path.text,
+                                PLAIT_EXPORT_ONNX(.other_batch = graphs[1])));
+    const contents file = read_whole(path.text);
+    for (; *types; types++) {
+        char field[32];
+        const int bytes = snprintf(field, sizeof field, "\x22%c%s", (int)strlen(*types), *types);
+        if (!memmem(file.data, file.bytes, field, (size_t)bytes))
+            fail_with("%s has no %s", backbone, *types);
+    }
+    free(file.data);
+    plait_plan_free(plan);
+    plait_store_free(store);
+    plait_graph_free(graphs[0]);
+    plait_graph_free(graphs[1]);
+}
+
+#define TYPES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static void layers_become_the_operators_that_runtimes_fuse(void **state)
+{
+    assert_operators(*state, "resnet18", TYPES("Conv", "Relu", "MaxPool"));
+    assert_operators(*state, "mobilenet", TYPES("Clip"));
+    assert_operators(*state, "efficientnetv2-s", TYPES("Sigmoid"));
+    assert_operators(*state, "vit-tiny", TYPES("LayerNormalization", "Erf", "Softmax"));
+    assert_operators(*state, "swin-tiny", TYPES("LayerNormalization", "Softmax"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +304,8 @@ int main(void)
         folder_test(ports_need_names_of_their_own),
         folder_test(two_gibibytes_are_too_many),
         folder_test(any_allocation_may_fail),
+        folder_test(most_cases_are_exported_and_none_is_an_internal_error),
+        folder_test(layers_become_the_operators_that_runtimes_fuse),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
