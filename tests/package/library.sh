@@ -86,6 +86,15 @@ the_readme_shows_a_real_step() {
     grep -o 'fusion: [^<]*' "$checkout/docs/plan.svg" | diff - drawn
 }
 
+# shellcheck disable=SC2016 # Markdown's fences
+the_manuals_program_learns() {
+    need_images
+    sed -n '/^```c$/,/^```$/{/```/!p}' "$checkout/docs/graphs.md" >mine.c
+    cc -Wall -Werror -I "$checkout/include" mine.c -L "$PLAIT_BUILD" -Wl,-rpath,"$PLAIT_BUILD" -lplait
+    zcat /usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz | tail -c +17 | ./a.out >printed
+    awk 'END { exit !($4 < -5) }' printed
+}
+
 own_communicator_trains_two_teams() {
     command -v mpicc >/dev/null || skip "mpicc is missing"
     mpicc -std=c11 -I "$checkout/include" "$checkout/examples/own_communicator.c" \
@@ -114,5 +123,6 @@ check own_loss_learns
 check engine_learns
 check select_columns_finds_them
 check the_readme_shows_a_real_step
+check the_manuals_program_learns
 check own_communicator_trains_two_teams
 finish

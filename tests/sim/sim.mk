@@ -23,4 +23,5 @@ $(TRITON_ENV)/ready: tests/sim/triton/requirements.txt
 # NCCL's functions are in the driver, and dlsym finds them through this empty library.
 sim: $(BUILD)/sim/libnccl.so.2
 $(BUILD)/sim/libnccl.so.2: $(BUILD)/sim/libcuda.so.1
-	$(call show,LINK) $(CC) -shared -nostdlib -o $@ -Wl,-soname,$(@F),-rpath,'$$ORIGIN',--no-as-needed $<
+	$(call show,LINK) $(CC) -shared -nostdlib -o $@ \
+		-Wl,-soname,$(@F),-rpath,'$$ORIGIN',-z,noexecstack,--no-as-needed $<

@@ -17,6 +17,9 @@ static void help_and_usage(void **state)
     assert_contains(plait_succeeds(*state, "--help"), "bench  WORKLOAD");
     assert_contains(plait_succeeds(*state, "train byol --help"), "--log-every N");
     assert_contains(plait_succeeds(*state, "train moco --help"), "--queue N");
+    assert_contains(plait_succeeds(*state, "help train moco"), "--queue N");
+    assert_contains(plait_succeeds(*state, "train --list True"), "\nbyol\n");
+    plait_fails(*state, "train --list false byol", 2, "is needed");
     assert_contains(plait_succeeds(*state, "train --list"), "\nbyol\nsimsiam\n");
     assert_contains(plait_succeeds(*state, "bench -h"), "\n  byol-heads\n");
     assert_string_equal(plait_succeeds(*state, "--version"), "plait " PLAIT_VERSION "\n");

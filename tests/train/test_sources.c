@@ -282,6 +282,17 @@ static void images_in_no_part_are_not_left_out_in_silence(void **state)
     assert_warns(*state, "data s", "leaving out 2.seg.png of s: members whose names agree");
 }
 
+static void photographs_in_other_formats_are_named(void **state)
+{
+    put_pngs(*state, "d/train/a/1.png|d/train/b/misnamed.heic|d/test/a/3.png");
+    assert_string_equal(plait(*state, PLAN "d").err, "");
+    put_text(*state, "d/train/a/IMG_1.HEIC", "....ftypheic....");
+    assert_warns(*state, PLAN "d", "leaving out train/a/IMG_1.HEIC of d: only JPEG, PNG");
+    put_pngs(*state, "d/train/a/thumbnail.NEF|d/unlabeled/4.png");
+    assert_warns(*state, PLAN "d", " of d, and 1 more: only JPEG, PNG");
+    assert_warns(*state, PLAN "d", "leaving out unlabeled of d: only the parts");
+}
+
 /* As in Tiny ImageNet, whose test part is in a folder "images". */
 static void test_classes_that_training_lacks_are_named(void **state)
 {
@@ -331,6 +342,7 @@ int main(void)
         folder_test(shards_have_parts_by_their_names),
         folder_test(a_cut_shard_keeps_its_start),
         folder_test(images_in_no_part_are_not_left_out_in_silence),
+        folder_test(photographs_in_other_formats_are_named),
         folder_test(test_classes_that_training_lacks_are_named),
         folder_test(unfit_labels_are_named_where_none_are_needed),
         folder_test(accents_in_another_form_get_a_hint),
