@@ -8,6 +8,7 @@
 #                and EXCEPT=sim/ leaves those out
 # make soak      the same, with thousands of random cases
 # make asan      the tests under AddressSanitizer and UBSan; PRODUCT_ONLY=1 spares the simulator
+# make coverage  the tests with gcov; fails if they run under 90% of the library's lines
 # make tsan      the tests of threads under ThreadSanitizer
 # make test-arm  the tests of cpu/ and runtime/ for aarch64, under qemu; ONLY picks others
 # make fuzz      each parser under libFuzzer, for DURATION seconds (300); ONLY=config picks some
@@ -154,7 +155,11 @@ CHOSEN = $(filter-out $(call matching,$(EXCEPT)),$(call matching,$(or $(ONLY),te
 SIM := $(filter-out tests/sim/test_%,$(wildcard tests/sim/*.c))
 
 $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(wildcard tests/support/*.c)) $(BUILD)/internal.a
-	$(call show,LINK) $(LINK) -lcmocka $(TEST_LIBS) $(LIBS)
+	$(call show,LINK) $(LINK) $(QUICK_LINKER) -lcmocka $(TEST_LIBS) $(LIBS)
+
+# Building a test program must not take longer than running it.
+QUICK_LINKER := $(shell $(CC) -fuse-ld=gold -Wl,--version >/dev/null 2>&1 && echo -fuse-ld=gold)
+$(call objects,$(TEST_SOURCES)): override CFLAGS += -O1
 
 COMMAND_TESTS := $(filter $(BUILD)/tests/train/%,$(TESTS))
 $(COMMAND_TESTS): $(call objects,$(filter-out train/main.c,$(COMMAND)))

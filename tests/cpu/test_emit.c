@@ -149,7 +149,7 @@ static void check_isa(const cpu_isa *isa, int turn, int thinning)
     add_cases(&b, PLAIT_F32, true, turn, sample_or_soak(thinning, 1));
     add_cases(&b, PLAIT_F64, true, turn + 1, sample_or_soak(5 * thinning, 1));
     add_cases(&b, PLAIT_F32, false, turn + 2, sample_or_soak(5 * thinning, 1));
-    const int first = 10000 * turn, graphs = sample_or_soak(60, 2000) / thinning;
+    const int first = 10000 * turn, graphs = sample_or_soak(turn ? 48 : 24, 2000) / thinning;
     add_random(&b, random_graph, true, first, graphs);
     add_random(&b, random_graph, false, first, graphs / 4);
     add_random(&b, random_product, true, first, graphs / 2);

@@ -177,9 +177,8 @@ static void the_truth_scores_in_full_and_can_be_drawn(void **folder)
 /* Gives what it printed, for free(). */
 static char *run(const char *folder, const char *example, const char *words, int code)
 {
-    const char *build = getenv("PLAIT_BUILD");
     char command[1024];
-    assert_int_equal(setenv("FOLDER", folder, 1) | setenv("BUILT", build ? build : "build", 1), 0);
+    assert_int_equal(setenv("FOLDER", folder, 1) | setenv("BUILT", built_file(".").text, 1), 0);
     (void)snprintf(command, sizeof command,
                    "\"$BUILT\"/examples/detection/%s --data \"$FOLDER\" --device cpu %s "
                    ">\"$FOLDER\"/printed 2>&1",

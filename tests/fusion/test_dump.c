@@ -66,14 +66,6 @@ static bool says(const json_t *object, const char *key, const char *expected)
     return strcmp(json_string_value(field(object, key)), expected) == 0;
 }
 
-static size_t occurrences(const char *string, const char *words)
-{
-    size_t count = 0;
-    for (; (string = strstr(string, words)); string++)
-        count++;
-    return count;
-}
-
 /* ---- What they say ---- */
 
 TEST(the_totals_are_the_sum_of_the_kernels)

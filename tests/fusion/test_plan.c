@@ -91,7 +91,7 @@ TEST(random_graphs_give_the_references_results)
 {
     const setting settings[] = EVERY_SETTING;
     const survey s = {settings, COUNT_OF(settings), &(coverage){0}};
-    if (assert_random_graphs_pass(plans_agree, &s, 0, sample_or_soak(200, 5000)))
+    if (assert_random_graphs_pass(plans_agree, &s, 0, sample_or_soak(120, 5000)))
         assert_covered(s.seen);
 }
 

@@ -174,6 +174,13 @@ const double *example_read(example *e, const char *name)
     return read_shaped(e, name, &(plait_shape){0});
 }
 
+const double *computed(example *e, plait_tensor x)
+{
+    plait_output(x, "y");
+    example_step(e, 1);
+    return example_read(e, "y");
+}
+
 /* ---- Assertions ---- */
 
 void check_values(const double *actual, const double *expected, size_t count, double tolerance,

@@ -47,12 +47,16 @@ void example_compile(example *e, const char *device);
 void example_step(example *e, int steps);
 /* An output or a state. */
 const double *example_read(example *e, const char *name);
+/* The elements of `x` after one step. */
+const double *computed(example *e, plait_tensor x);
 
 /* ---- Assertions ---- */
 
 #define assert_values(e, name, tolerance, ...)                                                     \
     check_values(example_read(e, name), (const double[]){__VA_ARGS__},                             \
                  COUNT_OF(((const double[]){__VA_ARGS__})), tolerance, __FILE__, __LINE__)
+#define assert_same_values(e, name, other, count)                                                  \
+    check_values(example_read(e, name), example_read(e, other), count, 1e-12, __FILE__, __LINE__)
 void check_values(const double *actual, const double *expected, size_t count, double tolerance,
                   const char *file, int line);
 

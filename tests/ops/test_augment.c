@@ -113,13 +113,6 @@ TEST(a_samples_views_do_not_depend_on_the_batch)
     example_free(batches[1]);
 }
 
-static const double *computed(example *e, plait_tensor x)
-{
-    plait_output(x, "y");
-    example_step(e, 1);
-    return example_read(e, "y");
-}
-
 TEST(a_fine_checkerboard_shrinks_to_grey)
 {
     enum { LARGE = 256, SMALL = 37 };

@@ -4,8 +4,8 @@
 
 #include "runtime/plan.h"
 #include "tests/ops/agreement.h"
+#include "tests/ops/refusal.h"
 
-#define X(...) given(e, PLAIT_SHAPE(__VA_ARGS__))
 #define ONES(...) plait_broadcast(plait_scalar(e->graph, e->dtype, 1), PLAIT_SHAPE(__VA_ARGS__))
 
 static const char *const TARGETS[] = {"cpu", "sm_90"};
@@ -292,13 +292,6 @@ TEST(selection_is_at_most_two_kernels)
 
 /* ---- Refusals ---- */
 
-#define REFUSED(status, words, call)                                                               \
-    do {                                                                                           \
-        example *e = example_new(PLAIT_F32);                                                       \
-        (void)(call);                                                                              \
-        assert_status(plait_graph_status(e->graph), PLAIT_E_##status, words);                      \
-        example_free(e);                                                                           \
-    } while (0)
 #define IMAGES X(2, 4, 5, 5)
 #define NONE ((plait_tensor){0})
 
@@ -351,6 +344,14 @@ TEST(blocks_refuse_bad_settings)
     REFUSED(FEATURE_DIM, "width is 0", plait_variable_selection(e->net, X(2, 39), 0, NULL));
 }
 
+TEST(a_requirement_needs_a_condition_an_error_and_a_message)
+{
+#define REQUIRE(type, status, message) plait_require(e->net, X(2), ZEROS(type, 2), status, message)
+    REFUSED(PRECISION, "is f32, but must be bool", REQUIRE(PLAIT_F32, PLAIT_E_SHAPE, "no"));
+    REFUSED(ARGUMENT, "needs an error", REQUIRE(PLAIT_BOOL, PLAIT_OK, "no"));
+    REFUSED(ARGUMENT, "and a message", REQUIRE(PLAIT_BOOL, PLAIT_E_SHAPE, ""));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -370,6 +371,7 @@ int main(void)
         cmocka_unit_test(layers_refuse_bad_settings),
         cmocka_unit_test(resampling_refuses_bad_settings),
         cmocka_unit_test(blocks_refuse_bad_settings),
+        cmocka_unit_test(a_requirement_needs_a_condition_an_error_and_a_message),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "tests/ops/example.h"
+#include "tests/ops/refusal.h"
 
 static void assert_finite(example *e, const char *name, int count)
 {
@@ -194,15 +194,10 @@ TEST(if_no_row_is_counted_all_are)
 
 /* ---- Refusals ---- */
 
-#define X(...) given(e, PLAIT_SHAPE(__VA_ARGS__))
 #define Y(...) plait_broadcast(plait_scalar(e->graph, PLAIT_F32, 1), PLAIT_SHAPE(__VA_ARGS__))
-#define REFUSED(status, words, call)                                                               \
-    (e = example_new(PLAIT_F32), (void)(call),                                                     \
-     assert_status(plait_graph_status(e->graph), PLAIT_E_##status, words), example_free(e))
 
 TEST(bad_settings_are_refused)
 {
-    example *e;
     REFUSED(PROTOTYPES, "prototypes is 1, but must be at least 2",
             plait_prototypes(e->net, X(2, 3), 1));
     REFUSED(PROTOTYPES, "prototypes is 1", plait_sinkhorn(X(2, 1), NULL));

@@ -48,11 +48,6 @@ static plait_detr_predictions free_predictions(example *e)
                                     plait_sigmoid(plait_slice(x, -1, 0, 4, 1)), mixed_sizes(e)};
 }
 
-static void assert_same_values(example *e, const char *name, const char *other, size_t count)
-{
-    check_values(example_read(e, name), example_read(e, other), count, 1e-12, __FILE__, __LINE__);
-}
-
 /* ---- Dropout ---- */
 
 TEST(dropout_keeps_the_mean_and_draws_anew)

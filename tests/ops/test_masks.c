@@ -7,13 +7,6 @@ enum { SIDE = 14, PATCHES = SIDE * SIDE, IMAGES = 128 };
 
 static const plait_patch_grid grid = {2, IMAGES / 2, SIDE, SIDE};
 
-static const double *computed(example *e, plait_tensor x)
-{
-    plait_output(x, "y");
-    example_step(e, 1);
-    return example_read(e, "y");
-}
-
 static int total(const double *values, int count, int stride)
 {
     double sum = 0;

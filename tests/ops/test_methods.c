@@ -106,12 +106,14 @@ TEST(byol_and_simclr_learn_with_every_optimizer)
 
 int main(void)
 {
+    const struct CMUnitTest optimised[] = {cmocka_unit_test(byol_tiny_conv)};
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(byol_tiny_conv),
         cmocka_unit_test(byol_mlp_joint),
         cmocka_unit_test(simclr_tiny_conv),
         cmocka_unit_test(calibrating_and_embedding_match_pytorch),
         cmocka_unit_test(byol_and_simclr_learn_with_every_optimizer),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const int failures = cmocka_run_group_tests(optimised, NULL, NULL);
+    compile_quickly();
+    return failures + cmocka_run_group_tests(tests, NULL, NULL);
 }

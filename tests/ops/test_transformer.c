@@ -9,12 +9,6 @@
 
 #define TINY_VIT(...) PLAIT_BACKBONE(.width = 8, .depth = 2, .heads = 2, __VA_ARGS__)
 
-static void assert_same_values(example *e, const char *name, const char *other, int64_t count)
-{
-    check_values(example_read(e, name), example_read(e, other), (size_t)count, 1e-12, __FILE__,
-                 __LINE__);
-}
-
 /* ---- Plans ---- */
 
 typedef struct {

@@ -8,8 +8,7 @@
 
 const sim_controls *simulate(int sm)
 {
-    const char *build = getenv("PLAIT_BUILD");
-    void *library = dlopen(path_in(build ? build : "build", "sim/libcuda.so.1").text, RTLD_NOW);
+    void *library = dlopen(built_file("sim/libcuda.so.1").text, RTLD_NOW);
     const sim_controls *sim = library ? dlsym(library, "plait_sim") : NULL;
     if (!sim)
         fail_with("%s; `make sim` builds the simulated driver", dlerror());

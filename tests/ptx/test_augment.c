@@ -94,6 +94,7 @@ TEST(the_whole_pipeline_makes_six_passes_over_the_pixels)
 
 int main(void)
 {
+    compile_quickly();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(colour_blur_and_solarising),
         cmocka_unit_test(the_operations_of_randaugment),

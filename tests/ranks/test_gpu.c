@@ -55,8 +55,7 @@ static void start_machine(int devices, int first_device)
     set_number("PLAIT_SIM_DEVICES", devices);
     set_number("PLAIT_SIM_FIRST_DEVICE", first_device);
     sim = simulate(SM);
-    const char *build = getenv("PLAIT_BUILD");
-    assert_non_null(dlopen(path_in(build ? build : "build", "sim/libnccl.so.2").text, RTLD_NOW));
+    assert_non_null(dlopen(built_file("sim/libnccl.so.2").text, RTLD_NOW));
     assert_ok(gpu_open(GPU_OF_RANK(rank), NULL, &holder));
 }
 

@@ -190,6 +190,7 @@ TEST(a_local_shuffle_changes_only_the_statistics)
 
 int main(void)
 {
+    compile_quickly();
     const struct CMUnitTest on_ranks[] = {
         cmocka_unit_test(every_method_matches_one_process),
         cmocka_unit_test(so_do_their_options),

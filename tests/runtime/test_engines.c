@@ -125,6 +125,7 @@ SANDBOXED(plans_take_turns_on_one_store)
 
 int main(void)
 {
+    compile_quickly();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(engines_in_threads_get_the_bits_of_each_alone),
         sandboxed_test(plans_take_turns_on_one_store),

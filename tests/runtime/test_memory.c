@@ -346,6 +346,7 @@ TEST(stepping_allocates_nothing)
 
 int main(void)
 {
+    compile_quickly();
     json_set_alloc_funcs(json_memory, free);
     const struct CMUnitTest tests[] = {
         sandboxed_test(training_survives_any_failed_allocation),

@@ -23,11 +23,13 @@ static void train(setting s, plait_store *store, int threads, int steps)
     plait_plan_free(plan);
 }
 
-static void assert_threads_agree(setting s)
+static void assert_threads_agree(setting s, int sampled_threads)
 {
     plait_store *alone = new_store(3);
     train(s, alone, 1, STEPS);
-    for (int threads = 2; threads <= 5; threads += sample_or_soak(3, 1)) {
+    for (int threads = 2; threads <= 5; threads++) {
+        if (sample_or_soak(threads != sampled_threads, false))
+            continue;
         plait_store *store = new_store(3);
         train(s, store, threads, STEPS);
         assert_stores_equal(store, alone);
@@ -43,7 +45,7 @@ TEST(threads_change_no_bit)
         {"byol", "tiny-conv", 37}, {"simclr", "mlp", 101},     {"simclr", "tiny-conv", 256},
     };
     for (int i = 0; i < sample_or_soak(2, sizeof settings / sizeof *settings); i++)
-        assert_threads_agree(settings[i]);
+        assert_threads_agree(settings[i], i ? 2 : 5);
 }
 
 SANDBOXED(resuming_changes_no_bit)

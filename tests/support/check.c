@@ -1,6 +1,7 @@
 #include "tests/support/check.h"
 
 #include <ftw.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +35,14 @@ void check_near(double actual, double expected, double tolerance, const char *fi
         return;
     print_error("%.17g is not within %g of %.17g\n", actual, tolerance, expected);
     _fail(file, line);
+}
+
+int occurrences(const char *string, const char *words)
+{
+    int count = 0;
+    for (; (string = strstr(string, words)); string++)
+        count++;
+    return count;
 }
 
 void fail_with(const char *format, ...)
@@ -120,6 +129,13 @@ int sample_or_soak(int sample, int soak)
     return environment_is("PLAIT_SOAK", "1") ? soak : sample;
 }
 
+void compile_quickly(void)
+{
+    char path[PATH_MAX];
+    if (sample_or_soak(true, false) && realpath("tests/support/quick-cc.sh", path))
+        setenv("PLAIT_CC", path, false);
+}
+
 void skip_or_fail(const char *what)
 {
     if (environment_is("CI", "true"))
@@ -149,6 +165,15 @@ file_path path_in(const char *folder, const char *name)
     if (snprintf(path.text, sizeof path.text, "%s/%s", folder, name) >= (int)sizeof path.text)
         fail_with("the path of %s in %s is too long", name, folder);
     return path;
+}
+
+file_path built_file(const char *name)
+{
+    const char *given = getenv("PLAIT_BUILD");
+    char folder[PATH_MAX];
+    if (!realpath(given ? given : "build", folder))
+        fail_with("nothing is built here, and PLAIT_BUILD names no folder");
+    return path_in(folder, name);
 }
 
 file_path temporary_folder(void)

@@ -29,6 +29,9 @@ void check_status(plait_status actual, plait_status expected, const char *words,
 void check_contains(const char *string, const char *words, const char *file, int line);
 void check_near(double actual, double expected, double tolerance, const char *file, int line);
 
+/* How often `words` stands in `string`. */
+int occurrences(const char *string, const char *words);
+
 /* Fails the test with a message. */
 _Noreturn void fail_with(const char *format, ...) PLAIT_PRINTF(1, 2);
 
@@ -49,6 +52,10 @@ double relative_l2(plait_dtype dtype, const void *actual, const void *expected, 
 /* `soak` under `make soak`, else `sample`. */
 int sample_or_soak(int sample, int soak);
 
+/* Has generated code compiled with little optimisation, in a third of the time, unless this is a
+ * soak. It is for programs that compile whole training steps to test something else. */
+void compile_quickly(void);
+
 /* Ends the test for want of `what`: as a skip, or in CI as a failure. */
 _Noreturn void skip_or_fail(const char *what);
 /* The same, unless `program` is on the PATH. */
@@ -60,6 +67,8 @@ typedef struct {
 } file_path;
 
 file_path path_in(const char *folder, const char *name);
+/* The absolute path of something that make has built. */
+file_path built_file(const char *name);
 
 /* A new, empty folder. */
 file_path temporary_folder(void);

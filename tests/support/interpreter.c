@@ -6,6 +6,11 @@
 
 #include "tests/support/check.h"
 
+typedef struct {
+    uint64_t point;
+    int64_t is;
+} known_index;
+
 /* One call of a kernel, at one point of its range. */
 typedef struct {
     const char *name;
@@ -16,7 +21,8 @@ typedef struct {
     int64_t variables[VAR_VALUE];
     int sweeps; /* finished so far */
     scalar *values;
-    uint64_t point, *known_at; /* values[v] holds if known_at[v] is the current point */
+    uint64_t point, *known_until; /* the last point at which each of the values holds */
+    known_index *indices;
     double *products;
     bool in_operand;
     double scores[KERNEL_MAX_SCORES], running[RUNNING_TOTAL + 1];
@@ -43,10 +49,17 @@ static scalar rounded(plait_dtype dtype, scalar x)
 
 /* ---- Values ---- */
 
-static scalar value_of(machine *m, value_id id);
+static scalar find_value(machine *m, value_id id);
+
+static inline scalar value_of(machine *m, value_id id)
+{
+    return m->known_until[id] >= m->point ? m->values[id] : find_value(m, id);
+}
 
 static int64_t index_of(machine *m, index_id id)
 {
+    if (m->indices[id].point == m->point)
+        return m->indices[id].is;
     const index_expr *e = index_at(m->k->indices, id);
     int64_t result;
     if (e->kind == INDEX_VARIABLE) {
@@ -62,6 +75,7 @@ static int64_t index_of(machine *m, index_id id)
             result += e->terms[i].weight * index_of(m, (index_id)e->terms[i].atom);
     }
     require(m, e->low <= result && result <= e->high, "an index is within its bounds");
+    m->indices[id] = (known_index){m->point, result};
     return result;
 }
 
@@ -135,17 +149,15 @@ static scalar compute(machine *m, const value *v)
     }
 }
 
-static scalar value_of(machine *m, value_id id)
+static scalar find_value(machine *m, value_id id)
 {
     const value *v = &m->k->values.at[id];
     require(m, v->pass <= m->sweeps, "a value is used only after its pass");
     if (v->kind == VALUE_REDUCE)
         return rounded(v->dtype, m->values[id]);
-    if (m->known_at[id] != m->point) {
-        m->values[id] = compute(m, v);
-        m->known_at[id] = m->point;
-    }
-    return m->values[id];
+    const bool fixed = v->kind == VALUE_CONSTANT || v->kind == VALUE_PARAMETER;
+    m->known_until[id] = fixed ? UINT64_MAX : m->point;
+    return m->values[id] = compute(m, v);
 }
 
 /* ---- Skeletons ---- */
@@ -336,7 +348,8 @@ static void run_call(const void *name, const plan *p, const plan_call *call, voi
     const kernel *k = &p->kernels.at[call->kernel];
     machine m = {.name = name, .k = k, .call = call, .addresses = addresses};
     m.values = checked_calloc(k->values.count, sizeof *m.values);
-    m.known_at = checked_calloc(k->values.count, sizeof *m.known_at);
+    m.known_until = checked_calloc(k->values.count, sizeof *m.known_until);
+    m.indices = checked_calloc(k->indices->exprs.count, sizeof *m.indices);
     m.written = checked_calloc(k->arguments.count, sizeof *m.written);
     for (uint32_t i = 0; i < k->arguments.count; i++)
         m.written[i] = checked_calloc((size_t)k->arguments.at[i].elements, 1);
@@ -354,7 +367,8 @@ static void run_call(const void *name, const plan *p, const plan_call *call, voi
     for (uint32_t i = 0; i < k->arguments.count; i++)
         free(m.written[i]);
     free(m.written);
-    free(m.known_at);
+    free(m.known_until);
+    free(m.indices);
     free(m.values);
     free(m.products);
 }

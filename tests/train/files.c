@@ -69,6 +69,11 @@ char *get_file(const char *folder, const char *name, size_t *count)
     return bytes;
 }
 
+void move_file(const char *folder, const char *name, const char *new_name)
+{
+    assert_int_equal(rename(path_in(folder, name).text, path_in(folder, new_name).text), 0);
+}
+
 bool file_exists(const char *folder, const char *name)
 {
     struct stat status;

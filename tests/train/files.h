@@ -14,6 +14,7 @@ file_path put_npy(const char *folder, const char *name, const char *header, cons
 
 /* The whole file and a NUL, for free(). `count` may be NULL. */
 char *get_file(const char *folder, const char *name, size_t *count);
+void move_file(const char *folder, const char *name, const char *new_name);
 bool file_exists(const char *folder, const char *name);
 bool same_file(const char *folder, const char *other_folder, const char *name);
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plait/store.h"
 #include "tests/train/files.h"
 
 int toy_setup(void **state)
@@ -42,12 +41,18 @@ double loss_of(const char *folder, const char *run, size_t line)
     return loss;
 }
 
-int64_t saved_steps(const char *folder, const char *run)
+plait_store *loaded(const char *folder, const char *name)
 {
     plait_store *store;
-    int64_t steps = -1;
     assert_ok(plait_store_new(0, &store));
-    assert_ok(plait_store_load(store, path_in(path_in(folder, run).text, WEIGHTS).text));
+    assert_ok(plait_store_load(store, path_in(folder, name).text));
+    return store;
+}
+
+int64_t saved_steps(const char *folder, const char *run)
+{
+    plait_store *store = loaded(path_in(folder, run).text, WEIGHTS);
+    int64_t steps = -1;
     assert_ok(plait_store_read(store, "step", &steps, sizeof steps));
     plait_store_free(store);
     return steps;

@@ -1,7 +1,6 @@
 #include "tests/train/spawn.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,14 +34,13 @@ _Noreturn static void become_plait(char *program, const char *folder, char *word
 
 pid_t plait_start(const char *folder, const char *words)
 {
-    const char *build = getenv("PLAIT_BUILD");
-    char program[PATH_MAX], copy[1024];
-    assert_non_null(realpath(path_in(build ? build : "build", "plait").text, program));
+    file_path program = built_file("plait");
+    char copy[1024];
     snprintf(copy, sizeof copy, "%s", words);
 
     const pid_t child = fork();
     if (child == 0)
-        become_plait(program, folder, copy);
+        become_plait(program.text, folder, copy);
     assert_true(child > 0);
     return child;
 }
@@ -91,6 +89,12 @@ void plait_fails(const char *folder, const char *words, int code, const char *me
     if (end.code != code || !strstr(end.err, message))
         fail_with("plait %s should exit with %d and say \"%s\", but exited with %d:\n%s", words,
                   code, message, end.code, end.err);
+}
+
+int use_simulator(void **state)
+{
+    (void)state;
+    return setenv("LD_LIBRARY_PATH", built_file("sim").text, true);
 }
 
 double number_at(const json_t *object, const char *key)

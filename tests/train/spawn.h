@@ -27,6 +27,9 @@ json_t *plait_json(const char *folder, const char *words);
 /* It exits with `code`, and its message contains `message`. */
 void plait_fails(const char *folder, const char *words, int code, const char *message);
 
+/* A cmocka fixture, after which the command finds the simulated driver. */
+int use_simulator(void **state);
+
 /* The object's member `key`, which must be a number. */
 double number_at(const json_t *object, const char *key);
 

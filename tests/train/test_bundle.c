@@ -1,5 +1,4 @@
 /* The folder of `make gpu-bundle`, moved elsewhere, on the simulated driver and with stand-ins. */
-#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,12 +12,11 @@
 /* Runs shell code in `folder`, with $build and $source set. Its output is then in "said". */
 static bool shell(const char *folder, const char *code)
 {
-    const char *given = getenv("PLAIT_BUILD");
-    char build[PATH_MAX];
-    assert_non_null(realpath(given ? given : "build", build));
-    const char *words[] = {"sh", "-c",  "source=$PWD build=$1; cd \"$2\" && eval \"$3\" >said 2>&1",
-                           "sh", build, folder,
-                           code, NULL};
+    const file_path build = built_file(".");
+    const char *words[] = {
+        "sh", "-c",       "source=$PWD build=$1; cd \"$2\" && eval \"$3\" >said 2>&1",
+        "sh", build.text, folder,
+        code, NULL};
     pid_t child;
     int status = 0;
     assert_int_equal(posix_spawn(&child, "/bin/sh", NULL, NULL, (char **)words, environ), 0);
@@ -58,6 +56,7 @@ static void it_is_small_and_needs_only_glibc(void **state)
 {
     assert_true(shell(*state, "du -sk 'moved here'"));
     assert_in_range(strtol(text_of(*state, "said"), NULL, 10), 1, 30 * 1024);
+    assert_false(shell(*state, "grep -q jbg_dec_init 'moved here/plait'")); /* under the GPL */
     assert_true(shell(*state, "ldd 'moved here/plait'"));
     const char *libraries = text_of(*state, "said");
     assert_contains(libraries, "libc.so");

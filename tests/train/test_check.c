@@ -1,5 +1,4 @@
 /* plait check: what it covers, that it passes, and that it names the kernel of a planted fault. */
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,15 +8,6 @@
 #include "tests/train/spawn.h"
 #include "train/check/cases.h"
 #include "train/support.h"
-
-static int use_simulator(void **state)
-{
-    (void)state;
-    const char *build = getenv("PLAIT_BUILD");
-    char folder[PATH_MAX];
-    return !realpath(path_in(build ? build : "build", "sim").text, folder) ||
-           setenv("LD_LIBRARY_PATH", folder, true);
-}
 
 /* ---- Coverage ---- */
 

@@ -34,11 +34,6 @@ static int photos_setup(void **state)
 
 #define photos_test(name) cmocka_unit_test_setup_teardown(name, photos_setup, folder_teardown)
 
-static void move(const char *folder, const char *name, const char *new_name)
-{
-    assert_int_equal(rename(path_in(folder, name).text, path_in(folder, new_name).text), 0);
-}
-
 static void it_learns_to_classify_by_prompts(void **state)
 {
     plait_succeeds(*state, "train clip --data d --out run steps=40 lr=0.01 augmentation=none" MLP);
@@ -84,9 +79,9 @@ static void a_run_keeps_its_merges_and_notices_other_captions(void **state)
     assert_contains(plait_succeeds(*state, WITH_MERGES "--out whole threads=1"),
                     "vocabulary of 517");
     plait_succeeds(*state, WITH_MERGES "--out a threads=3");
-    move(*state, "merges", "gone");
-    move(*state, "a", "moved");
-    move(*state, "moved/previous.safetensors", "moved/" WEIGHTS);
+    move_file(*state, "merges", "gone");
+    move_file(*state, "a", "moved");
+    move_file(*state, "moved/previous.safetensors", "moved/" WEIGHTS);
     put_text(*state, "d/red/1.txt", "red\nhit");
     plait_fails(*state, "train --resume --out moved", 2, "captions, size or content differ");
     put_text(*state, "d/red/1.txt", "red\r\nhot\r\n");

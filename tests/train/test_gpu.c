@@ -1,5 +1,4 @@
 /* The command on the simulated driver, and its traces on either back end. */
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,15 +12,6 @@
 #define SMALL                                                                                      \
     "train byol --data . --backbone mlp --batch 8 hidden=8 projection=4 log_every=1 "              \
     "precision=f32 "
-
-static int use_simulator(void **state)
-{
-    (void)state;
-    const char *build = getenv("PLAIT_BUILD");
-    char folder[PATH_MAX];
-    return !realpath(path_in(build ? build : "build", "sim").text, folder) ||
-           setenv("LD_LIBRARY_PATH", folder, true);
-}
 
 /* From the last line of the simulator's report. */
 static double total_of(const char *folder, const char *key)
@@ -44,7 +34,7 @@ static void a_gpu_follows_the_cpu_and_no_schedule_changes_a_bit(void **state)
         assert_near(loss_of(*state, "first", step), loss_of(*state, "cpu", step),
                     step ? 1e-3 : 1e-5);
 
-    for (int run = 0; run < 2 * sample_or_soak(2, 20); run++) {
+    for (int run = 0; run < 2 * sample_or_soak(1, 20); run++) {
         const bool as_graph = run % 2;
         char words[256];
         (void)snprintf(words, sizeof words,
@@ -179,6 +169,7 @@ static void a_trace_has_every_kernel_on_either_back_end(void **state)
 
 int main(void)
 {
+    compile_quickly();
     const struct CMUnitTest tests[] = {
         toy_test(a_gpu_follows_the_cpu_and_no_schedule_changes_a_bit),
         toy_test(streams_and_separate_buffers_change_no_bit),

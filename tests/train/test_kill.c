@@ -179,6 +179,7 @@ static void merges_and_the_drawn_captions_survive(void **state)
 
 int main(void)
 {
+    compile_quickly();
     const struct CMUnitTest tests[] = {
         toy_test(a_queue_and_accumulated_gradients_survive),
         toy_test(a_centre_and_the_epochs_figures_survive),

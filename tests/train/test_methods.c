@@ -146,18 +146,9 @@ TEST(methods_that_share_a_key_agree_on_whether_it_is_a_flag)
         }
 }
 
-/* Compiling is most of the cost. Other tests, and the soak, cover the optimised code. */
-static int choose_compiler(void **state)
-{
-    (void)state;
-    char path[PATH_MAX];
-    if (sample_or_soak(true, false) && realpath("tests/train/quick-cc.sh", path))
-        setenv("PLAIT_CC", path, false);
-    return 0;
-}
-
 int main(void)
 {
+    compile_quickly();
     struct CMUnitTest tests[MOST_METHODS] = {
         cmocka_unit_test(defaults_suit_any_images),
         cmocka_unit_test(methods_that_share_a_key_agree_on_whether_it_is_a_flag),
@@ -171,5 +162,5 @@ int main(void)
             tests[count++] = (struct CMUnitTest){.name = name,
                                                  .test_func = steps_match_the_reference,
                                                  .initial_state = (void *)name};
-    return _cmocka_run_group_tests("methods", tests, count, choose_compiler, NULL);
+    return _cmocka_run_group_tests("methods", tests, count, NULL, NULL);
 }

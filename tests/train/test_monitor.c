@@ -1,5 +1,4 @@
 /* What a run says of itself: each epoch's figures, warnings, and report.html. */
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,14 +41,6 @@ static const char *report_of(const char *folder, const char *run)
     return page;
 }
 
-static int occurrences(const char *text, const char *part)
-{
-    int count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
-}
-
 static void each_epoch_is_measured_and_the_weights_do_not_notice(void **folder)
 {
 #define COMPILED "train byol --data ." TINY "device=cpu --steps 30 "
@@ -81,10 +72,7 @@ static void each_epoch_is_measured_and_the_weights_do_not_notice(void **folder)
 
 static void on_a_gpu_the_weights_do_not_notice_either(void **folder)
 {
-    const char *build = getenv("PLAIT_BUILD");
-    char simulator[PATH_MAX];
-    assert_non_null(realpath(path_in(build ? build : "build", "sim").text, simulator));
-    assert_int_equal(setenv("LD_LIBRARY_PATH", simulator, true), 0);
+    assert_int_equal(use_simulator(folder), 0);
 #define SIMULATED "train byol --data ." TINY "device=cuda crop=4 --limit 16 "
     plait_succeeds(*folder, SIMULATED "--out a --steps 5");
     plait_succeeds(*folder, SIMULATED "--out b --steps 5 monitor=false");
@@ -217,6 +205,7 @@ static void bad_eval_data_is_found_before_the_run_starts(void **folder)
 
 int main(void)
 {
+    compile_quickly();
     const struct CMUnitTest tests[] = {
         toy_test(each_epoch_is_measured_and_the_weights_do_not_notice),
         toy_test(on_a_gpu_the_weights_do_not_notice_either),

@@ -18,9 +18,11 @@
     "--mca mpi_yield_when_idle 1 --mca odls_base_sigkill_timeout 0 "
 #define HERE MPIRUN "--mca btl self,vader "
 #define TWO HERE "-n 2 ./rank "
-/* Rank 0, and others that work in the folder "far", and so do not see the same files. */
+/* Rank 0, and others that work in the folder "far", and so do not see the same files.
+ * mpirun's own way to start different commands, "a : b", crashes Open MPI 5.0.7. */
 #define APART(first, count, others)                                                                \
-    HERE "-n 1 ./rank " first " : -n " #count " -wdir far ../rank " others
+    HERE "-n $((1 + " #count ")) sh -c '[ $OMPI_COMM_WORLD_RANK != 0 ] || exec ./rank " first      \
+         "; cd far && exec ../rank " others "'"
 
 #define TWO_GPUS                                                                                   \
     "env -u CUDA_VISIBLE_DEVICES " HERE "-x PLAIT_SIM_DEVICES=2 "                                  \
@@ -61,14 +63,6 @@ static const char *succeeds(const char *folder, const char *command)
     return end.out;
 }
 
-static int occurrences(const char *text, const char *words)
-{
-    int count = 0;
-    for (; (text = strstr(text, words)); text++)
-        count++;
-    return count;
-}
-
 static void assert_one_message(ending end, int code, const char *words)
 {
     assert_contains(end.err, words);
@@ -84,16 +78,13 @@ static void put_script(const char *folder, const char *name, const char *text)
 /* The script "rank" is plait, but leaves its process's id. Open MPI leaks at exit. */
 static int job_setup(void **state)
 {
-    const char *build = getenv("PLAIT_BUILD");
-    char program[PATH_MAX];
-    if (toy_setup(state) || !realpath(path_in(build ? build : "build", "plait").text, program) ||
-        mkdir(path_in(*state, "far").text, 0700) != 0)
+    if (toy_setup(state) || mkdir(path_in(*state, "far").text, 0700) != 0)
         return -1;
     put_toy_set(path_in(*state, "far").text);
     put_script(*state, "rank",
                "#!/bin/sh\necho $$ >\"${0%/*}/pid.$OMPI_COMM_WORLD_RANK\"\n"
                "ASAN_OPTIONS=detect_leaks=0 exec \"${0%/*}/plait\" \"$@\"\n");
-    return symlink(program, path_in(*state, "plait").text);
+    return symlink(built_file("plait").text, path_in(*state, "plait").text);
 }
 
 static void signal_rank_1(const char *folder, int number)
@@ -129,10 +120,7 @@ static void await_step(const char *folder, pid_t job, int64_t step)
 
 static plait_store *weights_of(const char *folder, const char *name)
 {
-    plait_store *store;
-    assert_ok(plait_store_new(0, &store));
-    assert_ok(plait_store_load(store, path_in(path_in(folder, name).text, WEIGHTS).text));
-    return store;
+    return loaded(path_in(folder, name).text, WEIGHTS);
 }
 
 static void assert_alike_tensor(plait_store *store, plait_store *other, const char *name)

@@ -27,20 +27,6 @@
 #define ENDLESS MOCO "--steps 1000000000 "
 #define RESUME "train --resume --out a "
 
-static int use_simulator(void **state)
-{
-    (void)state;
-    const char *build = getenv("PLAIT_BUILD");
-    char folder[PATH_MAX];
-    return !realpath(path_in(build ? build : "build", "sim").text, folder) ||
-           setenv("LD_LIBRARY_PATH", folder, true);
-}
-
-static void move_file(const char *folder, const char *name, const char *new_name)
-{
-    assert_int_equal(rename(path_in(folder, name).text, path_in(folder, new_name).text), 0);
-}
-
 static void copy_file(const char *folder, const char *name, const char *new_folder,
                       const char *new_name)
 {
@@ -71,14 +57,6 @@ static void flip_last_weight(const char *folder, const char *name)
     bytes[count - 3] ^= 1;
     put_bytes(folder, name, bytes, count);
     free(bytes);
-}
-
-static plait_store *loaded(const char *folder, const char *name)
-{
-    plait_store *store;
-    assert_ok(plait_store_new(0, &store));
-    assert_ok(plait_store_load(store, path_in(folder, name).text));
-    return store;
 }
 
 /* Two checkpoints have the same bits in every tensor whose name matches `pattern`. */
@@ -479,6 +457,7 @@ static void a_checkpoint_of_format_1_is_resumed(void **state)
 
 int main(void)
 {
+    compile_quickly();
     const struct CMUnitTest tests[] = {
         toy_test(the_folder_alone_resumes_a_run_from_anywhere),
         toy_test(a_run_with_no_checkpoint_starts_again),

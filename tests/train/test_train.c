@@ -127,6 +127,7 @@ static void bad_settings_exit_with_2_and_write_nothing(void **state)
     put_text(*state, "c.yaml", "\xEF\xBB\xBFlr: 1\r\nepocs: 2\r\n");
     plait_fails(*state, TRAIN "--out a --config c.yaml", 2, "c.yaml:2: unknown key \"epocs\"");
     plait_fails(*state, "eval --data .", 2, "a run's folder is needed");
+    plait_fails(*state, "eval c.yaml --data .", 2, "a run's folder is needed, not a file");
     plait_fails(*state, "eval a", 2, "--data is needed");
     assert_false(file_exists(*state, "a"));
 }
@@ -172,6 +173,7 @@ static void what_the_machine_lacks_is_named(void **state)
 
 int main(void)
 {
+    compile_quickly();
     const struct CMUnitTest tests[] = {
         toy_test(a_run_learns_and_is_scored),
         toy_test(metrics_hold_every_nth_step_and_the_last),

@@ -12,14 +12,6 @@
 #define MLP SMALL "backbone=mlp embed_dim=4 depth=1 "
 #define VIT SMALL "backbone=vit-tiny embed_dim=4 depth=1 heads=1 --steps 0 "
 
-static plait_store *loaded(const char *folder, const char *name)
-{
-    plait_store *store;
-    assert_ok(plait_store_new(0, &store));
-    assert_ok(plait_store_load(store, path_in(folder, name).text));
-    return store;
-}
-
 static float first_of(plait_store *store, const char *network, const char *name)
 {
     char full[128];
