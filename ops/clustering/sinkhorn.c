@@ -80,9 +80,31 @@ static problem pose(plait_scope scope, plait_tensor scores, const plait_sinkhorn
     };
 }
 
-static plait_tensor row_sums(problem p, plait_tensor column_factors)
+static plait_tensor row_sums(plait_tensor kernel, plait_tensor column_factors)
 {
-    return plait_sum(plait_mul(p.kernel, column_factors), PLAIT_AXES(-1));
+    return plait_sum(plait_mul(kernel, column_factors), PLAIT_AXES(-1));
+}
+
+/* Row number `first` of each `count`. */
+static plait_tensor every(plait_tensor x, int64_t first, int64_t count)
+{
+    return plait_slice(x, -2, first, plait_dim(x, -2), count);
+}
+
+/* Scales each row to its weight, and adds a few up while they are in cache. That does most of the
+ * next round's sums down the columns, which saves a pass. */
+static plait_tensor scaled_rows(problem p, plait_tensor column_factors)
+{
+    enum { TOGETHER = 8 };
+    const int64_t count = plait_dim(p.kernel, -2) % TOGETHER ? 1 : TOGETHER;
+    plait_tensor sum = {0};
+    for (int64_t i = 0; i < count; i++) {
+        const plait_tensor row = every(p.kernel, i, count);
+        const plait_tensor factor =
+            plait_div(every(p.weights, i, count), row_sums(row, column_factors));
+        sum = i ? plait_fma(row, factor, sum) : plait_mul(row, factor);
+    }
+    return sum;
 }
 
 /* The columns' factors [..., 1, K]. They aim at sums of N / K, or they would drift. */
@@ -90,16 +112,15 @@ static plait_tensor balance(plait_scope scope, problem p, const plait_sinkhorn_o
 {
     const plait_tensor share = plait_scale(plait_batch_sum(p.weights, PLAIT_AXES(-2)),
                                            1 / (double)plait_dim(p.kernel, -1));
-    plait_tensor rows = p.row_factors;
+    plait_tensor rows = plait_mul(p.kernel, p.row_factors);
     for (int round = 1;; round++) {
         const plait_tensor columns =
-            plait_div(share, plait_batch_sum(shortened(plait_sum, plait_mul(p.kernel, rows)),
-                                             PLAIT_AXES(-2)));
+            plait_div(share, plait_batch_sum(shortened(plait_sum, rows), PLAIT_AXES(-2)));
         if (is_checked(o))
             return converge(scope, p.kernel, p.weights, columns, o);
         if (round == o->rounds)
             return columns;
-        rows = plait_div(p.weights, row_sums(p, columns));
+        rows = scaled_rows(p, columns);
     }
 }
 
@@ -115,7 +136,7 @@ plait_tensor plait_sinkhorn(plait_tensor scores, const plait_sinkhorn_options *o
     const plait_tensor fixed = plait_label(plait_stop_gradient(scores), scope);
     const problem p = pose(scope, is_checked(&o) ? plait_cast(fixed, PLAIT_F64) : fixed, &o);
     const plait_tensor columns = balance(scope, p, &o);
-    const plait_tensor rows = reciprocal(row_sums(p, columns));
+    const plait_tensor rows = reciprocal(row_sums(p.kernel, columns));
     return cast_like(plait_mul(plait_mul(p.kernel, columns), rows), scores);
 }
 
