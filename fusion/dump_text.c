@@ -52,7 +52,7 @@ static void put_collectives(const dump *d, text *out)
 static void put_overview(const dump *d, text *out)
 {
     const plan *p = d->plan;
-    text_printf(out, "Plan for %s: %u kernels, %u distinct codes, an arena of %s%s\n",
+    text_printf(out, "Plan for %s: %u kernels that call %u distinct codes, an arena of %s%s\n",
                 dump_target(d), p->launches.count, p->kernels.count, dump_bytes(d, p->arena_bytes),
                 dump_streams(d));
     text_printf(out, "With its states, inputs and tables it takes %s.\n",

@@ -68,7 +68,8 @@ typedef struct {
 
 /* ---- Recipes ---- */
 
-/* Everything that defines a training step. A method ignores the fields that it has no use for. */
+/* Everything that defines a training step. A method ignores the fields that it has no use for.
+ * Whole numbers are all int64_t here, whatever they are in the options that they go to. */
 typedef struct {
     size_t size;
     const char *method, *backbone;

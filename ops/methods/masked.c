@@ -112,7 +112,7 @@ plait_tensor decode(const masked_step *s, const char *name, plait_tensor context
                     plait_tensor wanted, int64_t width)
 {
     const plait_scope scope = plait_scope_child(s->online, name);
-    const int64_t inner = recipe_whole(s->recipe, "decoder_dim");
+    const int64_t inner = recipe_whole(s->recipe, "decoder_width");
     const plait_linear_options *linear = PLAIT_LINEAR(.fill = FILL);
     const plait_tensor positions =
         new_axis(plait_sincos(scope, s->grid.rows, s->grid.columns, inner,

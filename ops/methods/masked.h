@@ -25,8 +25,8 @@
     {"mask_ratio", "the share of the patches that is hidden", small, large, SHARE(MASK_RATIO)},    \
     {"min_block", "the least share of the image in a block", 16.0 / 196, 16.0 / 196,               \
      BELOW_ONE(MASK_RATIO)}
-#define DECODER_SETTINGS(small_dim, large_dim, small_depth, large_depth, small_heads, large_heads) \
-    {"decoder_dim", "the width of the transformer that predicts", small_dim, large_dim,            \
+#define DECODER_SETTINGS(small, large, small_depth, large_depth, small_heads, large_heads)         \
+    {"decoder_width", "the width of the transformer that predicts", small, large,                  \
      WHOLE(EMBED_DIM, 4, 1 << 16)},                                                                \
     {"decoder_depth", "its blocks", small_depth, large_depth, WHOLE(ARGUMENT, 1, PLAIT_MAX_DEPTH)},\
     {"decoder_heads", "its heads", small_heads, large_heads, WHOLE(HEAD_COUNT, 1, 1 << 16)}

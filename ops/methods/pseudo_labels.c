@@ -43,7 +43,7 @@ bool find_clusters(clustering *c, point_set points, int64_t clusters, int32_t *l
     const plait_kmeans_options *options =
         PLAIT_KMEANS(.rounds = (int)recipe_whole(c->recipe, "kmeans_rounds"),
                      .seed = next_random(&c->random),
-                     .balance = recipe_flag(c->recipe, "balanced") ? balance : NULL,
+                     .balance = recipe_chose(c->recipe, "balance", "sinkhorn") ? balance : NULL,
                      .compile = c->options, .allocator = plait_graph_allocator(c->job.graph));
     return job_ok(&c->job) &&
            accept_status(c->job.root, plait_kmeans(points.values, points.count, points.width,

@@ -12,7 +12,7 @@
      WHOLE(ARGUMENT, 1, MOST)},                                                                    \
     {"components", "the most that whitening keeps", 32, 256, WHOLE(FEATURE_DIM, 1, MOST)},         \
     {"kmeans_rounds", "the most", 20, 20, WHOLE(ARGUMENT, 0, MOST)},                               \
-    {"balanced", "give the clusters about equal sizes, by Sinkhorn's method", 0, 0, FLAG}
+    {"balance", "what evens out the clusters' sizes", 0, 0, CHOICE("none", "sinkhorn")}
 /* clang-format on */
 
 /* PROTOTYPES if the setting asks for more clusters than there are images. */

@@ -15,7 +15,7 @@ from rows import Op
 from transformer import Calling, swin, swin_cells, vit, vit_blocks, vit_tokens, with_mask_token
 
 VIT = {"embed_dim": 12, "depth": 3, "heads": 3, "patch": 4}
-DECODER = {"decoder_dim": 8, "decoder_depth": 2, "decoder_heads": 2}
+DECODER = {"decoder_width": 8, "decoder_depth": 2, "decoder_heads": 2}
 rng = np.random.default_rng(0)
 TOKENS, MASKED, CODES = (3, 7, 12), rng.integers(2, size=(3, 7)), rng.integers(12, size=(3, 7))
 PRESENT = (np.arange(7) < np.array([[7], [4], [5]])).astype(np.int64)

@@ -155,12 +155,18 @@ def listed(name_at: Callable[..., str | None], *arguments: str) -> list[str]:
 
 def command_names(build: Path) -> Names:
     for command in re.findall(r"^  ([a-z]+) ", output(build / "plait", "--help"), re.M):
-        keys = re.findall(r"^ +(--[\w-]+)", output(build / "plait", command, "--help"), re.M)
-        yield f"command {command}", sorted(set(keys))
+        text = output(build / "plait", command, "--help")
+        yield f"command {command}", sorted(set(re.findall(r"^ +(--[\w-]+)", text, re.M)))
+        for key, words in re.findall(r"^ +(--[\w-]+) NAME .*: ([\w, -]+ or [\w-]+)$", text, re.M):
+            yield f"choices {command} {key}", re.split(", | or ", words)
     yield "backbones", listed(plait.backbone_name)
     yield "policies", listed(plait.policy_name)
     for method in listed(plait.method_name):
-        yield f"method {method}", listed(plait.method_setting, method)
+        settings = listed(plait.method_setting, method)
+        yield f"method {method}", settings
+        for setting in settings:
+            if choices := listed(plait.setting_choice, method, setting):
+                yield f"choices {method} {setting}", choices
 
 
 def present_names(build: Path) -> dict[str, list[str]]:

@@ -1,5 +1,5 @@
-/* A tuning file: the choices that were fastest on one card. docs/cuda.md gives its format. Every
- * arena here must have an escape. */
+/* A tuning file: the choices that were fastest on one card. docs/tensor-cores.md gives its format.
+ * Every arena here must have an escape. */
 #ifndef RUNTIME_CUDA_TUNING_H
 #define RUNTIME_CUDA_TUNING_H
 

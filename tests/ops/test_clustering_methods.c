@@ -158,7 +158,8 @@ static int largest_cluster(bool balanced)
 {
     run r;
     plait_recipe recipe = tiny("deepcluster", NULL);
-    assert_ok(plait_recipe_set(&recipe, (plait_setting){"balanced", .value = balanced}));
+    const plait_setting balance = {"balance", .choice = balanced ? "sinkhorn" : "none"};
+    assert_ok(plait_recipe_set(&recipe, balance));
     assert_ok(plait_recipe_set(&recipe, (plait_setting){"components", .value = 4}));
     start_run(&r, recipe);
     for (int i = 0; i < IMAGES; i++)

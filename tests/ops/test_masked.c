@@ -200,7 +200,7 @@ TEST(bad_methods_are_refused)
             STEP("simmim", NULL, "mask_cell", .value = 6));
     REFUSED(PATCH_SIZE, "must divide", STEP("simmim", NULL, "mask_cell", .value = 12));
     REFUSED(PROTOTYPES, "codes is 1", STEP("beit", NULL, "codes", .value = 1));
-    REFUSED(EMBED_DIM, "width is 30", STEP("mae", NULL, "decoder_dim", .value = 30));
+    REFUSED(EMBED_DIM, "width is 30", STEP("mae", NULL, "decoder_width", .value = 30));
     REFUSED(HEAD_COUNT, "decoder_heads is 0", STEP("ijepa", NULL, "decoder_heads", .value = 0));
     REFUSED(HEAD_SPLIT, "heads is 5", STEP("mae", NULL, "decoder_heads", .value = 5));
     REFUSED(ARGUMENT, "simmim needs one with patches", STEP("simmim", "resnet18", .name = NULL));
@@ -210,7 +210,7 @@ TEST(bad_methods_are_refused)
 TEST(ijepa_never_sees_a_target_and_can_aim_at_every_patch)
 {
     example *e = example_new(PLAIT_F64);
-    STEP("ijepa", NULL, "decoder_dim", .value = 4);
+    STEP("ijepa", NULL, "decoder_width", .value = 4);
     example_compile(e, "reference");
     plait_shape context, targets;
     assert_ok(plait_plan_describe_output(e->plan, "context", NULL, &context));

@@ -27,7 +27,7 @@ static void shrink(plait_recipe *r)
     static const plait_setting small[] = {
         {"bn_groups", .value = 2},     {"clusters", .value = 3},      {"sub_clusters", .value = 2},
         {"codes", .value = 4},         {"components", .value = 3},    {"kmeans_rounds", .value = 2},
-        {"sampler_steps", .value = 2}, {"buffer", .value = 11},       {"decoder_dim", .value = 8},
+        {"sampler_steps", .value = 2}, {"buffer", .value = 11},       {"decoder_width", .value = 8},
         {"vocabulary", .value = 9},    {"context", .value = CONTEXT}, {"text_width", .value = 8}};
     for (size_t i = 0; i < COUNT_OF(small); i++)
         if (has_setting(r->method, small[i].name))

@@ -52,7 +52,7 @@ TEST(so_do_their_options)
         {"msn", .local_views = 2, .drop_path = 0.4},
         {"esvit", .local_views = 1},
         {"ijepa", .drop_path = 0.4},
-        {"deepcluster", .settings = {{"balanced", .value = 1}}, .mixed_sizes = true},
+        {"deepcluster", .settings = {{"balance", .choice = "sinkhorn"}}, .mixed_sizes = true},
         {"supervised", .settings = {{"mixup", .value = 0.8}, {"cutmix", .value = 1}}},
         {"supervised", .batch = 4, .settings = {{"mixup", .value = 0.8}},
          .augmentation = "randaugment"},
