@@ -158,11 +158,13 @@ static box box_of(const index_checker *ic, unsigned variables, bool has_values)
     return b;
 }
 
-/* The first points are the corners, and the rest are spread by a SplitMix64 hash. */
-static int64_t draw(int64_t number, uint32_t variable, int64_t extent)
+/* The first points are the corners, and the rest are spread by a SplitMix64 hash. A corner's number
+ * has a `bit` for each of the box's variables, and bit 0 for all the values of the body. */
+static int64_t draw(int64_t number, uint32_t variable, int bit, int64_t extent)
 {
-    if (number < 2 << VAR_SPARE)
-        return number >> min64(variable, VAR_SPARE) & 1 ? extent - 1 : 0;
+    enum { CORNERS = 64 };
+    if (number < CORNERS)
+        return number >> bit & 1 ? extent - 1 : 0;
     uint64_t x = ((uint64_t)number << 32 | variable) * 0x9e3779b97f4a7c15;
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
     x = (x ^ x >> 27) * 0x94d049bb133111eb;
@@ -173,10 +175,11 @@ static point point_in(const box *b, int64_t number)
 {
     point p = {.number = number};
     int64_t rest = number;
+    int bit = 0;
     for (uint32_t v = 0; v < VAR_SPARE; v++) {
         if (b->extents[v] == 1)
             continue;
-        p.at[v] = b->in_full ? rest % b->extents[v] : draw(number, v, b->extents[v]);
+        p.at[v] = b->in_full ? rest % b->extents[v] : draw(number, v, ++bit, b->extents[v]);
         rest /= b->extents[v];
     }
     return p;
@@ -191,7 +194,7 @@ static int64_t evaluate_part(index_checker *ic, index_id id, const point *p)
     f->point = ic->points;
     if (e->kind == INDEX_VARIABLE) {
         f->result = e->variable < VAR_SPARE ? p->at[e->variable]
-                                            : draw(p->number, e->variable, e->high + 1);
+                                            : draw(p->number, e->variable, 0, e->high + 1);
     } else if (e->kind == INDEX_QUOTIENT) {
         f->result = floor_div(evaluate_part(ic, e->numerator, p), e->divisor);
     } else {

@@ -128,8 +128,6 @@ static term spell_out(scalar_op op, plait_dtype result, const term *in)
     switch (op) {
     case OP_CAST:
         return cast(result, in[0]);
-    case OP_BITCAST:
-        return convert(op, result, in[0]);
     case OP_DIV:
         return is_float(result) ? binary(op, in[0], in[1]) : divide(in[0], in[1]);
     case OP_LESS:

@@ -161,6 +161,14 @@ static index_id scaled_column(draft *d, int which, int64_t offset, int64_t weigh
     return index_offset(p, index_divide(p, scaled, divisor), offset);
 }
 
+/* A map's column at both ends, and twice that between them. */
+static index_id bulging_column(draft *d, int which)
+{
+    index_pool *p = code(d, which)->indices;
+    const index_id at = column(&d->bodies[which]);
+    return index_add_scaled(p, at, index_modulo(p, at, AREA - 1), 1);
+}
+
 static void swap_calls(plan *p, int a, int b)
 {
     const plan_call call = p->calls.at[a];
@@ -284,6 +292,7 @@ TEST(faults_in_addresses_are_caught)
     assert_caught("loads element 1024", VALUE(DOUBLE, 1).index = COLUMN(DOUBLE, 1, 1, 1));
     assert_caught("loads element -1", VALUE(DOUBLE, 1).index = COLUMN(DOUBLE, -1, 1, 1));
     assert_caught("loads element 32", VALUE(UPDATE, 2).index = COLUMN(UPDATE, 1, 1, SIDE));
+    assert_caught("loads element", VALUE(DOUBLE, 1).index = bulging_column(d, DOUBLE));
     assert_caught("stores element 2046", STORE(DOUBLE).index = COLUMN(DOUBLE, 0, 2, 1));
     assert_caught("twice", STORE(DOUBLE).index = COLUMN(DOUBLE, 0, 1, 2));
     assert_caught("twice", STORE(SUM).reduced = false);
