@@ -147,8 +147,8 @@ static void check_isa(const cpu_isa *isa, int turn, int thinning)
 {
     batch b = {.isa = isa};
     add_cases(&b, PLAIT_F32, true, turn, sample_or_soak(thinning, 1));
-    add_cases(&b, PLAIT_F64, true, turn + 1, sample_or_soak(5 * thinning, 1));
-    add_cases(&b, PLAIT_F32, false, turn + 2, sample_or_soak(5 * thinning, 1));
+    add_cases(&b, PLAIT_F64, true, turn + 1, sample_or_soak(9 * thinning, 1));
+    add_cases(&b, PLAIT_F32, false, turn + 2, sample_or_soak(9 * thinning, 1));
     const int first = 10000 * turn, graphs = sample_or_soak(turn ? 48 : 24, 2000) / thinning;
     add_random(&b, random_graph, true, first, graphs);
     add_random(&b, random_graph, false, first, graphs / 4);
@@ -176,11 +176,12 @@ TEST(the_best_instruction_set_is_right)
     check_isa(isa_named(""), 0, 1);
 }
 
+/* The code for "sse2" is that for "generic", so only a soak takes both. */
 TEST(each_lesser_instruction_set_is_right)
 {
     const char *const names[] = {"avx2", "sse2", "generic"};
     for (int i = 0; i < (int)COUNT_OF(names); i++)
-        if (isa_named(names[i]) != isa_named("")) {
+        if (isa_named(names[i]) != isa_named("") && sample_or_soak(i != 1, true)) {
             print_message("%s\n", names[i]);
             check_isa(isa_named(names[i]), 1 + i, LESSER_THINNING);
         }

@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     const setting *settings;
-    size_t count;
+    size_t count, stride; /* a trial takes one setting in `stride` */
     coverage *seen;
 } survey;
 
@@ -49,7 +49,8 @@ static bool plans_agree(trial *t, const void *context)
     const survey *s = context;
     const outcome expected = outcome_of_reference(t);
     bool agree = true;
-    for (const setting *at = s->settings; agree && at < s->settings + s->count; at++) {
+    for (size_t i = t->seed % s->stride; agree && i < s->count; i += s->stride) {
+        const setting *at = &s->settings[i];
         plan *p = trial_plan(t, &at->target, at->fuse);
         const outcome actual = outcome_of_interpreter(t, p);
         cover(s->seen, p);
@@ -80,7 +81,8 @@ static const kernel_target starved_target = {.workers = 1000,
 TEST(the_cases_give_the_references_results)
 {
     const setting settings[] = EVERY_SETTING;
-    const survey s = {settings, COUNT_OF(settings), &(coverage){0}};
+    const survey s = {settings, COUNT_OF(settings),
+                      trials_chosen_by_hand() ? 1 : sample_or_soak(2, 1), &(coverage){0}};
     assert_cases_pass(plans_agree, &s, PLAIT_F32, 0, 1);
     assert_cases_pass(plans_agree, &s, PLAIT_F64, 0, sample_or_soak(4, 1));
     if (!trials_chosen_by_hand())
@@ -90,7 +92,7 @@ TEST(the_cases_give_the_references_results)
 TEST(random_graphs_give_the_references_results)
 {
     const setting settings[] = EVERY_SETTING;
-    const survey s = {settings, COUNT_OF(settings), &(coverage){0}};
+    const survey s = {settings, COUNT_OF(settings), 1, &(coverage){0}};
     if (assert_random_graphs_pass(plans_agree, &s, 0, sample_or_soak(120, 5000)))
         assert_covered(s.seen);
 }

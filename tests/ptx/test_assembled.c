@@ -69,7 +69,8 @@ static void check_architecture(void **state)
         assert_true(assembles_fused(t, sm));
         trial_free(t);
     }
-    check_variants(*sm, turn, sample_or_soak(PTX_ARCHITECTURES + 1, 1));
+    if (sample_or_soak(turn % 3 == 0, true))
+        check_variants(*sm, turn, sample_or_soak(PTX_ARCHITECTURES + 1, 1));
     check_methods(*sm, turn);
 }
 

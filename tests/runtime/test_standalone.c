@@ -166,7 +166,6 @@ SANDBOXED(what_cannot_be_exported_is_refused)
 
 int main(void)
 {
-    compile_quickly();
     const struct CMUnitTest tests[] = {
         sandboxed_test(byol_built_with_gcc_gives_the_librarys_bits),
         sandboxed_test(and_so_it_does_with_clang),

@@ -164,7 +164,7 @@ static const char *with_fault(const char *folder, const char *name, int code, co
                    "for word; do\n"
                    "    case $word in *.c) sed -i 's/^void code%d(.*{$/& %s/' \"$word\" ;; esac\n"
                    "done\n"
-                   "exec cc \"$@\"\n",
+                   "exec cc \"$@\" -Og\n",
                    code, statement);
     assert_int_equal(chmod(put_text(folder, "cc", script).text, 0700), 0);
     (void)snprintf(words, sizeof words,

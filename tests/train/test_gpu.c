@@ -65,7 +65,9 @@ static void streams_and_separate_buffers_change_no_bit(void **state)
 
 static void eval_scores_a_run_as_the_cpu_does(void **state)
 {
-    plait_succeeds(*state, SMALL "--steps 1 --out a --device cpu");
+    /* The probe takes 1,200 steps, however little it is given. */
+#define BRIEFLY SMALL "--steps 1 --out a --device cpu"
+    plait_succeeds(*state, sample_or_soak(true, false) ? BRIEFLY " embed_dim=16" : BRIEFLY);
     json_t *on_cpu = plait_json(*state, "eval a --data . --json --device cpu");
     json_t *on_gpu = plait_json(*state, "eval a --data . --json --device cuda");
     assert_near(number_at(on_gpu, "knn"), number_at(on_cpu, "knn"), 100.0 / TOY_TEST);

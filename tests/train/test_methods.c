@@ -1,4 +1,5 @@
-/* A few steps of every method, at a tiny size, on the CPU and on the simulated driver.
+/* A few steps of every method, at a tiny size, on the simulated driver and on the CPU. Compiling
+ * for the latter is slow, so it takes every other method, unless this is a soak or
  * PLAIT_METHOD=NAME picks one. */
 #include <math.h>
 #include <stdlib.h>
@@ -74,15 +75,22 @@ static program run_on(const char *device, const specimen *s, int steps)
     return p;
 }
 
+static bool goes_to_cpu(const char *method)
+{
+    size_t position;
+    assert_ok(names_find("method", method, plait_method_name, &position));
+    return sample_or_soak(position % 2 == 0 || getenv("PLAIT_METHOD"), true);
+}
+
 static void check_in(plait_dtype dtype, const plait_recipe *recipe)
 {
-    static const char *const devices[] = {"cpu", "cuda"};
+    static const char *const devices[] = {"cuda", "cpu"};
     const check_case what = check_method_case(recipe->method);
     specimen s;
     specimen_init(&s, dtype == PLAIT_F64 ? PLAIT_PRECISION_F64 : PLAIT_PRECISION_F32);
     step_build(&s, *recipe);
     program reference = run_on("reference", &s, what.steps);
-    for (size_t i = 0; i < COUNT_OF(devices); i++) {
+    for (size_t i = 0; i < (size_t)(goes_to_cpu(recipe->method) ? 2 : 1); i++) {
         program tested = run_on(devices[i], &s, what.steps);
         assert_same(&s, &tested, &reference, what.allowed[dtype]);
         assert_bad_step_changes_nothing(&s, &tested);
