@@ -50,12 +50,37 @@ static void shorten_run(const emitter *e, lanes *loop, index_id index)
         loop->run = run;
 }
 
+/* A test of bounds, as in a concatenation, changes only at multiples of this. */
+static int64_t grain_of_test(const emitter *e, const lanes *loop, const value *v)
+{
+    const index_pool *pool = e->k->indices;
+    const index_expr *sum = index_at(pool, v->index);
+    int64_t stride = 0, grain = gcd64(v->constant.integer, sum->constant);
+    if (v->kind != VALUE_INSIDE || index_is_from_data(e->k, v->index) ||
+        !index_stride(pool, v->index, loop->variable, &stride) || stride != 1)
+        return 1;
+    for (const index_term *t = sum->terms; t < sum->terms + sum->term_count; t++)
+        if (!index_uses(pool, (index_id)t->atom, loop->variable))
+            grain = gcd64(grain, t->weight);
+    return grain;
+}
+
+/* Runs that end where a test changes need no masks, and skip what it rules out. */
+static void end_runs_at_test(const emitter *e, lanes *loop, const value *v)
+{
+    const int64_t run = gcd64(loop->run, grain_of_test(e, loop, v));
+    if (run % (e->isa->vector_bytes / 2) == 0) /* pairs of vectors */
+        loop->run = run;
+}
+
 static bool does_vary(const emitter *e, const lanes *loop, value_id id)
 {
     const value *v = &e->k->values.at[id];
     int64_t stride = 0;
     if (!is_computed(e, loop, id))
         return loop->needed[id] && e->arrays[id];
+    if (v->kind == VALUE_INSIDE && loop->run > 1 && grain_of_test(e, loop, v) % loop->run == 0)
+        return false;
     if (value_has_index(v) && (!is_steady(e, loop, v->index, &stride) || stride))
         return true;
     return loop->varies[v->in[0]] || loop->varies[v->in[1]] || loop->varies[v->in[2]];
@@ -84,6 +109,9 @@ lanes plan_lanes(emitter *e, uint32_t variable, int64_t extent, sink_list sinks)
     for (value_id id = 1; id < k->values.count; id++)
         if (is_computed(e, &loop, id) && value_has_index(&k->values.at[id]))
             shorten_run(e, &loop, k->values.at[id].index);
+    for (value_id id = 1; id < k->values.count; id++)
+        if (is_computed(e, &loop, id) && k->values.at[id].kind == VALUE_INSIDE)
+            end_runs_at_test(e, &loop, &k->values.at[id]);
 
     bool half = false;
     for (value_id id = 1; id < k->values.count; id++) {
