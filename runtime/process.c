@@ -113,6 +113,15 @@ static plait_status keep_watch(process *all, int count, const process_watch *wat
     return status;
 }
 
+/* POSIX lets posix_spawn tell of a failed exec only by this status, and under qemu it does. */
+static bool never_ran(const process *p)
+{
+    enum { EXEC_FAILED = 127 };
+    struct stat log;
+    return WIFEXITED(p->ending) && WEXITSTATUS(p->ending) == EXEC_FAILED && !stat(p->log, &log) &&
+           !log.st_size;
+}
+
 static plait_status report(arena *memory, const process *p, const char *name, plait_status status)
 {
     file_piece log;
@@ -142,6 +151,8 @@ plait_status process_run(arena *memory, const char *folder, const command *comma
         if (all[i].error)
             return plait_fail(unstartable, "cannot start %s: %s", commands[i][0],
                               strerror(all[i].error));
+        if (never_ran(&all[i]))
+            return plait_fail(unstartable, "cannot start %s", commands[i][0]);
         if (all[i].ending)
             return report(memory, &all[i], commands[i][0], failed);
     }

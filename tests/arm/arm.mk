@@ -2,6 +2,7 @@
 .PHONY: test-arm
 
 ARM = $(abspath $(BUILD))/arm
+SLOW_EMULATED = runtime/test_repeat runtime/test_standalone
 
 $(ARM)/sysroot/ready: tests/arm/sysroot.sh
 	$(call show,APT,$(BUILD)/arm/sysroot) $< $(@D) && touch $@
@@ -12,4 +13,5 @@ test-arm:
 	+@ARM_ROOT=$(ARM)/sysroot ARM_CLANG=$$(command -v clang) PATH=$(CURDIR)/tests/arm/bin:$$PATH \
 		$(submake) run-tests BUILD=$(BUILD)/arm TEST_CACHE=$(ARM)/cache CC=cc \
 		$(foreach tool,AR LD OBJCOPY,$(tool)=aarch64-linux-gnu-$($(tool))) \
-		CFLAGS='$(CFLAGS) -Werror' SIM_MACHINE=armv8-a ONLY='$(or $(ONLY),cpu/ runtime/)'
+		CFLAGS='$(CFLAGS) -Werror' SIM_MACHINE=armv8-a ONLY='$(or $(ONLY),cpu/ runtime/)' \
+		EXCEPT='$(EXCEPT) $(if $(ONLY),,$(SLOW_EMULATED))'
