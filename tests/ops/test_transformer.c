@@ -35,9 +35,9 @@ static plan_size training_size(int depth, double drop_path, int used)
 
     const char *text;
     assert_ok(plait_plan_dump(e->plan, PLAIT_FORMAT_TEXT, &text));
-    const char *codes = strstr(text, "kernels, "), *work = strstr(text, "after fusion");
+    const char *codes = strstr(text, "kernels that call "), *work = strstr(text, "after fusion");
     assert_true(codes && work && (work = strstr(work, "iB")));
-    const plan_size size = {(int)strtol(codes + strlen("kernels, "), NULL, 10),
+    const plan_size size = {(int)strtol(codes + strlen("kernels that call "), NULL, 10),
                             strtod(work + strlen("iB"), NULL)};
     assert_true(size.codes > 0 && size.gflop > 0);
     example_free(e);
