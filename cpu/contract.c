@@ -17,17 +17,17 @@ static bool keeps_whole_tile(const tiling *t)
 
 /* ---- Multiplying ---- */
 
-static const char *call_tile(const tiling *t, int64_t rows, const char *resume)
+static const char *call_tile(const tiling *t, int64_t rows, int64_t vectors, const char *resume)
 {
     const char *p = t->prefix;
     return FORMAT(t->e,
-                  "tile_%s_%" PRId64 "x%" PRId64
-                  "(%sstarts + i, %soffsets, %s, panel, tile, %" PRId64 ", %s);",
-                  t->type, rows, t->vectors, p, p, t->sum.count, t->pitch, resume);
+                  "tile_%s_%" PRId64 "x%" PRId64 "(%sstarts + i, %soffsets, %s, panel, %" PRId64
+                  ", tile, %" PRId64 ", %s);",
+                  t->type, rows, vectors, p, p, t->sum.count, t->panel, t->pitch, resume);
 }
 
 /* Only a block's last strip can be short, and only the last block differs from the others. */
-static void call_tiles(const tiling *t, const char *resume)
+static void call_tiles(const tiling *t, int64_t vectors, const char *resume)
 {
     const int64_t odd[] = {t->strips.block % t->strip,
                            t->strips.extent % t->strips.block % t->strip};
@@ -35,11 +35,24 @@ static void call_tiles(const tiling *t, const char *resume)
     for (size_t i = 0; i < COUNT_OF(odd); i++)
         if (odd[i] && !(i && odd[i] == odd[0])) {
             line(t->e, "%sif (lines - i == %" PRId64 ") %s", otherwise, odd[i],
-                 call_tile(t, odd[i], resume));
+                 call_tile(t, odd[i], vectors, resume));
             otherwise = "else ";
         }
     if (t->strips.block >= t->strip)
-        line(t->e, "%s%s", otherwise, call_tile(t, t->strip, resume));
+        line(t->e, "%s%s", otherwise, call_tile(t, t->strip, vectors, resume));
+}
+
+/* The last panel's tiles leave out the vectors that it does not reach. */
+static void call_narrower_tiles(const tiling *t, const char *resume)
+{
+    const int64_t width = t->panel / t->vectors;
+    const int64_t vectors = ceil_div(t->panels.extent % t->panel, width);
+    if (vectors == 0 || vectors == t->vectors)
+        return;
+    open_block(t->e, "if (span <= %" PRId64 ")", vectors * width);
+    call_tiles(t, vectors, resume);
+    line(t->e, "continue;");
+    close_block(t->e);
 }
 
 void multiply_band(const tiling *t, const char *sums, const char *resume, bool has_errands)
@@ -51,7 +64,8 @@ void multiply_band(const tiling *t, const char *sums, const char *resume, bool h
          t->panel);
     if (has_errands)
         line(e, "run_errands(errands);");
-    call_tiles(t, resume);
+    call_narrower_tiles(t, resume);
+    call_tiles(t, t->vectors, resume);
     close_block(e);
     close_block(e);
 }

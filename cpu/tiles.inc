@@ -13,18 +13,17 @@
 #define UNROLLED(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < count; i++)
 
 /* A tile of ROWS by VECTORS registers. Element (i, k) of the left operand is a[i][offsets[k]], so
- * it can be read where it lies, patches of an image too. The right one is a packed panel. Each sum
- * runs through k in order, so no choice of tiles changes a bit of it. */
+ * it can be read where it lies, patches of an image too. The right one is a packed panel, with rows
+ * `step` apart. Each sum runs through k in order, so no choice of tiles changes a bit of it. */
 #define TILE(T, s, ROWS, VECTORS)                                                                  \
-    APART void tile_##T##_##ROWS##x##VECTORS(                                                      \
-        const T *const *a, const i64 *offsets, i64 depth, const T *b, T *c, i64 pitch, int resume) \
-    {                                                                                              \
+    APART void tile_##T##_##ROWS##x##VECTORS(const T *const *a, const i64 *offsets, i64 depth,     \
+                                             const T *b, i64 step, T *c, i64 pitch, int resume) {  \
         T##s sums[ROWS][VECTORS], right[VECTORS];                                                  \
         const T *left[ROWS];                                                                       \
         UNROLLED(i, ROWS) left[i] = a[i];                                                          \
         UNROLLED(i, ROWS) UNROLLED(j, VECTORS)                                                     \
             sums[i][j] = resume ? load_##T##s(c + i * pitch + j * LANES_##s) : (T##s){0};          \
-        _Pragma("GCC unroll 2") for (i64 k = 0; k < depth; k++, b += VECTORS * LANES_##s) {        \
+        _Pragma("GCC unroll 2") for (i64 k = 0; k < depth; k++, b += step) {                       \
             UNROLLED(j, VECTORS) right[j] = load_##T##s(b + j * LANES_##s);                        \
             UNROLLED(i, ROWS) {                                                                    \
                 const T##s x = splat_##T##s(left[i][offsets[k]]);                                  \
@@ -39,8 +38,8 @@
     TILE(T, s, 1, VECTORS) TILE(T, s, 2, VECTORS) TILE(T, s, 3, VECTORS) TILE(T, s, 4, VECTORS)    \
     TILE(T, s, 5, VECTORS) TILE(T, s, 6, VECTORS) TILE(T, s, 7, VECTORS) TILE(T, s, 8, VECTORS)
 
-TILES(f32, v, 1) TILES(f32, v, 2) TILES(f32, v, 4)
-TILES(f64, h, 1) TILES(f64, h, 2) TILES(f64, h, 4)
+TILES(f32, v, 1) TILES(f32, v, 2) TILES(f32, v, 3) TILES(f32, v, 4)
+TILES(f64, h, 1) TILES(f64, h, 2) TILES(f64, h, 3) TILES(f64, h, 4)
 
 /* ---- Errands: stretches of memory, a share of which is sent for before each tile ---- */
 
