@@ -30,6 +30,7 @@
                 UNROLLED(j, VECTORS) sums[i][j] = MULTIPLY_ADD(T##s, x, right[j], sums[i][j]);     \
             }                                                                                      \
         }                                                                                          \
+        __asm__("" : "+r"(c), "+r"(pitch)); /* or gcc spills each address that it loaded from */   \
         UNROLLED(i, ROWS) UNROLLED(j, VECTORS)                                                     \
             store_##T##s(c + i * pitch + j * LANES_##s, sums[i][j]);                               \
     }
