@@ -55,7 +55,7 @@ file_path put_tar(const char *folder, const char *name, const char *members)
 {
     const file_path path = new_path(folder, name);
     struct archive *tar = archive_write_new();
-    archive_write_set_format_ustar(tar);
+    (strstr(name, ".npz") ? archive_write_set_format_zip : archive_write_set_format_ustar)(tar);
     if (strstr(name, ".gz"))
         archive_write_add_filter_gzip(tar);
     assert_int_equal(archive_write_open_filename(tar, path.text), ARCHIVE_OK);

@@ -10,7 +10,8 @@ file_path put_numbered(const char *folder, const char *name, int height, int wid
 /* Keeps the first so many bytes of a file. */
 void cut_file(file_path file, int64_t bytes);
 
-/* Packs the files of `folder` that `members` names, with spaces between. Gzipped by its name. */
+/* Packs the files of `folder` that `members` names, with spaces between. A name with .gz is
+ * gzipped, and one with .npz is a zip instead. */
 file_path put_tar(const char *folder, const char *name, const char *members);
 
 dataset *open_data(const char *folder, const char *name, dataset_options options);

@@ -199,6 +199,22 @@ static void labels_beside_an_array_may_have_many_classes(void **state)
     dataset_free(set);
 }
 
+static void an_archives_labels_are_numbers(void **state)
+{
+    put_npy(*state, "images.npy", NPY("|u1", "False", "(2, 1, 1)"), counting, 2);
+    put_npy(*state, "label_names.npy", NPY("|S3", "False", "(2,)"), (const uint8_t *)"catdog", 6);
+    put_npy(*state, "y.npy", NPY("|u1", "False", "(2,)"), counting + 4, 2);
+    put_tar(*state, "both.npz", "label_names.npy images.npy y.npy");
+    dataset *set = open_data(*state, "both.npz", (dataset_options){.labelled = true});
+    assert_string_equal(contents_of(set), "0=4 1=5");
+    dataset_free(set);
+
+    const file_path text = put_tar(*state, "text.npz", "label_names.npy images.npy");
+    assert_status(dataset_open(text.text, &(dataset_options){.labelled = true}, &set),
+                  PLAIT_E_PRECISION, "label_names.npy: the elements are '|S3'");
+    assert_images(text, LAYOUT_AUTO, PLAIT_SHAPE(2, 1, 1, 1), counting);
+}
+
 static void cifar_batches_are_joined(void **state)
 {
     enum { RECORD = 3073 };
@@ -263,6 +279,7 @@ int main(void)
         folder_test(floats_that_are_no_pixels_are_not_passed_off_as_such),
         folder_test(arrays_take_another_form),
         folder_test(labels_beside_an_array_may_have_many_classes),
+        folder_test(an_archives_labels_are_numbers),
         folder_test(cifar_batches_are_joined),
         folder_test(an_array_larger_than_memory_is_streamed),
     };

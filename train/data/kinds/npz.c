@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     candidate images[PARTS], labels[PARTS];
+    candidate worded[PARTS]; /* named like labels, but not numbers */
 } contents;
 
 static bool has_word(const char *name, const char *words)
@@ -46,11 +47,13 @@ static plait_status list_member(const stream *in, void *context)
     array_header header;
     TRY(in->read(in, head, sizeof head, &count));
     const plait_status status = header_parse(head, count, &header);
+    const data_part p = part_within(in->name);
+    if (status == PLAIT_E_PRECISION && has_word(in->name, LABEL_WORDS))
+        consider(&c->worded[p], in->name, LABEL_WORDS);
     if (status == PLAIT_E_PRECISION || !starts_an_array(head, count)) /* file names, perhaps */
         return PLAIT_OK;
     TRY(status);
     const plait_shape shape = header.shape;
-    const data_part p = part_within(in->name);
     if (shape.rank >= 3)
         consider(&c->images[p], in->name, IMAGE_WORDS);
     else if (shape.rank && plait_shape_count(shape) == shape.dims[0] &&
@@ -110,9 +113,11 @@ plait_status open_npz(const char *path, const dataset_options *options, source *
     if (status == PLAIT_OK)
         status = blame(path, rows_new(&a, options->layout, "a .npz archive", s));
     array_free(&a);
-    if (status != PLAIT_OK || !*c.labels[p].name)
+    /* Reading words fails, which tells why there are no labels. */
+    const candidate *labels = *c.labels[p].name ? &c.labels[p] : &c.worded[p];
+    if (status != PLAIT_OK || !*labels->name)
         return status;
-    status = read_member(path, &c.labels[p], "labels", &a);
+    status = read_member(path, labels, "labels", &a);
     if (status == PLAIT_OK)
         status = blame(path, rows_label(*s, &a));
     array_free(&a);
