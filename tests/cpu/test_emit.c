@@ -252,11 +252,12 @@ TEST(a_symmetric_product_is_computed_by_halves)
         symmetric_product(0, PLAIT_F32, PLAIT_SHAPE(1, 203, 300), false),
         symmetric_product(1, PLAIT_F32, PLAIT_SHAPE(2, 530, 150), true),
         symmetric_product(2, PLAIT_F64, PLAIT_SHAPE(1, 90, 192), true),
+        NULL,
     };
     batch b = {.isa = isa_named("")};
-    for (size_t i = 0; i < COUNT_OF(trials); i++) {
+    for (trial *const *t = trials; *t; t++) {
         const uint32_t first = b.sources.count;
-        add(&b, trials[i], true);
+        add(&b, *t, true);
         assert_true(has_source_with(&b, first, "if (top != left)"));
     }
     flush(&b);
